@@ -1,0 +1,53 @@
+"""Fixtures that many areas share: real models, llama.cpp's own source and tools, and the running app."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import SMALL_MODEL, running_app
+from workbench.hub import Hub
+from workbench.refs import HubRef
+
+
+@pytest.fixture(scope="session")
+def small_checkpoint():
+    """The folder of SmolLM2-135M-Instruct as safetensors."""
+    names = ["config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"]
+    return Hub().fetch(HubRef(SMALL_MODEL), names)
+
+
+@pytest.fixture(scope="session")
+def small_gguf(small_checkpoint):
+    """The same model as Q8_0 GGUF, from the workbench's own cache of conversions."""
+    from workbench.convert import cached_gguf
+    from workbench.settings import Settings
+
+    return cached_gguf(small_checkpoint, Settings().cache, name=SMALL_MODEL)
+
+
+@pytest.fixture(scope="session")
+def llama_source():
+    """llama.cpp's source at the pinned version, which `make install` unpacks. Its files are used in place."""
+    source = Path(sys.prefix) / "src" / "llama.cpp"
+    if not source.is_dir():
+        pytest.skip("llama.cpp's source is missing; run make install")
+    return source
+
+
+@pytest.fixture(scope="session")
+def llama_tool():
+    """Finds one of llama.cpp's programs, such as llama-server."""
+
+    def find(name):
+        found = shutil.which(name, path=Path(sys.prefix) / "llama-tools" / "bin") or shutil.which(name)
+        return found or pytest.skip(f"{name} is not installed")
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def serve():
+    """`with serve(tabs=["tokens"], profile="public") as server:` runs the app; see `running_app`."""
+    return running_app

@@ -1,0 +1,54 @@
+"""Every sentence that can reach the page has a translation with the same fields."""
+
+import ast
+import json
+from pathlib import Path
+from string import Formatter
+
+import pytest
+
+import workbench
+from workbench.web.i18n import LANGUAGES, LOCALES, Translator
+
+SOURCE = Path(workbench.__file__).parent
+# The command line and what only it runs speak English.
+ENGLISH_ONLY = ("cli", "deploy")
+BUILT_IN_ERRORS = {name for name in dir(__import__("builtins")) if name.endswith("Error")}
+OTHER_ERRORS = {"Error", "SecurityError", "TemplateError"}
+
+
+def templates(path):
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if not (isinstance(node, ast.Call) and node.args):
+            continue
+        name = getattr(node.func, "id", None) or getattr(node.func, "attr", "")
+        if name in ("t", "_t", "Message") or (name.endswith("Error") and name not in BUILT_IN_ERRORS | OTHER_ERRORS):
+            first = node.args[0]
+            for choice in (first.body, first.orelse) if isinstance(first, ast.IfExp) else (first,):
+                assert not isinstance(choice, ast.JoinedStr), f"{path}:{node.lineno}: an f-string cannot be translated"
+                if isinstance(choice, ast.Constant):
+                    yield choice.value
+
+
+def fields(template):
+    return {(name, spec) for _, name, spec, _ in Formatter().parse(template) if name is not None}
+
+
+@pytest.fixture(scope="module")
+def used():
+    paths = [path for path in SOURCE.rglob("*.py") if path.relative_to(SOURCE).parts[0] not in ENGLISH_ONLY]
+    return {template: path.relative_to(SOURCE) for path in paths for template in templates(path)}
+
+
+@pytest.mark.parametrize("language", LANGUAGES[1:])
+def test_no_translation_is_missing(language, used):
+    catalog = Translator(language).catalog
+    missing = [f"{path}: {json.dumps(template)}" for template, path in used.items() if template not in catalog]
+    assert not missing, "\n".join(sorted(missing))
+
+
+@pytest.mark.parametrize("path", sorted(LOCALES.glob("*/*.json")), ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_catalog_keeps_the_fields_and_holds_nothing_stale(path, used):
+    catalog = json.loads(path.read_bytes())
+    assert [english for english, translated in catalog.items() if fields(english) != fields(translated)] == []
+    assert [english for english in catalog if english not in used] == []

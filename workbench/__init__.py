@@ -1,0 +1,1 @@
+"""A workbench for language models on small machines: chat, tokens, checkpoints and traces."""

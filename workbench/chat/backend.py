@@ -1,0 +1,67 @@
+"""The token-level contract between the scheduler and a local back end (llama.cpp, an NPU).
+
+A back end runs tokens and remembers them. Queueing, batching, prefix reuse, sampling and stopping are not its job.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.chat.contract import DEFAULT_SAMPLING, Sampling
+from workbench.llama.context import Feed
+from workbench.tokens.templates import ChatTemplate
+
+__all__ = ["Backend", "Capabilities", "Feed", "Vocabulary"]
+
+
+class Vocabulary(Protocol):
+    @property
+    def template(self) -> ChatTemplate | None: ...
+
+    @property
+    def end_ids(self) -> frozenset[int]: ...
+
+    def encode_prompt(self, text: str) -> list[int]:
+        """The ids of a whole prompt, markers read as tokens, with exactly one BOS if the model wants one.
+
+        Called from another thread than `Backend.step`.
+        """
+
+    def piece(self, token: int) -> bytes:
+        """A generated token's bytes, leading space included. Control tokens give none, except reasoning markers."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Capabilities:
+    engine: str
+    context: int
+    """Cache cells, shared by all slots. One sequence may use them all."""
+    slots: int
+    batch_size: int
+    """The most tokens in one step, over all feeds."""
+    max_outputs: int = 1
+    """The most rows of logits in one step. Drafting needs more than `slots`, and a `keep` that drops any tail."""
+    fast_prefill_limit: int | None = None
+    """Prompt tokens past this position go in slowly, one at a time; the user is told."""
+    sampling: Sampling = DEFAULT_SAMPLING
+    """Defaults for options that a request leaves out. Every field but the seed is set."""
+    tokenizer_path: str | None = None
+
+
+class Backend(Protocol):
+    capabilities: Capabilities
+
+    @property
+    def vocabulary(self) -> Vocabulary: ...
+
+    def prefill_room(self, position: int) -> int:
+        """The most prompt tokens that one step can take for a sequence that holds `position`."""
+
+    def step(self, feeds: Sequence[Feed]) -> NDArray[np.float32]:
+        """Append each feed to its slot. Returns a row of logits per output, in order, valid until the next step."""
+
+    def keep(self, slot: int, count: int) -> int:
+        """Forget a slot's tokens from `count` on. Returns how many it still holds, which may be fewer."""

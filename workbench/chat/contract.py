@@ -1,0 +1,164 @@
+"""What every front end sees of every engine: a request goes in, and typed events stream out."""
+
+import math
+from typing import Literal
+
+import msgspec
+
+from workbench.errors import LimitError, WorkbenchError
+from workbench.messages import Message
+
+MAX_STOP_STRINGS = 16
+MAX_STOP_LENGTH = 256
+FinishReason = Literal["stop", "length", "cancelled"]
+
+
+class InvalidRequestError(WorkbenchError):
+    """An option is out of range or not supported. `values["name"]`, where present, is the option."""
+
+
+class ContextOverflowError(LimitError):
+    """The prompt does not fit in the model's context."""
+
+
+class QueueFullError(LimitError):
+    """Too many requests are waiting."""
+
+
+class EngineUnavailableError(WorkbenchError):
+    """No model is ready, or the engine failed while it worked on the request."""
+
+
+class Turn(msgspec.Struct, frozen=True):
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
+def _check_range(name: str, value: float | None, low: float, high: float) -> None:
+    if value is not None and not low <= value <= high:  # NaN fails both comparisons
+        if high == math.inf:
+            raise InvalidRequestError("{name} must be at least {low}, not {value}.", name=name, low=low, value=value)
+        raise InvalidRequestError(
+            "{name} must be between {low} and {high}, not {value}.", name=name, low=low, high=high, value=value
+        )
+
+
+class Sampling(msgspec.Struct, frozen=True, kw_only=True):
+    """How the next token is picked. None leaves an option to the engine's default."""
+
+    temperature: float | None = None
+    top_k: int | None = None
+    """0 keeps every token."""
+    top_p: float | None = None
+    min_p: float | None = None
+    repeat_penalty: float | None = None
+    repeat_window: int | None = None
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
+        _check_range("temperature", self.temperature, 0, 5)
+        _check_range("top_k", self.top_k, 0, math.inf)
+        _check_range("top_p", self.top_p, 0, 1)
+        _check_range("min_p", self.min_p, 0, 1)
+        _check_range("repeat_penalty", self.repeat_penalty, 0.1, 5)
+        _check_range("repeat_window", self.repeat_window, 0, 4096)
+
+    def given(self) -> dict[str, float]:
+        return {name: value for name, value in msgspec.structs.asdict(self).items() if value is not None}
+
+    def over(self, defaults: "Sampling") -> "Sampling":
+        return msgspec.structs.replace(defaults, **self.given())
+
+
+DEFAULT_SAMPLING = Sampling(temperature=0.6, top_k=0, top_p=0.9, min_p=0.0, repeat_penalty=1.0, repeat_window=64)
+
+
+class ChatRequest(msgspec.Struct, frozen=True, kw_only=True):
+    messages: tuple[Turn, ...] = ()
+    prompt: str | None = None
+    """Text to continue as it is, in place of `messages` and the chat template."""
+    sampling: Sampling = Sampling()
+    max_tokens: int | None = None
+    """Lowered to the room left in the context."""
+    stop: tuple[str, ...] = ()
+    thinking: bool | None = None
+    """The template's reasoning switch; None leaves it alone."""
+    drop_old_turns: bool = False
+    """Make a long conversation fit by leaving out its oldest turns, instead of refusing it."""
+    ignore_end: bool = False
+    """Generate `max_tokens` whatever the model says, for measuring speed."""
+
+    def __post_init__(self) -> None:
+        if (self.prompt is None) == (not self.messages):
+            raise InvalidRequestError("Give either messages or a prompt.")
+        _check_range("max_tokens", self.max_tokens, 1, math.inf)
+        if len(self.stop) > MAX_STOP_STRINGS or not all(0 < len(text) <= MAX_STOP_LENGTH for text in self.stop):
+            raise InvalidRequestError(
+                "{name} takes at most {count} strings of 1 to {length} characters.",
+                name="stop",
+                count=MAX_STOP_STRINGS,
+                length=MAX_STOP_LENGTH,
+            )
+
+
+class Accepted(msgspec.Struct, frozen=True):
+    """Always the first event: the request is valid and has a place in the queue."""
+
+    dropped_messages: int = 0
+    notice: Message | None = None
+
+
+class Text(msgspec.Struct, frozen=True):
+    text: str
+
+
+class Reasoning(msgspec.Struct, frozen=True):
+    text: str
+
+
+class Finished(msgspec.Struct, frozen=True, kw_only=True):
+    """Always the last event, unless an error is raised instead."""
+
+    finish_reason: FinishReason
+    prompt_tokens: int
+    cached_tokens: int
+    completion_tokens: int
+    first_token_seconds: float | None = None
+    """From arrival, so it includes any wait in the queue."""
+    prefill_seconds: float | None = None
+    decode_seconds: float | None = None
+    """From the first token to the last."""
+    exact: bool = True
+    """False when the counts are estimates, as from a remote server that reports none."""
+
+    @property
+    def prefill_rate(self) -> float | None:
+        return (self.prompt_tokens - self.cached_tokens) / self.prefill_seconds if self.prefill_seconds else None
+
+    @property
+    def decode_rate(self) -> float | None:
+        measurable = self.decode_seconds and self.completion_tokens > 1
+        return (self.completion_tokens - 1) / self.decode_seconds if measurable and self.decode_seconds else None
+
+
+Event = Accepted | Text | Reasoning | Finished
+
+
+class EngineInfo(msgspec.Struct, frozen=True, kw_only=True):
+    """What a loaded engine is and can do. Front ends ask this, never the engine's class."""
+
+    engine: str
+    model: str
+    """The name that /v1/models lists."""
+    context: int | None = None
+    slots: int | None = None
+    """How many replies are generated at once."""
+    sampling: Sampling = DEFAULT_SAMPLING
+    has_thinking_switch: bool = False
+    has_step_log: bool = False
+    path: str | None = None
+    """The file or folder that was loaded, for the Inspect tab."""
+    tokenizer_path: str | None = None
+    """Where its tokenizer and template are, for the Tokens tab."""
+    other_models: tuple[str, ...] = ()
+    """Further names that a remote server offers."""

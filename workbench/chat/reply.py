@@ -1,0 +1,97 @@
+"""One reply as it streams: an engine pushes events from its thread, and one reader takes them, sync or async."""
+
+import asyncio
+import threading
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
+
+from workbench.chat.contract import Accepted, Event, Finished, Reasoning, Text
+from workbench.errors import WorkbenchError
+
+
+@dataclass
+class Completion:
+    """A reply's events, gathered."""
+
+    text: str = ""
+    reasoning: str = ""
+    accepted: Accepted | None = None
+    finished: Finished | None = None
+
+    def add(self, event: Event) -> None:
+        if isinstance(event, Text):
+            self.text += event.text
+        elif isinstance(event, Reasoning):
+            self.reasoning += event.text
+        elif isinstance(event, Accepted):
+            self.accepted = event
+        else:
+            self.finished = event
+
+
+class Reply:
+    """Iterate to the `Finished` event, or to a raised WorkbenchError. Leaving a `with` block cancels the rest."""
+
+    def __init__(self, cancel: Callable[[], None]) -> None:
+        self._cancel = cancel
+        self._events: deque[Event | WorkbenchError] = deque()
+        self._wake: Callable[[], object] = lambda: None
+        self._ended = False
+
+    def push(self, *events: Event | WorkbenchError) -> None:
+        """For engines. Whatever comes after the end is dropped."""
+        for event in events:
+            if not self._ended:
+                self._events.append(event)
+                self._ended = isinstance(event, Finished | WorkbenchError)
+        with suppress(RuntimeError):  # the reader's event loop has closed
+            self._wake()
+
+    def cancel(self) -> None:
+        """Returns at once. The reply then ends with the reason "cancelled"."""
+        if not self._ended:
+            self._cancel()
+
+    def collect(self) -> Completion:
+        completion = Completion()
+        with self:
+            for event in self:
+                completion.add(event)
+        return completion
+
+    def __iter__(self) -> Iterator[Event]:
+        arrived = threading.Event()
+        self._wake = arrived.set
+        while True:
+            while not self._events:
+                arrived.wait()
+                arrived.clear()
+            yield (event := self._take())
+            if isinstance(event, Finished):
+                return
+
+    async def __aiter__(self) -> AsyncIterator[Event]:
+        arrived, loop = asyncio.Event(), asyncio.get_running_loop()
+        self._wake = lambda: loop.call_soon_threadsafe(arrived.set)
+        while True:
+            while not self._events:
+                await arrived.wait()
+                arrived.clear()
+            yield (event := self._take())
+            if isinstance(event, Finished):
+                return
+
+    def _take(self) -> Event:
+        event = self._events.popleft()
+        if isinstance(event, WorkbenchError):
+            raise event
+        return event
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cancel()

@@ -1,0 +1,45 @@
+"""The one family of errors that users see. Each names its cause and its remedy."""
+
+import importlib
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+from workbench.messages import Message
+
+
+class WorkbenchError(Exception):
+    """Something that could not be done. `template` and `values` stay apart so that the page can translate it."""
+
+    def __init__(self, template: str, /, **values: object) -> None:
+        self.template = template
+        self.values = values
+        self.message = Message(template, **values)
+        super().__init__(str(self.message))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Errors cross from child processes.
+        return partial(type(self), self.template, **self.values), ()
+
+
+class LimitError(WorkbenchError):
+    """The input is past one of the stated limits."""
+
+
+class NotAllowedError(WorkbenchError):
+    """The server's profile forbids this."""
+
+
+class CancelledError(WorkbenchError):
+    """The user stopped the work."""
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import a module that comes with an optional extra, or say how to add it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise WorkbenchError(
+            "This needs the '{extra}' extra. In the project's folder, run: make install",
+            extra=extra,
+        ) from error

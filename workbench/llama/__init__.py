@@ -1,0 +1,1 @@
+"""Every call into llama.cpp's bindings, which change between releases."""

@@ -1,0 +1,44 @@
+"""Loading the bindings, and keeping llama.cpp's log off the terminal while remembering why it failed."""
+
+import ctypes
+from collections import deque
+from functools import cache
+from typing import Any
+
+from workbench.errors import import_extra
+
+_WARNING, _ERROR = 2, 3
+
+
+class Library:
+    """The process's one copy of llama.cpp, whose log callback is process-wide."""
+
+    def __init__(self) -> None:
+        self.api: Any = import_extra("llama_cpp", "llama")
+        self.log: deque[tuple[int, str]] = deque(maxlen=2000)
+        self._callback = self.api.llama_log_callback(self._remember)  # C holds only a pointer to it
+        self.api.llama_log_set(self._callback, ctypes.c_void_p(0))
+        self.api.llama_backend_init()
+
+    def _remember(self, level: int, text: bytes, _: object) -> None:
+        self.log.append((level, text.decode(errors="replace")))
+
+    def first_error(self) -> str:
+        """The first error since the log was last cleared; later ones only repeat that something failed."""
+        for wanted in (_ERROR, _WARNING):
+            for level, text in self.log:
+                if level == wanted:
+                    return " ".join(text.split(": ", 1)[-1].split())
+        return "unknown error"
+
+    def describe(self) -> dict[str, str | bool]:
+        return {
+            "version": self.api.__version__,
+            "features": self.api.llama_print_system_info().decode().strip(" |"),
+            "gpu_offload": bool(self.api.llama_supports_gpu_offload()),
+        }
+
+
+@cache
+def library() -> Library:
+    return Library()

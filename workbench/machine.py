@@ -1,0 +1,40 @@
+"""How much of this machine the process may really use."""
+
+import math
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+
+def usable_threads(environ: Mapping[str, str] = os.environ, cgroups: Path = Path("/sys/fs/cgroup")) -> int:
+    """The least of the physical cores, the affinity mask, the container's quota and a Space's CPU_CORES.
+
+    llama.cpp's threads spin while they wait for each other, so one too many slows it many times over.
+    """
+    counts: list[float] = [psutil.cpu_count(logical=False) or os.cpu_count() or 1]
+    if hasattr(os, "sched_getaffinity"):
+        counts.append(len(os.sched_getaffinity(0)))
+    with suppress(ValueError):
+        counts.append(float(environ.get("CPU_CORES", "")))
+    counts.extend(_quotas(cgroups))
+    return max(1, math.floor(min(counts)))
+
+
+def _quotas(root: Path) -> list[float]:
+    """CPU quotas in cores: of this process's cgroup and those above it (v2), or of the container (v1)."""
+    groups = [root]
+    with suppress(OSError):
+        own = Path(Path("/proc/self/cgroup").read_text().rpartition("0::/")[2].strip())
+        groups += [root / group for group in (own, *own.parents)]
+    sources = [[group / "cpu.max"] for group in groups]
+    sources.append([root / "cpu" / "cpu.cfs_quota_us", root / "cpu" / "cpu.cfs_period_us"])
+    quotas = []
+    for files in sources:
+        with suppress(OSError, ValueError):  # absent, or "max" for no quota
+            quota, period = map(int, " ".join(file.read_text() for file in files).split())
+            if quota > 0:
+                quotas.append(quota / period)
+    return quotas

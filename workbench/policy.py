@@ -1,0 +1,59 @@
+"""What each profile lets a visitor do. Handlers ask here; hiding a control enforces nothing."""
+
+from dataclasses import dataclass
+
+from workbench.errors import LimitError, NotAllowedError
+from workbench.messages import format_bytes
+from workbench.refs import HubRef, Ref, parse_ref
+from workbench.settings import Settings
+
+
+@dataclass(frozen=True)
+class Policy:
+    settings: Settings
+
+    @property
+    def is_local(self) -> bool:
+        return self.settings.active_profile == "local"
+
+    @property
+    def is_kiosk(self) -> bool:
+        return self.settings.active_profile == "kiosk"
+
+    @property
+    def listed_models(self) -> tuple[str, ...]:
+        """The operator's models, the default first."""
+        return tuple(dict.fromkeys(ref for ref in (self.settings.model, *self.settings.models) if ref))
+
+    def trusts(self, ref: str) -> bool:
+        """Whether a model may be run, or its weights downloaded."""
+        return self.is_local or ref in self.listed_models
+
+    def check_model(self, ref: str) -> None:
+        if not self.trusts(ref):
+            raise NotAllowedError("This server uses only the models that its operator listed. Pick one of those.")
+
+    def look_up(self, ref: str) -> Ref:
+        """Parse a visitor's reference for reading its tokenizer or headers."""
+        if self.trusts(ref):
+            return parse_ref(ref)
+        # The disk is not consulted, so that the answer does not tell which paths exist.
+        if "/" in ref and not ref.lstrip(" \"'").startswith(("/", ".", "~")):
+            parsed = parse_ref(ref, allow_local=False)
+            if isinstance(parsed, HubRef):
+                return parsed
+        raise NotAllowedError("This server opens no paths or addresses. Give a hub id such as owner/name.")
+
+    def check_upload(self) -> None:
+        if self.is_kiosk:
+            raise NotAllowedError("This kiosk takes no uploads. Pick one of the examples.")
+
+    def check_local(self) -> None:
+        """For quantizing, classifying, comparing, load tests and running an uploaded model."""
+        if not self.is_local:
+            raise NotAllowedError("This works only in the local profile. Run the workbench on your own machine.")
+
+    def check_text(self, text: str) -> None:
+        limit = self.settings.limits.request_bytes
+        if len(text) > limit or len(text.encode(errors="replace")) > limit:
+            raise LimitError("The text is over the limit of {limit}. Send less at a time.", limit=format_bytes(limit))

@@ -1,0 +1,181 @@
+"""Every setting and limit, and where each comes from: flags, then WORKBENCH_* variables, then a config file."""
+
+import ipaddress
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from workbench.errors import WorkbenchError
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+CONFIG_VERSION = 1
+MB = 1000**2
+GB = 1000**3
+
+Profile = Literal["local", "public", "kiosk"]
+Positive = Annotated[int, Meta(ge=1)]
+
+
+class Limits(msgspec.Struct, frozen=True):
+    request_bytes: int
+    upload_bytes: int
+    unpacked_bytes: int
+    header_bytes: int
+    waiting_requests: int
+
+
+LOCAL_LIMITS = Limits(32 * MB, 64 * GB, 16 * GB, 256 * MB, 64)
+PUBLIC_LIMITS = Limits(4 * MB, 1 * GB, 2 * GB, 100 * MB, 32)
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True):
+    """What the app is built from. docs/settings.md describes each field."""
+
+    # Server
+    host: str = "127.0.0.1"
+    port: Annotated[int, Meta(ge=0, le=65535)] = 7860
+    profile: Profile | None = None
+    api_key: str | None = None
+    language: Literal["auto", "en", "zh"] = "auto"
+    title: str = "Edge LLM Workbench"
+
+    # Models
+    model: str = DEFAULT_MODEL
+    models: tuple[str, ...] = ()
+    system_prompt: str = ""
+    cache_dir: str | None = None
+    hub_mirror: str | None = None
+
+    # llama.cpp
+    context: Annotated[int, Meta(ge=16)] = 4096
+    slots: Annotated[int, Meta(ge=1, le=64)] = 8
+    batch_size: Annotated[int, Meta(ge=8, le=8192)] = 512
+    prefill_chunk: Positive = 64
+    draft_tokens: Annotated[int, Meta(ge=0, le=32)] = 7
+    threads: Annotated[int, Meta(ge=1, le=512)] | None = None
+    gpu_layers: Annotated[int, Meta(ge=-1)] = -1
+    flash_attention: bool = True
+
+    # Axera
+    tokenizer: str | None = None
+    npu_provider: Literal["auto", "chip", "card"] = "auto"
+    npu_device: Annotated[int, Meta(ge=0)] = 0
+
+    # Remote servers
+    remote_model: str | None = None
+    remote_key: str | None = None
+    remote_timeout: Annotated[float, Meta(gt=0)] = 120.0
+
+    # Kiosk
+    idle_seconds: Positive = 120
+    device_name: str | None = None
+
+    # Limits; unset ones follow the profile
+    max_request_bytes: Positive | None = None
+    max_upload_bytes: Positive | None = None
+    max_unpacked_bytes: Positive | None = None
+    max_header_bytes: Positive | None = None
+    max_waiting_requests: Annotated[int, Meta(ge=0)] | None = None
+
+    @property
+    def on_loopback(self) -> bool:
+        return is_loopback(self.host)
+
+    @property
+    def active_profile(self) -> Profile:
+        return self.profile or ("local" if self.on_loopback else "public")
+
+    @property
+    def limits(self) -> Limits:
+        defaults = LOCAL_LIMITS if self.active_profile == "local" else PUBLIC_LIMITS
+        chosen = {name: getattr(self, f"max_{name}") for name in Limits.__struct_fields__}
+        return msgspec.structs.replace(defaults, **{name: value for name, value in chosen.items() if value is not None})
+
+    @property
+    def cache(self) -> Path:
+        """Where converted models are kept. Downloads stay in the Hugging Face cache."""
+        if self.cache_dir:
+            return Path(self.cache_dir).expanduser()
+        return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "edge-llm-workbench"
+
+    def __repr__(self) -> str:
+        # Keys must not reach a log or a traceback.
+        shown = (name for name in self.__struct_fields__ if not name.endswith("_key"))
+        return f"Settings({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def load_settings(
+    flags: Mapping[str, object] | None = None,
+    config: Path | None = None,
+    environ: Mapping[str, str] = os.environ,
+) -> Settings:
+    """Merge the three sources. A flag whose value is None was not given."""
+    given = {name: value for name, value in (flags or {}).items() if value is not None}
+    return settings_from({**(read_config(config) if config else {}), **read_environment(environ), **given})
+
+
+def settings_from(values: Mapping[str, object]) -> Settings:
+    """Check plain values, which may all be text, and build the settings from them."""
+    if unknown := sorted(set(map(str, values)) - set(Settings.__struct_fields__)):
+        raise WorkbenchError("There is no setting called '{name}'. docs/settings.md lists them.", name=unknown[0])
+    try:
+        return msgspec.convert(values, Settings, strict=False)
+    except msgspec.ValidationError as error:
+        reason, _, where = str(error).partition(" - at `$.")
+        raise WorkbenchError(
+            "The setting '{name}' is not valid: {reason}. docs/settings.md gives the allowed values.",
+            name=re.split(r"\W", where)[0],
+            reason=reason,
+        ) from error
+
+
+def read_environment(environ: Mapping[str, str]) -> dict[str, Any]:
+    values: dict[str, Any] = {
+        name: text for name in Settings.__struct_fields__ if (text := environ.get(f"WORKBENCH_{name.upper()}"))
+    }
+    if "models" in values:
+        values["models"] = [ref.strip() for ref in values["models"].split(",") if ref.strip()]
+    return values
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """The settings in a YAML file: its top level, or its `settings` section beside a Space's `card`."""
+    import yaml  # only commands that are given a file pay for the import
+
+    try:
+        document = yaml.safe_load(path.read_bytes()) or {}
+    except (OSError, yaml.YAMLError) as error:
+        raise WorkbenchError(
+            "Cannot read the config file {path}: {reason}", path=str(path), reason=" ".join(str(error).split())
+        ) from error
+    section = document.get("settings", document) if isinstance(document, dict) else None
+    if not isinstance(section, dict):
+        raise WorkbenchError("The config file {path} must hold lines of 'name: value'.", path=str(path))
+    if document.get("version", CONFIG_VERSION) != CONFIG_VERSION:
+        raise WorkbenchError("The config file {path} is from a newer release. Upgrade the workbench.", path=str(path))
+    values = {str(name).lower().replace("-", "_"): value for name, value in section.items() if name != "version"}
+    return {name: _anchored(name, value, path.parent) for name, value in values.items() if value is not None}
+
+
+def _anchored(name: str, value: object, folder: Path) -> object:
+    """Make a relative path relative to the config file, so that a bundle can be moved."""
+    if name == "models" and isinstance(value, list):
+        return [_anchored("model", ref, folder) for ref in value]
+    if not isinstance(value, str) or not value:
+        return value
+    target = folder / os.path.expanduser(value)  # noqa: PTH111 - Path.expanduser raises on an unknown user
+    if name in ("cache_dir", "hub_mirror") or (name in ("model", "tokenizer") and os.path.exists(target)):  # noqa: PTH110
+        return str(target.absolute())
+    return value

@@ -1,0 +1,1 @@
+"""The page and the HTTP routes. The only package that imports gradio."""

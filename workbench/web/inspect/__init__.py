@@ -1,0 +1,2 @@
+def build(page, tab):
+    pass

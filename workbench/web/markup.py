@@ -1,0 +1,44 @@
+"""The pieces of HTML that give every tab one look. Each takes plain text and escapes it."""
+
+from collections.abc import Iterable, Sequence
+from html import escape
+from typing import Literal
+
+NoticeKind = Literal["error", "warning", "info", "ok"]
+
+# Chart colours that read on both the light and the dark theme.
+PALETTE = ("#4f7cf0", "#f08c3a", "#2fb08a", "#c765d6", "#e05468", "#c9a722", "#3fb3d4", "#8a93a6")
+
+
+def notice(kind: NoticeKind, text: str) -> str:
+    role = "alert" if kind == "error" else "status"
+    return f'<div class="wb-notice wb-{kind}" role="{role}">{escape(text)}</div>'
+
+
+def note(text: str) -> str:
+    """A quiet line: a caption, an assumption, or what an empty place will show."""
+    return f'<p class="wb-note">{escape(text)}</p>'
+
+
+def figures(items: Iterable[tuple[str, str]]) -> str:
+    """A row of headline numbers, from (label, value) pairs."""
+    tiles = "".join(f"<div><dt>{escape(label)}</dt><dd>{escape(value)}</dd></div>" for label, value in items)
+    return f'<dl class="wb-figures">{tiles}</dl>'
+
+
+def meter(label: str, fraction: float | None, *, alarm: bool = False) -> str:
+    """A labelled bar, for progress or for a share of some capacity. With no fraction it only shows activity."""
+    classes = "wb-meter" + (" wb-alarm" if alarm else "") + (" wb-busy" if fraction is None else "")
+    width = 100 if fraction is None else 100 * max(0.0, min(1.0, fraction))
+    return f'<div class="{classes}"><span>{escape(label)}</span><div><i style="width:{width:.1f}%"></i></div></div>'
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    head = "".join(f"<th>{escape(name)}</th>" for name in header)
+    body = "".join(
+        "<tr>" + "".join(f"<td>{escape('' if cell is None else str(cell))}</td>" for cell in row) + "</tr>"
+        for row in rows
+    )
+    return (
+        f'<div class="wb-table" tabindex="0"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+    )

@@ -1,0 +1,76 @@
+"""Controls and chart styling that several tabs share."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from html import escape
+from typing import Any
+
+import gradio as gr
+
+from workbench.errors import WorkbenchError
+from workbench.progress import Progress
+from workbench.web import markup
+from workbench.web.page import Page
+
+_FOLLOW_LINK = "(url) => { if (url) Object.assign(document.createElement('a'), {href: url, download: ''}).click(); }"
+
+
+def html(value: str = "", **options: Any) -> gr.HTML:
+    """A place for `markup`. Without a script it sends no event for each click."""
+    return gr.HTML(value, **{"js_on_load": None, **options})
+
+
+def progress_bar(page: Page, progress: Progress) -> str:
+    share = "" if progress.fraction is None else f" · {progress.fraction:.0%}"
+    return markup.meter(page.t(progress.stage) + share, progress.fraction)
+
+
+def error_notice(page: Page, error: WorkbenchError) -> str:
+    return markup.notice("error", page.t(error))
+
+
+@contextmanager
+def errors_as_toasts(page: Page) -> Iterator[None]:
+    """For a handler with no place of its own to show an error."""
+    try:
+        yield
+    except WorkbenchError as error:
+        # A toast is HTML.
+        raise gr.Error(escape(page.t(error)), title=page.t("Error"), print_exception=False) from None
+
+
+def download_button(
+    page: Page, label: str, produce: Callable[..., tuple[str, str | bytes]], inputs: Sequence[Any], **options: Any
+) -> gr.Button:
+    """A button that saves `produce(*inputs)`, a file name and its content, made only when it is clicked."""
+    button = gr.Button(label, **{"size": "sm", **options})
+    address = gr.Textbox(visible="hidden")
+
+    @functools.wraps(produce)
+    def offer(*values: Any) -> str:
+        with errors_as_toasts(page):
+            return page.downloads.offer(*produce(*values))
+
+    button.click(offer, list(inputs), address, show_progress="hidden", api_visibility="undocumented").success(
+        None, address, js=_FOLLOW_LINK
+    )
+    return button
+
+
+def themed(figure: Any, height: int = 320) -> Any:
+    """Give a Plotly figure the page's look, in colours that read on both themes."""
+    grid = "rgba(128,136,152,0.22)"
+    figure.update_layout(
+        template="none",
+        height=height,
+        colorway=markup.PALETTE,
+        paper_bgcolor="rgba(0,0,0,0)",
+        plot_bgcolor="rgba(0,0,0,0)",
+        font={"color": "#7d8594", "size": 12},
+        margin={"l": 10, "r": 10, "t": 36, "b": 10},
+        legend={"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
+    )
+    figure.update_xaxes(gridcolor=grid, zerolinecolor=grid, automargin=True)
+    figure.update_yaxes(gridcolor=grid, zerolinecolor=grid, automargin=True)
+    return figure
