@@ -1,0 +1,269 @@
+"""Finding the parts of an Axera (Pulsar2) language model from file names and its JSON configs, without the device.
+
+The .axmodel files are opaque here: their shapes can be had only from the NPU's runtime.
+"""
+
+import json
+import os
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from workbench.errors import WorkbenchError
+from workbench.messages import Message
+
+Layout = Literal["sibling", "axllm", "flat", "bare"]
+Config = dict[str, Any]
+
+_LAYER = re.compile(r"(?P<stem>(?P<prefix>[^.].*?)(?:_p(?P<slice>\d+))?)_l(?P<index>\d{1,3})(?:_together)?\.axmodel")
+# Endings in order of preference, each with its bytes per value.
+_EMBEDDINGS = {".bfloat16.bin": 2, ".bf16.bin": 2, "embed_tokens.weight.npy": 4, ".float32.bin": 4}
+_TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "tokenizer.model", "vocab.json")
+_NPY_HEADER_BYTES = 4096
+_MAX_CONFIG_BYTES = 4_000_000
+_DEPTH = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class AxeraFolder:
+    """One build of a model. Names are relative to the folder or repository, and None where a part is absent."""
+
+    layout: Layout
+    """`sibling`: the Hugging Face files have a folder of their own; `axllm`: an ax-llm package;
+    `flat`: a Hugging Face config lies beside the layers; `bare`: there is no config."""
+    directory: str
+    prefix: str
+    slice_tokens: int | None
+    """The prefill slice, as the file names state it; None for a build with no prefill."""
+    layers: tuple[str, ...]
+    post: str | None
+    embeddings: str | None
+    tokenizer_directory: str | None
+    """Where a Hugging Face tokenizer is; "" is the top."""
+    package: Config
+    """ax-llm's config.json, or empty."""
+    model: Config
+    """The Hugging Face config.json, or empty."""
+    sampling: Config
+    """post_config.json, or empty."""
+    missing: tuple[Message, ...]
+    """Why the build cannot run, each with its remedy. A tokenizer is not counted: it may be given separately."""
+
+    @property
+    def weights(self) -> tuple[str, ...]:
+        return (*self.layers, *filter(None, (self.post, self.embeddings)))
+
+    @property
+    def vocabulary_size(self) -> int | None:
+        return _count(self.package, "tokens_embed_num") or _count(self.model, "vocab_size")
+
+    @property
+    def hidden_size(self) -> int | None:
+        return _count(self.package, "tokens_embed_size") or _count(self.model, "hidden_size")
+
+
+def is_axera(names: Iterable[str]) -> bool:
+    return any(name.endswith(".axmodel") for name in names)
+
+
+def list_builds(names: Iterable[str]) -> list[str]:
+    """The folders that hold layer files. A repository often has one for each chip."""
+    return sorted({posixpath.dirname(name) for name in names if _LAYER.fullmatch(posixpath.basename(name))})
+
+
+def find_parts(sizes: Mapping[str, int | None], read: Callable[[str], bytes], within: str = "") -> AxeraFolder:
+    """The build in a listing of names and sizes (None where unknown), or the one under the folder `within`.
+
+    `read` is asked only for config.json and post_config.json files that the listing has.
+    """
+    directory = _choose_build(sizes, posixpath.dirname(within) if within in sizes else within.strip("/"))
+
+    def config(folder: str | None, name: str = "config.json") -> Config:
+        path = posixpath.join(folder or "", name)
+        return _read_config(path, sizes[path], read) if folder is not None and path in sizes else {}
+
+    above = posixpath.dirname(directory)
+    near = [config(folder) for folder in dict.fromkeys((directory, above))]
+    package = next((found for found in near if "template_filename_axmodel" in found), {})
+    tokenizer = _find_tokenizer(sizes, directory)
+    model = next((found for found in (near[0], config(tokenizer), near[-1]) if "model_type" in found), {})
+    layout: Layout = "axllm" if package else "flat" if "model_type" in near[0] else "sibling" if model else "bare"
+    model = text_config(model)
+
+    beside = sorted(name for name in sizes if posixpath.dirname(name) == directory)
+    first, layers = _find_layers(beside, _named(package, "template_filename_axmodel"))
+    post = _first_ending(beside, _named(package, "filename_post_axmodel"), f"{first['prefix']}_post.axmodel")
+    embeddings = _first_ending(beside, _named(package, "filename_tokens_embed"), *_EMBEDDINGS)
+    expected = _count(package, "axmodel_num") or _count(model, "num_hidden_layers") or 0
+    return AxeraFolder(
+        layout=layout,
+        directory=directory,
+        prefix=first["prefix"],
+        slice_tokens=int(first["slice"]) if first["slice"] else None,
+        layers=tuple(layers[index] for index in sorted(layers)),
+        post=post,
+        embeddings=embeddings,
+        tokenizer_directory=tokenizer,
+        package=package,
+        model=model,
+        sampling=config(directory, "post_config.json") or config(above, "post_config.json"),
+        missing=tuple(_missing(first["prefix"], layers, expected, post, embeddings)),
+    )
+
+
+def open_folder(path: Path, *, look_beside: bool = True) -> tuple[Path, AxeraFolder]:
+    """The build in a folder on disk (or around one of its files), and the folder that its names are relative to.
+
+    Given the layers' own folder, the tokenizer is also looked for beside it. Turn that off for uploads.
+    """
+    folder = path if path.is_dir() else path.parent
+    sizes = list_folder(folder)
+    parts = find_parts(sizes, lambda name: (folder / name).read_bytes())
+    if not look_beside or parts.directory or parts.tokenizer_directory is not None or parts.package:
+        return folder, parts
+    above = folder.parent
+    # Only relatives count: the folder above may hold any number of other models.
+    related = [name for name in os.listdir(above) if _is_companion(name, folder.name)]  # noqa: PTH208
+    around = {f"{folder.name}/{name}": size for name, size in sizes.items()}
+    around |= {f"{other}/{name}": size for other in related for name, size in list_folder(above / other, 1).items()}
+    if related and (above / "post_config.json").is_file():
+        around["post_config.json"] = (above / "post_config.json").stat().st_size
+    return above, find_parts(around, lambda name: (above / name).read_bytes(), folder.name)
+
+
+def list_folder(folder: Path, depth: int = _DEPTH) -> dict[str, int]:
+    """Names and sizes, less hidden files."""
+    found = (path for level in range(depth) for path in folder.glob("/".join(["[!.]*"] * (level + 1))))
+    return {path.relative_to(folder).as_posix(): path.stat().st_size for path in found if path.is_file()}
+
+
+def embedding_mismatch(name: str, size: int, vocabulary: int, hidden: int) -> Message | None:
+    """What is wrong with an embeddings file of this many bytes, if anything."""
+    expected = vocabulary * hidden * embedding_value_bytes(name)
+    if 0 <= size - expected <= (_NPY_HEADER_BYTES if name.endswith(".npy") else 0):
+        return None
+    return Message(
+        "{name} holds {size:,} bytes, and {vocabulary:,} embeddings of width {hidden:,} take {expected:,}. "
+        "It is cut short or from another model: download it again.",
+        name=posixpath.basename(name),
+        size=size,
+        vocabulary=vocabulary,
+        hidden=hidden,
+        expected=expected,
+    )
+
+
+def embedding_value_bytes(name: str) -> int:
+    return 4 if name.endswith((".npy", ".float32.bin")) else 2
+
+
+def text_config(config: Config) -> Config:
+    """The language model's part of a Hugging Face config, which a vision model nests."""
+    nested = config.get("text_config") or config.get("llm_config")
+    return {"model_type": config.get("model_type"), **nested} if isinstance(nested, dict) else config
+
+
+def _choose_build(names: Iterable[str], within: str) -> str:
+    builds = [build for build in list_builds(names) if not within or f"{build}/".startswith(f"{within}/")]
+    if within in builds:
+        return within
+    if not builds:
+        raise WorkbenchError(
+            "There are no layer files such as llama_p128_l0_together.axmodel here. "
+            "Name the folder of a language model built by Pulsar2."
+        )
+    if len(builds) > 1:
+        raise WorkbenchError(
+            "There are several builds here: {builds}. Add the folder of the one for your chip to the model's name.",
+            builds=", ".join(builds),
+        )
+    return builds[0]
+
+
+def _find_layers(beside: list[str], template: str) -> tuple[re.Match[str], dict[int, str]]:
+    """One layer's parsed name, and every layer's file by its number."""
+    sets: dict[str, dict[int, str]] = defaultdict(dict)
+    parsed = {}
+    for name in beside:
+        if match := _LAYER.fullmatch(posixpath.basename(name)):
+            sets[match["stem"]][int(match["index"])] = name
+            parsed[match["stem"]] = match
+    named = _LAYER.fullmatch(template.replace("%d", "0"))
+    stems = [named["stem"]] if named and named["stem"] in sets else sorted(sets)
+    if len(stems) > 1:
+        raise WorkbenchError(
+            "The folder mixes the layers of several builds: {builds}. Give each a folder of its own.",
+            builds=", ".join(stems),
+        )
+    return parsed[stems[0]], sets[stems[0]]
+
+
+def _find_tokenizer(names: Iterable[str], directory: str) -> str | None:
+    folders = sorted({posixpath.dirname(name) for name in names if posixpath.basename(name) in _TOKENIZER_FILES})
+    own = posixpath.basename(directory)
+    for candidates in (
+        [folder for folder in folders if folder == directory],
+        [folder for folder in folders if posixpath.basename(folder).lower() == own.lower().removesuffix("_axmodel")],
+        [folder for folder in folders if folder == posixpath.dirname(directory)],
+        folders,
+    ):
+        if len(candidates) == 1:
+            return candidates[0]
+    return None
+
+
+def _is_companion(name: str, layers_folder: str) -> bool:
+    """Whether a folder's name ties it to the layers': Name for Name_axmodel, qwen3_tokenizer for qwen3-0.6b-ax650."""
+    name, own = name.lower(), layers_folder.lower()
+    stem = re.sub(r"[-_.]?tokenizer$", "", name)
+    return name != own and (name == own.removesuffix("_axmodel") or (stem != name and own.startswith(stem)))
+
+
+def _first_ending(names: list[str], *endings: str) -> str | None:
+    visible = [name for name in names if not posixpath.basename(name).startswith(".")]
+    return next((name for ending in endings if ending for name in visible if name.endswith(ending)), None)
+
+
+def _named(package: Config, key: str) -> str:
+    return posixpath.basename(str(package.get(key) or ""))
+
+
+def _count(config: Config, key: str) -> int | None:
+    value = config.get(key)
+    return value if isinstance(value, int) and value > 0 else None
+
+
+def _read_config(name: str, size: int | None, read: Callable[[str], bytes]) -> Config:
+    try:
+        if (size or 0) > _MAX_CONFIG_BYTES:
+            raise ValueError("it is too large")
+        config = json.loads(read(name).strip() or b"{}")  # published repositories often hold an empty config.json
+        if not isinstance(config, dict):
+            raise ValueError("it is not an object")
+    except (ValueError, RecursionError) as error:
+        raise WorkbenchError(
+            "{name} is not a valid config: {reason}. Correct it, or download it again.", name=name, reason=str(error)
+        ) from error
+    return config
+
+
+def _missing(
+    prefix: str, layers: Mapping[int, str], expected: int, post: str | None, embeddings: str | None
+) -> Iterator[Message]:
+    total = min(max(expected, max(layers) + 1), 1000)
+    if absent := [str(index) for index in range(total) if index not in layers]:
+        yield Message(
+            "Of the model's {total} layers, these are missing: {layers}. Download the model again.",
+            total=total,
+            layers=", ".join(absent[:12]) + ("…" if len(absent) > 12 else ""),
+        )
+    if post is None:
+        yield Message("The post model {name} is missing. Download the model again.", name=f"{prefix}_post.axmodel")
+    if embeddings is None:
+        yield Message(
+            "The embeddings are missing. Put model.embed_tokens.weight.bfloat16.bin (or .npy) beside the layers."
+        )
