@@ -1,0 +1,1 @@
+"""The exact cost of a prompt: tokenizers, chat templates and vision families."""

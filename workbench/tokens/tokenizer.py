@@ -1,0 +1,37 @@
+"""What counting needs from a tokenizer, whichever file it came from."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+Span = tuple[int, int]
+
+
+class Piece(NamedTuple):
+    spelling: str
+    """The token as the vocabulary spells it, such as "Ġworld"."""
+    data: bytes
+
+
+@dataclass(frozen=True)
+class Facts:
+    bos_id: int | None
+    adds_bos: bool
+    chat_template: str | None
+    special_tokens: Mapping[str, str]
+    """The variables that chat templates expect, such as `bos_token`."""
+    control_ids: frozenset[int]
+    context: int | None = None
+
+
+class Tokenizer(Protocol):
+    @property
+    def facts(self) -> Facts: ...
+
+    def encode(self, text: str, *, add_special: bool = False) -> Sequence[int]:
+        """Markers in the text become their tokens. `add_special` adds the BOS and EOS that the model asks for."""
+
+    def offsets(self, text: str, *, add_special: bool = False) -> Sequence[Span | None]:
+        """For each id of `encode`, the characters that it came from; None for a token that came from none."""
+
+    def describe(self, ids: Iterable[int]) -> list[Piece]: ...
