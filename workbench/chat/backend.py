@@ -46,6 +46,8 @@ class Capabilities:
     """The most rows of logits in one step. Drafting needs more than `slots`, and a `keep` that drops any tail."""
     fast_prefill_limit: int | None = None
     """Prompt tokens past this position go in slowly, one at a time; the user is told."""
+    batch_dependent: bool = False
+    """Whether a token's logits shift a little with the shape of the batch that it is in."""
     sampling: Sampling = DEFAULT_SAMPLING
     """Defaults for options that a request leaves out. Every field but the seed is set."""
     tokenizer_path: str | None = None

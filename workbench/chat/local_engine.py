@@ -1,0 +1,189 @@
+"""The server's handle on a local engine's process: it routes events to replies, and restarts it if it dies."""
+
+import itertools
+import logging
+import queue
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from workbench.chat.contract import (
+    Accepted,
+    ChatRequest,
+    EngineInfo,
+    EngineUnavailableError,
+    Finished,
+    QueueFullError,
+    Turn,
+)
+from workbench.chat.reply import Reply
+from workbench.chat.worker import Cancel, Command, Count, Launch, SendLog, Submit, run_worker
+from workbench.child import Child
+from workbench.errors import CancelledError, WorkbenchError
+from workbench.messages import Message
+from workbench.progress import OnProgress, Progress
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class _Open:
+    """A command that has not had its last answer yet."""
+
+    command: Command
+    deliver: Callable[[Any], None]
+    may_resend: bool = True
+    """A request that the engine had not accepted when it died is sent once more."""
+
+
+class _Process:
+    """One run of the worker. Commands are written by a thread, so that sending never blocks the caller."""
+
+    def __init__(self, launch: Launch) -> None:
+        self.child = Child(run_worker, launch)
+        self._commands: queue.SimpleQueue[Command | None] = queue.SimpleQueue()
+        self.send = self._commands.put
+        threading.Thread(target=self._write, daemon=True).start()
+
+    def _write(self) -> None:
+        with suppress(OSError):
+            for command in iter(self._commands.get, None):
+                self.child.connection.send(command)
+
+    def wait_until_loaded(self, progress: OnProgress) -> EngineInfo:
+        """`progress` is called a few times a second, and may raise to give up."""
+        received: object = Progress(Message("Starting the engine"))
+        try:
+            while isinstance(received, Progress):
+                progress(received)
+                if self.child.connection.poll(0.25):
+                    received = self.child.connection.recv()
+        except (EOFError, OSError):
+            received = EngineUnavailableError(
+                "The engine died while loading the model ({cause}). It may be damaged, or too large for this machine.",
+                cause=self.child.cause_of_death(),
+            )
+        finally:
+            if not isinstance(received, EngineInfo):
+                self.stop()
+        if isinstance(received, WorkbenchError):
+            raise received
+        assert isinstance(received, EngineInfo)
+        return received
+
+    def stop(self) -> None:
+        self.send(None)
+        self.child.stop()
+
+
+class LocalEngine:
+    def __init__(self, launch: Launch, progress: OnProgress) -> None:
+        self._launch = launch
+        self._numbers = itertools.count(1)
+        self._open: dict[int, _Open] = {}
+        self._lock = threading.Lock()
+        self._ended: WorkbenchError | None = None
+        self._process = _Process(launch)
+        self.info = self._process.wait_until_loaded(progress)
+        self.trouble: WorkbenchError | None = None
+        """Why the engine is not answering just now."""
+        threading.Thread(target=self._supervise, daemon=True).start()
+
+    @property
+    def pid(self) -> int:
+        return self._process.child.process.pid
+
+    def submit(self, request: ChatRequest) -> Reply:
+        number = next(self._numbers)
+        reply = Reply(partial(self._cancel, number))
+        self._send(Submit(number, request, time.time()), reply.push)
+        return reply
+
+    def count_tokens(self, messages: Sequence[Turn]) -> int:
+        return int(self._ask(Count(next(self._numbers), tuple(messages))))
+
+    def step_log(self) -> bytes:
+        return bytes(self._ask(SendLog(next(self._numbers))))
+
+    def close(self) -> None:
+        self._end(EngineUnavailableError("The model was unloaded. Load one and try again."))
+
+    def _ask(self, command: Command) -> Any:
+        answer: Future[Any] = Future()
+        self._send(command, answer.set_result)
+        if isinstance(result := answer.result(), WorkbenchError):
+            raise result
+        return result
+
+    def _send(self, command: Command, deliver: Callable[[Any], None]) -> None:
+        limit = self._launch.settings.limits.waiting_requests
+        with self._lock:
+            if self._ended:
+                raise EngineUnavailableError(self._ended.template, **self._ended.values)
+            replies = sum(isinstance(entry.command, Submit) for entry in self._open.values())
+            if isinstance(command, Submit) and replies >= (self.info.slots or 0) + limit:
+                raise QueueFullError("The queue is full: {limit} requests are waiting. Try again shortly.", limit=limit)
+            self._open[command.number] = _Open(command, deliver)
+            self._process.send(command)
+
+    def _cancel(self, number: int) -> None:
+        with self._lock:
+            if entry := self._open.get(number):
+                entry.may_resend = False
+                self._process.send(Cancel(number))
+
+    def _supervise(self) -> None:
+        while True:
+            with suppress(EOFError, OSError):
+                while True:
+                    self._deliver(self._process.child.connection.recv())
+            try:
+                self._restart()
+            except WorkbenchError as error:
+                self._end(error)
+                return
+
+    def _deliver(self, events: list[tuple[int, object]]) -> None:
+        with self._lock:
+            for number, event in events:
+                if entry := self._open.get(number):
+                    if isinstance(event, Accepted):
+                        entry.may_resend = False
+                    elif isinstance(event, Finished | WorkbenchError) or not isinstance(entry.command, Submit):
+                        del self._open[number]
+                    entry.deliver(event)
+
+    def _restart(self) -> None:
+        cause = self._process.child.cause_of_death()
+        self._process.stop()
+        with self._lock:
+            self._give_up_if_ended()
+            logger.warning("The engine's process ended (%s); starting it again.", cause)
+            self.trouble = died = EngineUnavailableError(
+                "The engine stopped unexpectedly ({cause}) and is starting again. Try again in a moment.", cause=cause
+            )
+            self._process = _Process(self._launch)
+            for number, entry in list(self._open.items()):
+                if entry.may_resend:
+                    entry.may_resend = False
+                    self._process.send(entry.command)
+                else:
+                    self._open.pop(number).deliver(died)
+        self._process.wait_until_loaded(self._give_up_if_ended)
+        self.trouble = None
+
+    def _give_up_if_ended(self, *_: Progress) -> None:
+        if self._ended:
+            raise CancelledError("Cancelled.")
+
+    def _end(self, error: WorkbenchError) -> None:
+        with self._lock:
+            self.trouble = self._ended = self._ended or EngineUnavailableError(error.template, **error.values)
+            while self._open:
+                self._open.popitem()[1].deliver(self._ended)
+        self._process.stop()

@@ -1,0 +1,78 @@
+"""Picking the next token from a row of logits, without ever sorting the vocabulary.
+
+The options apply in transformers' order: repeat penalty, temperature, top-k, top-p, min-p.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.chat.contract import DEFAULT_SAMPLING, EngineUnavailableError, Sampling
+
+Row = NDArray[np.float32]
+
+# Tokens this many nats below the best hold under 4e-6 of the probability together, even with 262,144 of them.
+_NEGLIGIBLE = 25.0
+_BLOCK = 512
+
+
+class Sampler:
+    """One reply's options and random state."""
+
+    def __init__(self, options: Sampling) -> None:
+        values = options.over(DEFAULT_SAMPLING).given()
+        self._temperature = values["temperature"]
+        self._top_k = int(values["top_k"])
+        self._top_p = values["top_p"]
+        self._min_p = values["min_p"]
+        self._penalty = values["repeat_penalty"]
+        self._window = int(values["repeat_window"])
+        self._greedy = self._temperature < 1e-4 or self._top_k == 1 or self._top_p == 0
+        self._random = np.random.default_rng(None if options.seed is None else options.seed % 2**64)
+        self.repeatable = self._greedy or options.seed is not None
+
+    def sample(self, logits: Row, history: Sequence[int] = ()) -> int:
+        """`history` is the prompt and the reply so far. `logits` is left unchanged."""
+        if self._penalty != 1 and self._window and history:
+            logits = self._penalized(logits, history)
+        best = int(logits.argmax())
+        if not np.isfinite(logits[best]):
+            raise EngineUnavailableError("The model gave NaN or infinite logits. Scan its file in the Inspect tab.")
+        if self._greedy:
+            return best
+        tokens = np.flatnonzero(logits >= logits[best] - _NEGLIGIBLE * self._temperature)
+        if 0 < self._top_k < len(tokens):
+            tokens = tokens[np.argpartition(logits[tokens], -self._top_k)[-self._top_k :]]
+        weights = np.exp((logits[tokens] - logits[best]) / np.float32(self._temperature))
+        nucleus_mass = self._top_p * float(weights.sum())
+        if self._min_p:
+            weights *= weights >= self._min_p
+        return int(tokens[self._draw_from_nucleus(weights, nucleus_mass)])
+
+    def _penalized(self, logits: Row, history: Sequence[int]) -> Row:
+        recent = np.array(history[-self._window :])
+        penalized, values = logits.copy(), logits[recent]
+        penalized[recent] = np.where(values > 0, values / self._penalty, values * self._penalty)
+        return penalized
+
+    def _draw_from_nucleus(self, weights: Row, nucleus_mass: float) -> int:
+        """Draw until the token is inside the nucleus. A miss also rules out every token that is no likelier."""
+        while True:
+            index = self._draw(weights)
+            if self._top_p == 1:
+                return index
+            weights = weights * (weights > weights[index])
+            if float(weights.sum()) < nucleus_mass:
+                return index
+
+    def _draw(self, weights: Row) -> int:
+        """A block first and then a token within it, since a running sum over every token is slow."""
+        start = 0
+        if len(weights) > _BLOCK:
+            start = _BLOCK * self._pick(np.add.reduceat(weights, np.arange(0, len(weights), _BLOCK)))
+        return start + self._pick(weights[start : start + _BLOCK])
+
+    def _pick(self, weights: Row) -> int:
+        running = weights.cumsum(dtype=np.float64)
+        return int(running.searchsorted(self._random.random() * running[-1], side="right"))
