@@ -1,0 +1,98 @@
+"""Conversions that are kept: `converted/<which model>-<which state of its files>/`, holding a GGUF and its origin.
+
+An entry is renamed into place whole, so one that exists is complete.
+"""
+
+import fcntl
+import hashlib
+import json
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from workbench.convert.checkpoint import Checkpoint
+from workbench.convert.staging import check_disk, staged
+from workbench.errors import WorkbenchError
+from workbench.messages import Message
+from workbench.progress import OnProgress, Progress, no_progress
+
+# Raise this when the converter's output changes: older entries are then converted again.
+FORMAT_VERSION = 1
+_FOLDER = "converted"
+_ORIGIN = "origin.json"
+
+
+def cached_gguf(
+    folder: Path, cache: Path, *, name: str, lossless: bool = False, progress: OnProgress = no_progress
+) -> Path:
+    """The checkpoint as Q8_0 GGUF, or with `lossless` in its own precision. Converts only when it has changed."""
+    checkpoint = Checkpoint(folder.absolute(), name)
+    if found := find_conversion(checkpoint, cache, lossless=lossless):
+        return found
+    from workbench.convert.to_gguf import Conversion  # imports gguf, which running a model does not need
+
+    entry = _entry(checkpoint, cache, lossless)
+    model = entry.name.partition("-")[0]
+    conversion = Conversion(checkpoint, lossless=lossless)
+    file_name = f"{file_stem(name)}-{conversion.type}.gguf"
+    with _turn(entry.with_name(f".{model}.lock"), name, progress):
+        if not (entry / file_name).is_file():
+            check_disk(entry / file_name, conversion.size)
+            with staged(entry, cache, replace=True) as draft:
+                draft.mkdir()
+                conversion.write(draft / file_name, progress)
+                origin = {"version": FORMAT_VERSION, "name": name, "path": str(checkpoint.path)}
+                (draft / _ORIGIN).write_text(json.dumps(origin))
+            for outdated in set(entry.parent.glob(f"{model}-*")) - {entry}:
+                shutil.rmtree(outdated, ignore_errors=True)
+    return entry / file_name
+
+
+def find_conversion(checkpoint: Checkpoint, cache: Path, *, lossless: bool = False) -> Path | None:
+    return next(_entry(checkpoint, cache, lossless).glob("*.gguf"), None)
+
+
+def converted_checkpoints(cache: Path) -> Iterator[Checkpoint]:
+    """Those whose Q8_0 conversion is in the cache and up to date."""
+    for file in sorted((cache / _FOLDER).glob(f"[!.]*/{_ORIGIN}")):
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            origin = json.loads(file.read_bytes())
+            checkpoint = Checkpoint(Path(origin["path"]), origin["name"])
+            if find_conversion(checkpoint, cache):
+                yield checkpoint
+
+
+def file_stem(name: str) -> str:
+    """A model's name as the start of a file's."""
+    return re.sub(r"[^\w.-]+", "-", name.rpartition("/")[2]).strip(".-")[:60] or "model"
+
+
+def _entry(checkpoint: Checkpoint, cache: Path, lossless: bool) -> Path:
+    model = _digest(str(checkpoint.path.resolve()), checkpoint.name, lossless)
+    return cache / _FOLDER / f"{model}-{_digest(FORMAT_VERSION, checkpoint.fingerprint())}"
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:12]
+
+
+@contextmanager
+def _turn(lock: Path, name: str, progress: OnProgress) -> Iterator[None]:
+    """Two processes that want the same conversion take turns, and the second finds it done."""
+    try:
+        lock.parent.mkdir(parents=True, exist_ok=True)
+        file = lock.open("ab")
+    except OSError as error:
+        raise WorkbenchError(
+            "Cannot write to the cache of models: {reason}. Set WORKBENCH_CACHE_DIR to a folder that you own.",
+            reason=error.strerror,
+        ) from error
+    with file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            progress(Progress(Message("Waiting for another process to convert {name}", name=name)))
+            fcntl.flock(file, fcntl.LOCK_EX)
+        yield
