@@ -1,0 +1,93 @@
+"""What the host must know of a model beyond its shapes: whether it can be run, and which layers have a window."""
+
+import math
+
+from workbench.chat.contract import DEFAULT_SAMPLING, InvalidRequestError, Sampling
+from workbench.checkpoints.axera_folder import AxeraFolder, Config
+from workbench.errors import WorkbenchError
+
+# Hugging Face model types and Pulsar2's file prefixes. RoPE, norms and biases are inside the layer files.
+FAMILIES = ("llama", "smollm3", "qwen", "qwen2", "qwen3", "gemma3", "gemma3_text")
+# Each of these needs work on the host that the driver does not do.
+_UNSUPPORTED_KEYS = ("full_attention_interval", "num_kv_shared_layers", "hidden_size_per_layer_input", "is_embedding")
+_LAYER_TYPES = ("full_attention", "sliding_attention")
+_GEMMA3_PATTERN = 6
+
+
+def family(parts: AxeraFolder) -> str:
+    return str(parts.model.get("model_type") or parts.prefix).lower()
+
+
+def check_supported(parts: AxeraFolder) -> None:
+    config = {**parts.model, **parts.package}
+    features = [key for key in _UNSUPPORTED_KEYS if config.get(key)]
+    features += sorted({str(kind) for kind in _layer_types(config) if kind not in _LAYER_TYPES})
+    if features or family(parts) not in FAMILIES:
+        raise WorkbenchError(
+            "The Axera engine runs Llama, Qwen2, Qwen2.5, Qwen3 and Gemma 3, not {name}. "
+            "Start it with `axllm serve` and give that server's address as the model.",
+            name=family(parts) + (f" ({', '.join(features)})" if features else ""),
+        )
+
+
+def attention_windows(parts: AxeraFolder, tokenizer_config: Config) -> tuple[int | None, ...]:
+    """For each layer, how many tokens it sees, or None for all. The config beside the tokenizer fills any gap."""
+    is_gemma = family(parts).startswith("gemma3")
+    config = {**(tokenizer_config if is_gemma else {}), **parts.model, **parts.package}
+    layers = range(len(parts.layers))
+    if kinds := _layer_types(config):
+        sliding = [kind == "sliding_attention" for kind in kinds]
+    elif is_gemma:
+        pattern = _whole(config.get("sliding_window_pattern")) or _GEMMA3_PATTERN
+        sliding = [(layer + 1) % pattern != 0 for layer in layers]
+    else:
+        first = _whole(config.get("max_window_layers")) if config.get("use_sliding_window") else math.inf
+        sliding = [layer >= first for layer in layers]
+    window = _whole(config.get("sliding_window"))
+    if len(sliding) != len(layers) or (any(sliding) and not window):
+        raise WorkbenchError(
+            "The config does not give the sliding window of each of the {count} layers. "
+            "Put sliding_window and layer_types in config.json, as in the original model's.",
+            count=len(layers),
+        )
+    return tuple(window if slides else None for slides in sliding)
+
+
+def default_sampling(config: Config) -> Sampling:
+    """post_config.json as ax-llm reads it: top-p overrides top-k, and with both off the best token is taken."""
+    if not config:
+        return DEFAULT_SAMPLING
+
+    def switched(name: str, switch: str) -> float | None:
+        return float(config[name]) if config.get(switch) and name in config else None
+
+    try:
+        top_p, top_k = switched("top_p", "enable_top_p_sampling"), switched("top_k", "enable_top_k_sampling")
+        temperature = switched("temperature", "enable_temperature")
+        penalty = switched("repetition_penalty", "enable_repetition_penalty")
+        if top_p is None and top_k is None:
+            chosen = Sampling(temperature=0.0)
+        else:
+            chosen = Sampling(
+                temperature=1.0 if temperature is None else temperature,
+                top_p=1.0 if top_p is None else top_p,
+                top_k=int(top_k or 0) if top_p is None else 0,
+            )
+        if penalty is not None:  # ax-llm applies the square root of the stated value
+            window = _whole(config.get("penalty_window")) or None
+            chosen = Sampling(repeat_penalty=math.sqrt(penalty), repeat_window=window).over(chosen)
+    except (InvalidRequestError, TypeError, ValueError, OverflowError) as error:
+        raise WorkbenchError(
+            "post_config.json has a value that cannot be used: {reason} Correct or remove the file.",
+            reason=error.message if isinstance(error, WorkbenchError) else f"{error}.",
+        ) from error
+    return chosen.over(DEFAULT_SAMPLING)
+
+
+def _layer_types(config: Config) -> list[object]:
+    kinds = config.get("layer_types")
+    return kinds if isinstance(kinds, list) else []
+
+
+def _whole(value: object) -> int:
+    return value if isinstance(value, int) and value > 0 else 0

@@ -1,0 +1,117 @@
+"""From a reference to checked files on this machine. What can be refused is refused before any large download."""
+
+import importlib.util
+import posixpath
+from dataclasses import dataclass
+from pathlib import Path
+
+from workbench.chat.contract import Sampling
+from workbench.chat.engines.axera.architecture import attention_windows, check_supported, default_sampling
+from workbench.chat.engines.axera.runtime import not_installed
+from workbench.checkpoints.axera_folder import AxeraFolder, find_parts, open_folder, text_config
+from workbench.errors import WorkbenchError
+from workbench.hub import Hub
+from workbench.progress import OnProgress
+from workbench.refs import HubRef, LocalRef, Ref, parse_ref
+from workbench.settings import Settings
+from workbench.tokens.configs import read_config
+
+_TOKENIZER_FILES = (
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "chat_template.jinja",
+    "chat_template.json",
+    "generation_config.json",
+    "config.json",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prepared:
+    layers: tuple[Path, ...]
+    windows: tuple[int | None, ...]
+    post: Path
+    embeddings: Path
+    tokenizer: Path
+    sampling: Sampling
+
+    def __fspath__(self) -> str:
+        return str(self.post.parent)
+
+
+def locate(ref: LocalRef | HubRef, settings: Settings, progress: OnProgress) -> Prepared:
+    hub = Hub.from_settings(settings)
+    own: LocalRef | HubRef
+    if isinstance(ref, LocalRef):
+        root, parts = open_folder(ref.path)
+        own = LocalRef(root / (parts.tokenizer_directory or ""))
+    else:
+        parts = find_parts(
+            dict.fromkeys(hub.list_files(ref)), lambda name: (hub.fetch(ref, [name]) / name).read_bytes(), ref.path
+        )
+        own = HubRef(ref.repo, parts.tokenizer_directory or "", revision=ref.revision)
+    check_supported(parts)
+    if parts.missing or not (parts.post and parts.embeddings):
+        raise WorkbenchError(parts.missing[0].template, **parts.missing[0].values)
+
+    tokenizer = _fetch_tokenizer(_choose_tokenizer(parts, own, settings), hub, progress)
+    config = text_config(read_config(tokenizer.parent, "config.json")) if settings.tokenizer else {}
+    windows, sampling = attention_windows(parts, config), default_sampling(parts.sampling)
+    if isinstance(ref, HubRef):
+        if not importlib.util.find_spec("axengine"):
+            raise not_installed()
+        root = hub.fetch(ref, parts.weights, progress=progress)
+    for name in parts.weights:
+        _check_downloaded(root / name)
+    return Prepared(
+        layers=tuple(root / name for name in parts.layers),
+        windows=windows,
+        post=root / parts.post,
+        embeddings=root / parts.embeddings,
+        tokenizer=tokenizer,
+        sampling=sampling,
+    )
+
+
+def _choose_tokenizer(parts: AxeraFolder, own: Ref, settings: Settings) -> Ref:
+    if settings.tokenizer:
+        return parse_ref(settings.tokenizer)
+    if parts.tokenizer_directory is None:
+        raise _no_tokenizer()
+    return own
+
+
+def _fetch_tokenizer(ref: Ref, hub: Hub, progress: OnProgress) -> Path:
+    """The tokenizer's JSON file, with its configs beside it."""
+    if isinstance(ref, LocalRef):
+        path = ref.path / "tokenizer.json" if ref.path.is_dir() else ref.path
+    elif isinstance(ref, HubRef):
+        folder = posixpath.dirname(ref.path) if ref.path.endswith(".json") else ref.path
+        wanted = [posixpath.join(folder, name) for name in _TOKENIZER_FILES]
+        listed = set(hub.list_files(ref))
+        if wanted[0] not in listed:
+            raise _no_tokenizer()
+        path = hub.fetch(ref, [name for name in wanted if name in listed], progress=progress) / wanted[0]
+    else:
+        raise _no_tokenizer()
+    if path.suffix != ".json" or not path.is_file():
+        raise _no_tokenizer()
+    return path
+
+
+def _no_tokenizer() -> WorkbenchError:
+    return WorkbenchError(
+        "No Hugging Face tokenizer (tokenizer.json) was found for this model. Name the original model's folder or "
+        "hub id with --tokenizer or WORKBENCH_TOKENIZER, such as Qwen/Qwen3-0.6B."
+    )
+
+
+def _check_downloaded(path: Path) -> None:
+    with path.open("rb") as file:
+        start = file.read(64)
+    if not start or start.startswith(b"version https://git-lfs"):
+        raise WorkbenchError(
+            "{name} is empty or only a Git LFS pointer. Run `git lfs pull`, or download the model again.",
+            name=path.name,
+        )

@@ -1,0 +1,52 @@
+"""A Hugging Face tokenizer as the scheduler's vocabulary, checked against the model's size."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from workbench.chat.contract import InvalidRequestError
+from workbench.chat.text_stream import REASONING_MARKERS
+from workbench.errors import WorkbenchError
+from workbench.tokens.folder import FolderTokenizer
+from workbench.tokens.templates import ChatTemplate, with_one_bos
+
+# Builds often ship no generation_config.json, which is the only file that lists these as ends.
+_END_MARKERS = ("<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|end_of_text|>", "<end_of_turn>")
+# Models round their tables up, and Gemma 3's tokenizer has an image token that its text models lack.
+_MAX_PADDING = 1024
+_MAX_UNUSED = 8
+
+
+class FolderVocabulary:
+    def __init__(self, tokenizer: FolderTokenizer, model_size: int) -> None:
+        if not -_MAX_UNUSED <= model_size - tokenizer.vocabulary_size <= _MAX_PADDING:
+            raise WorkbenchError(
+                "The tokenizer has {tokens:,} tokens and the model scores {size:,}, so it is another model's (or the "
+                "build gives no full logits). Name the original model with --tokenizer or WORKBENCH_TOKENIZER.",
+                tokens=tokenizer.vocabulary_size,
+                size=model_size,
+            )
+        self._tokenizer, self._model_size = tokenizer, model_size
+        source = tokenizer.chat_template
+        self.template = ChatTemplate(source, tokenizer.special_tokens) if source else None
+        self.end_ids = tokenizer.end_ids | {token for token in self._ids(_END_MARKERS) if tokenizer.is_control(token)}
+        self._reasoning_ids = self._ids(REASONING_MARKERS)
+
+    @property
+    def folder(self) -> Path:
+        return self._tokenizer.folder
+
+    def encode_prompt(self, text: str) -> list[int]:
+        tokenizer = self._tokenizer
+        ids = with_one_bos(tokenizer.encode(text), tokenizer.bos_id, tokenizer.adds_bos)
+        if (highest := max(ids, default=0)) >= self._model_size:
+            raise InvalidRequestError(
+                "The model has no embedding for the token {token}. Take it out of the prompt.",
+                token=tokenizer.token_text(highest),
+            )
+        return ids
+
+    def piece(self, token: int) -> bytes:
+        return self._tokenizer.piece(token, special=token in self._reasoning_ids)
+
+    def _ids(self, spellings: Iterable[str]) -> frozenset[int]:
+        return frozenset(token for token in map(self._tokenizer.token_id, spellings) if token is not None)
