@@ -1,7 +1,9 @@
 """Turning any reference into a GGUF that runs, and writing quantized variants."""
 
 from workbench.convert.cache import cached_gguf
-from workbench.convert.resolve import cached_models, resolve_gguf
+from workbench.convert.inventory import cached_models
+from workbench.convert.resolve import resolve_gguf
 from workbench.convert.staging import remove_leftovers
+from workbench.convert.variants import Variant, quantize
 
-__all__ = ["cached_gguf", "cached_models", "remove_leftovers", "resolve_gguf"]
+__all__ = ["Variant", "cached_gguf", "cached_models", "quantize", "remove_leftovers", "resolve_gguf"]

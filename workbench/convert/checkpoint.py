@@ -6,8 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from workbench.checkpoints.files import LocalFile, read_json
+from workbench.checkpoints.findings import raise_first_error
 from workbench.checkpoints.safetensors_file import open_safetensors
-from workbench.checkpoints.stored import StoredTensor
+from workbench.checkpoints.schemes import fold
+from workbench.checkpoints.schemes.module import Contents
+from workbench.checkpoints.tensor import Tensor
 from workbench.errors import WorkbenchError
 
 # Everything but the weights that a conversion reads.
@@ -17,6 +20,20 @@ CONVERSION_FILES = (
     "tokenizer.json",
     "tokenizer_config.json",
     "chat_template.jinja",
+)
+# With those, whatever else a tokenizer or a classifier may need. Never code, and never pickles.
+SIDE_FILES = (
+    *CONVERSION_FILES,
+    "dual_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "vocab.json",
+    "vocab.txt",
+    "merges.txt",
+    "tokenizer.model",
+    "spiece.model",
+    "sentencepiece.bpe.model",
+    "spm.model",
 )
 
 
@@ -30,8 +47,11 @@ class Checkpoint:
     def folder(self) -> Path:
         return self.path if self.path.is_dir() else self.path.parent
 
-    def tensors(self) -> dict[str, StoredTensor]:
-        return open_safetensors(self.path)
+    def tensors(self) -> dict[str, Tensor]:
+        """As the model means them, whatever scheme stores them. Raises if any is damaged."""
+        folded = fold(Contents(open_safetensors(self.path), self.read("config.json", optional=True)))
+        raise_first_error(folded.findings)
+        return {tensor.name: tensor for tensor in folded.tensors}
 
     def read(self, name: str, *, optional: bool = False) -> dict[str, Any]:
         if (self.folder / name).is_file():

@@ -11,7 +11,8 @@ import numpy as np
 from gguf import GGMLQuantizationType, LlamaFileType
 from numpy.typing import NDArray
 
-from workbench.checkpoints.stored import DTYPES, StoredTensor
+from workbench.checkpoints.stored import DTYPES
+from workbench.checkpoints.tensor import Tensor
 from workbench.convert.architecture import Decoder, read_decoder, unsupported
 from workbench.convert.checkpoint import Checkpoint
 from workbench.convert.vocabulary import read_vocabulary
@@ -32,7 +33,8 @@ _HEADER_ALLOWANCE = 20_000_000
 @dataclass(frozen=True)
 class _Output:
     name: str
-    source: StoredTensor
+    source: Tensor
+    shape: tuple[int, ...]
     type: str
 
     @property
@@ -50,10 +52,11 @@ class Conversion:
         self._decoder = decoder = read_decoder(checkpoint.read("config.json"))
         tensors = _checked_tensors(checkpoint.tensors(), decoder)
         self._vocabulary = read_vocabulary(checkpoint, decoder.config.vocab_size)
-        stored = {tensor.dtype for tensor in tensors if len(tensor.shape) > 1}
+        stored = {tensor.parts[0].dtype for tensor, shape in tensors if len(shape) > 1}
         self.type = "Q8_0" if not lossless else stored.pop() if stored in ({"F16"}, {"BF16"}) else "F32"
         self._outputs = [
-            _Output(decoder.layout.gguf_name(tensor.name) or "", tensor, self._type_of(tensor)) for tensor in tensors
+            _Output(decoder.layout.gguf_name(tensor.name) or "", tensor, shape, self._type_of(shape))
+            for tensor, shape in tensors
         ]
         self.size = sum(output.size for output in self._outputs) + _HEADER_ALLOWANCE
 
@@ -72,10 +75,10 @@ class Conversion:
                 file.write(bytes(-file.tell() % gguf.GGUF_DEFAULT_ALIGNMENT) + divisors.tobytes())
             file.write(bytes(-file.tell() % gguf.GGUF_DEFAULT_ALIGNMENT))
 
-    def _type_of(self, tensor: StoredTensor) -> str:
-        if len(tensor.shape) == 1:
+    def _type_of(self, shape: tuple[int, ...]) -> str:
+        if len(shape) == 1:
             return "F32"
-        return "F16" if self.type == "Q8_0" and tensor.shape[-1] % 32 else self.type
+        return "F16" if self.type == "Q8_0" and shape[-1] % 32 else self.type
 
     def _write_header(self, path: Path, divisors: NDArray[np.float32] | None) -> None:
         writer = gguf.GGUFWriter(path, self._decoder.layout.architecture)
@@ -88,8 +91,7 @@ class Conversion:
             writer.add_key_value(key, value, kind)
         plain = np.dtype(np.float32)  # tells the writer that shapes count values, not bytes
         for output in self._outputs:
-            shape = output.source.shape
-            writer.add_tensor_info(output.name, shape, plain, output.size, GGMLQuantizationType[output.type])
+            writer.add_tensor_info(output.name, output.shape, plain, output.size, GGMLQuantizationType[output.type])
         if divisors is not None:
             writer.add_tensor_info("rope_freqs.weight", divisors.shape, plain, divisors.nbytes)
         try:
@@ -101,11 +103,11 @@ class Conversion:
 
     def _slices(self, output: _Output) -> Iterator[NDArray[np.float32]]:
         """Whole heads at a time, since rows are reordered only within a head."""
-        source, head = output.source, self._decoder.head_size
-        order = self._decoder.layout.source_rows(output.name, source.shape[0])
-        step = max(1, _SLICE_VALUES // math.prod(source.shape[1:]) // head) * head
-        for start in range(0, source.shape[0], step):
-            values = source.rows(start, start + step).astype(np.float32)
+        rows, width, head = output.shape[0], math.prod(output.shape[1:]), self._decoder.head_size
+        order = self._decoder.layout.source_rows(output.name, rows)
+        step = max(1, _SLICE_VALUES // width // head) * head
+        for start in range(0, rows, step):
+            values = output.source.values(start * width, (start + step) * width).reshape(-1, width)
             yield values if order is None else values[order[start : start + step] - start]
 
 
@@ -120,23 +122,24 @@ def _encode(values: NDArray[np.float32], output: _Output) -> NDArray[Any]:
     return values.astype(DTYPES[output.type])
 
 
-def _checked_tensors(stored: Mapping[str, StoredTensor], decoder: Decoder) -> list[StoredTensor]:
+def _checked_tensors(stored: Mapping[str, Tensor], decoder: Decoder) -> list[tuple[Tensor, tuple[int, ...]]]:
     shapes = decoder.shapes()
     if decoder.config.tie_word_embeddings and "lm_head.weight" not in stored:
         del shapes["lm_head.weight"]
     for name, tensor in stored.items():
-        if tensor.dtype not in ("F64", "F32", "F16", "BF16"):
-            raise unsupported(Message("quantized weights ({tensor} is {type})", tensor=name, type=tensor.dtype))
+        if tensor.scheme not in ("", "laya-ad") or not tensor.is_weight:
+            raise unsupported(Message("quantized weights ({tensor} is {type})", tensor=name, type=tensor.type))
         if name not in shapes and not name.endswith(".inv_freq"):  # old checkpoints store RoPE's own table
             raise unsupported(Message("a checkpoint with the extra tensor {tensor}", tensor=name))
     for name, shape in shapes.items():
         if name not in stored:
             raise WorkbenchError("The checkpoint lacks the tensor {tensor}. Get a fresh copy.", tensor=name)
-        if stored[name].shape != shape:
+        found = stored[name].shape or (stored[name].count,)  # int4 records no shape
+        if found != (shape if stored[name].shape else (math.prod(shape),)):
             raise WorkbenchError(
                 "{tensor} has the shape {found}, and config.json implies {expected}. Use the model's own config.",
                 tensor=name,
-                found=list(stored[name].shape),
+                found=list(found),
                 expected=list(shape),
             )
-    return [stored[name] for name in shapes]
+    return [(stored[name], shape) for name, shape in shapes.items()]
