@@ -1,0 +1,54 @@
+"""`workbench compare`"""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from workbench.cli.classify import Device, Dtype
+from workbench.cli.options import AsJson, Config, ContextSize, GpuLayers, Threads
+from workbench.cli.output import print_json, print_table, printable, show_progress
+from workbench.jobs import Job
+from workbench.quality import compare, report
+from workbench.quality.compare_models import DEFAULT_WINDOW
+from workbench.settings import MB, load_settings
+
+
+def command(
+    refs: Annotated[list[str], typer.Argument(metavar="REF REF...", help="The baseline, then its variants.")],
+    text: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Your own text; for classifiers, CSV or JSONL with 'text' and 'label'."),
+    ] = None,
+    budget: Annotated[
+        int | None, typer.Option(metavar="MB", min=1, help="Mark the best model that fits this much memory.")
+    ] = None,
+    window: Annotated[int, typer.Option(metavar="N", help="Tokens scored together.")] = DEFAULT_WINDOW,
+    context: ContextSize = None,
+    csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the table to this file.")] = None,
+    device: Device = "cpu",
+    dtype: Dtype = "float32",
+    threads: Threads = None,
+    gpu_layers: GpuLayers = None,
+    config: Config = None,
+    as_json: AsJson = False,
+) -> None:
+    """Measure what variants lose against the first model, with their size and speed."""
+    settings = load_settings({"threads": threads, "gpu_layers": gpu_layers, "context": context}, config)
+    work = partial(compare, refs, text, window=window, device=device, dtype=dtype, settings=settings)
+    with show_progress() as progress:
+        comparison = Job(work, background=False).result(progress)
+    limit = budget * MB if budget else None
+    if as_json:
+        print_json(comparison.to_dict(limit))
+    else:
+        header, rows = report.table(comparison, limit)
+        print_table(rows, list(map(str, header)))
+        header, changed = report.changes(comparison)
+        if changed:
+            print("\nTexts whose label changed:")
+            print_table(([report.one_line(cell) for cell in row] for row in changed), list(map(str, header)))
+        print("", *(printable(str(line)) for line in (report.advice(comparison, limit), *comparison.notes)), sep="\n")
+    if csv:
+        csv.write_text(report.as_csv(comparison, limit), encoding="utf-8", newline="")

@@ -1,0 +1,90 @@
+"""The result of comparing models with a baseline, and which of them is the best that fits."""
+
+import math
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from workbench.messages import Message
+from workbench.quality.scoring import Estimate
+
+
+@dataclass(frozen=True)
+class ChangedLabel:
+    text: str
+    baseline: str
+    label: str
+    expected: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Score:
+    """One model. What does not apply to it is None, as the baseline's divergence from itself is."""
+
+    ref: str
+    name: str
+    type: str
+    size_bytes: int
+    bits_per_weight: float
+    memory_bytes: int
+    kl_divergence: Estimate | None = None
+    top1_agreement: Estimate | None = None
+    # Language models
+    kl_divergence_p99: Estimate | None = None
+    perplexity: Estimate | None = None
+    prefill_tokens_per_second: float | None = None
+    decode_tokens_per_second: float | None = None
+    # Classifiers
+    accuracy: Estimate | None = None
+    macro_f1: float | None = None
+    texts_per_second: float | None = None
+    changed: list[ChangedLabel] | None = None
+
+    def fits(self, budget: float | None) -> bool:
+        return budget is None or self.memory_bytes <= budget
+
+    def to_dict(self) -> dict[str, Any]:
+        """An estimate becomes two numbers, such as `perplexity` and `perplexity_error`."""
+        plain: dict[str, Any] = {}
+        for name, value in asdict(self).items():
+            if isinstance(value, Estimate):
+                plain |= {name: value.value, f"{name}_error": value.error}
+            elif value is not None:
+                plain[name] = value
+        return plain
+
+
+@dataclass(frozen=True)
+class Comparison:
+    kind: Literal["language model", "classifier"]
+    models: list[Score]
+    """In the order given; the first is the baseline."""
+    scored: int
+    """Tokens, or a classifier's texts."""
+    notes: list[Message] = field(default_factory=list)
+
+    def best(self, budget: float | None = None) -> Score | None:
+        """Of the models whose memory fits `budget` bytes, the most accurate, or else the closest to the baseline.
+
+        The baseline competes only when there is a budget, since it would always win.
+        """
+        entrants = [model for model in self.models[budget is None :] if model.fits(budget)]
+        return min((model for model in entrants if math.isfinite(_loss(model))), key=_rank, default=None)
+
+    def to_dict(self, budget: float | None = None) -> dict[str, Any]:
+        best = self.best(budget)
+        return {
+            "kind": self.kind,
+            "scored": self.scored,
+            "models": [{**model.to_dict(), "fits": model.fits(budget), "best": model is best} for model in self.models],
+            "memory_budget_bytes": budget,
+            "best": best.ref if best else None,
+            "notes": [str(note) for note in self.notes],
+        }
+
+
+def _loss(model: Score) -> float:
+    return model.kl_divergence.value if model.kl_divergence else 0.0
+
+
+def _rank(model: Score) -> tuple[float, float, int]:
+    return -model.accuracy.value if model.accuracy else 0.0, _loss(model), model.memory_bytes
