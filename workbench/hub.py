@@ -4,14 +4,14 @@ huggingface_hub does the work, so HF_TOKEN, HF_ENDPOINT, HF_HOME and HF_HUB_OFFL
 that was cut off never appears under its final name.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from workbench.errors import WorkbenchError
-from workbench.messages import Message
+from workbench.errors import LimitError, WorkbenchError
+from workbench.messages import Message, format_bytes
 from workbench.progress import OnProgress, Progress, no_progress
 from workbench.refs import HubRef
 from workbench.settings import Settings
@@ -30,6 +30,10 @@ class Hub:
     offline: bool = False
     mirror: Path | None = None
     """A plain folder of `owner/name/file`, as in a bundle. A repository found there is never looked up."""
+    cache: Path | None = None
+    """Where downloads go, if not to the Hugging Face cache."""
+    max_file_bytes: int | None = None
+    """A larger file is refused before it is downloaded."""
 
     @classmethod
     def from_settings(cls, settings: Settings) -> "Hub":
@@ -38,6 +42,7 @@ class Hub:
 
     def list_files(self, ref: HubRef) -> list[str]:
         """Every file of the repository; when the hub cannot be reached, those that are on this machine."""
+        _check_names(ref)
         if mirrored := self._mirrored(ref):
             return _files_under(mirrored)
         from huggingface_hub import HfApi
@@ -53,6 +58,7 @@ class Hub:
 
     def cached(self, ref: HubRef, name: str) -> Path | None:
         """The file, if it is already on this machine."""
+        _check_names(ref, name)
         folder = self._mirrored(ref) or self._snapshot(ref)
         return folder / name if folder and (folder / name).is_file() else None
 
@@ -63,6 +69,7 @@ class Hub:
 
         The network is not touched when all of them are already here.
         """
+        _check_names(ref, *names, *optional)
         mirrored = self._mirrored(ref)
         folder = mirrored or self._snapshot(ref)
         usable = folder if folder and all((folder / name).is_file() for name in names) else None
@@ -101,21 +108,43 @@ class Hub:
         raise HubError("The hub does not serve parts of {name}. Download the file and open that.", name=name)
 
     def _download(self, ref: HubRef, names: Sequence[str], optional: Sequence[str], progress: OnProgress) -> Path:
-        from huggingface_hub import hf_hub_download
-
-        folder = None
-        for name in (*names, *optional):
-            bar = _progress_bar(Message("Downloading {name} from {repo}", name=name, repo=ref.repo), progress)
+        folder, absent = None, []
+        for name in dict.fromkeys((*names, *optional)):
             try:
-                with self._online(ref, name):
-                    path = hf_hub_download(ref.repo, name, revision=ref.revision, tqdm_class=bar)
-                folder = Path(str(path)).parents[name.count("/")]
+                folder = self._download_file(ref, name, progress).parents[name.count("/")]
             except MissingFileError:
                 if name in names:
                     raise
-        if folder is None:
-            raise MissingFileError("{repo} has no file called {name}.", repo=ref.repo, name=", ".join(optional))
-        return folder
+                absent.append(name)
+        if folder := folder or self._snapshot(ref):
+            _note_absent(folder, absent)
+            return folder
+        raise MissingFileError("{repo} has no file called {name}.", repo=ref.repo, name=", ".join(optional))
+
+    def _download_file(self, ref: HubRef, name: str, progress: OnProgress) -> Path:
+        stage = Message("Downloading {name} from {repo}", name=name, repo=ref.repo)
+
+        def report(done: float, total: float) -> None:
+            self._check_size(name, done)  # a server need not state the size beforehand
+            progress(Progress(stage, done, total))
+
+        with self._online(ref, name):
+            from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
+
+            # Asked first because the download itself retries a dead network for half a minute.
+            self._check_size(name, get_hf_file_metadata(hf_hub_url(ref.repo, name, revision=ref.revision)).size or 0)
+            bar = _progress_bar(report)
+            return Path(
+                str(hf_hub_download(ref.repo, name, revision=ref.revision, cache_dir=self.cache, tqdm_class=bar))
+            )
+
+    def _check_size(self, name: str, size: float) -> None:
+        if self.max_file_bytes is not None and size > self.max_file_bytes:
+            raise LimitError(
+                "{name} is over this server's download limit of {limit}. Run the workbench on your own machine.",
+                name=name,
+                limit=format_bytes(self.max_file_bytes),
+            )
 
     def _mirrored(self, ref: HubRef) -> Path | None:
         return self.mirror / ref.repo if self.mirror and (self.mirror / ref.repo).is_dir() else None
@@ -124,7 +153,7 @@ class Hub:
         """The cache's folder for this revision. Found by its documented layout: the client is slow to import."""
         from huggingface_hub.constants import HF_HUB_CACHE
 
-        repo = Path(HF_HUB_CACHE) / f"models--{ref.repo.replace('/', '--')}"
+        repo = Path(self.cache or HF_HUB_CACHE) / f"models--{ref.repo.replace('/', '--')}"
         pointer = repo / "refs" / (ref.revision or "main")
         snapshot = repo / "snapshots" / (pointer.read_text().strip() if pointer.is_file() else ref.revision or "main")
         return snapshot if snapshot.is_dir() else None
@@ -145,13 +174,33 @@ class Hub:
             raise _explain(error, ref.repo, name) from error
 
 
+def _check_names(ref: HubRef, *names: str) -> None:
+    """Each of these is joined to a folder of the cache, and must stay inside it."""
+    for name in (ref.repo, ref.revision or "", *names):
+        parts = name.split("/")
+        if name.startswith("/") or ".." in parts or not name.isprintable() or max(len(p.encode()) for p in parts) > 200:
+            raise WorkbenchError("That does not name a file on the hub. Check the address.")
+
+
 def _files_under(folder: Path) -> list[str]:
     return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
 
 
 def _settled(snapshot: Path, name: str) -> bool:
-    """Whether the cache holds the file, or the client's note that the repository lacks it."""
-    return (snapshot / name).is_file() or (snapshot.parents[1] / ".no_exist" / snapshot.name / name).is_file()
+    """Whether the cache holds the file, or a note that the repository lacks it."""
+    return (snapshot / name).is_file() or _absence_note(snapshot, name).is_file()
+
+
+def _absence_note(snapshot: Path, name: str) -> Path:
+    return snapshot.parents[1] / ".no_exist" / snapshot.name / name
+
+
+def _note_absent(snapshot: Path, names: Sequence[str]) -> None:
+    """The client writes these notes only when a 404 names its commit, which a mirror's does not."""
+    for note in (_absence_note(snapshot, name) for name in names):
+        with suppress(OSError):  # a read-only cache still serves
+            note.parent.mkdir(parents=True, exist_ok=True)
+            note.touch()
 
 
 def _explain(error: BaseException, repo: str, name: str) -> HubError:
@@ -180,7 +229,7 @@ def _explain(error: BaseException, repo: str, name: str) -> HubError:
     return HubError("Cannot reach the hub for {repo}. Check the network, or use a local file.", repo=repo)
 
 
-def _progress_bar(stage: Message, progress: OnProgress) -> Any:
+def _progress_bar(report: Callable[[float, float], None]) -> Any:
     """A silent tqdm class, which is how the client reports the bytes received."""
     from tqdm import tqdm
 
@@ -190,6 +239,6 @@ def _progress_bar(stage: Message, progress: OnProgress) -> Any:
 
         def update(self, n: float = 1) -> None:
             self.n += n
-            progress(Progress(stage, self.n, self.total or 0))
+            report(self.n, self.total or 0)
 
     return Reporter

@@ -21,7 +21,9 @@ _CUT = re.compile(r"(?<=\w)(?= \w)|(?<=\S\n)(?=\w)|(?<=\w)(?=[。，])")
 class FolderTokenizer:
     """`path` is a folder or a tokenizer.json. The attributes and methods match `workbench.llama.model.Model`'s."""
 
-    def __init__(self, path: Path, backend: tokenizers.Tokenizer | None = None) -> None:
+    def __init__(
+        self, path: Path, backend: tokenizers.Tokenizer | None = None, special_tokens: dict[str, str] | None = None
+    ) -> None:
         self.folder = path if path.is_dir() else path.parent
         self._backend = backend = backend or _load(path / "tokenizer.json" if path.is_dir() else path)
         # Embedding models ship with both set, which would give every text the same count.
@@ -29,7 +31,7 @@ class FolderTokenizer:
         backend.no_padding()
         self._added = backend.get_added_tokens_decoder()
         self._spelling = Spelling(json.loads(backend.decoder.__getstate__()) if backend.decoder else None)
-        self.special_tokens = read_special_tokens(self.folder)
+        self.special_tokens = special_tokens or read_special_tokens(self.folder)
         self.chat_template = read_chat_template(self.folder)
         self.bos_id = self.token_id(self.special_tokens.get("bos_token", ""))
         self.eos_id = self.token_id(self.special_tokens.get("eos_token", ""))

@@ -1,2 +1,41 @@
-def build(page, tab):
-    pass
+"""The Tokens tab: what a prompt costs, with its images and video, and whether it fits."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import gradio as gr
+
+from workbench.tokens.conversation import turns_of, write_conversation
+from workbench.web.page import Page
+from workbench.web.tokens.comparison import build_comparison
+from workbench.web.tokens.form import Form
+from workbench.web.tokens.models import Models
+from workbench.web.tokens.results import Results
+from workbench.web.tokens.uploads import read_on_arrival
+
+Messages = Sequence[Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class TokensTab:
+    show_conversation: Callable[[Messages, bool | None], dict[Any, Any]]
+    """Given messages and the thinking switch, values for `outputs` that count them with the model loaded in Chat."""
+    outputs: list[Any]
+
+
+def build(page: Page, tab: gr.Tab) -> TokensTab:
+    models = Models(page)
+    with gr.Row(elem_id="tokens-columns"):
+        with gr.Column(min_width=320):
+            form = Form(page, models)
+        with gr.Column(min_width=320, elem_id="tokens-results"):
+            results = Results(page, form, models)
+    build_comparison(page, form, models)
+    read_on_arrival(page, form)
+
+    def show_conversation(messages: Messages, thinking: bool | None) -> dict[Any, Any]:
+        values = form.for_conversation(models.loaded, write_conversation(turns_of(messages)), thinking)
+        return values | results.show(values)
+
+    return TokensTab(show_conversation, [*form.for_conversation("", "", None), *results.outputs])

@@ -1,0 +1,90 @@
+"""Counting from Python and from the command line."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from workbench.errors import WorkbenchError
+from workbench.policy import Policy
+from workbench.progress import OnProgress, no_progress
+from workbench.refs import parse_ref
+from workbench.settings import Settings, load_settings
+from workbench.tokens.conversation import read_conversation, turns_of, write_conversation
+from workbench.tokens.counting import compare_models, count_prompt
+from workbench.tokens.media import Media, parse_images, parse_videos
+from workbench.tokens.model import Model, Opener
+from workbench.tokens.prompt import Options, Prompt
+from workbench.tokens.result import Comparison, Count
+
+Named = str | os.PathLike[str]
+Given = Named | Media | tuple[int, ...]
+Text = str | Sequence[Mapping[str, Any]]
+
+
+def open_model(ref: Named, *, settings: Settings | None = None, progress: OnProgress = no_progress) -> Model:
+    """A model's tokenizer and image settings, to count with many times."""
+    return Opener(settings or load_settings()).open(parse_ref(ref), progress=progress)
+
+
+def count(
+    model: Model | Named,
+    text: Text = "",
+    *,
+    images: Given | list[Given] | None = None,
+    videos: Given | list[Given] | None = None,
+    chat: bool = False,
+    **options: Any,
+) -> Count:
+    """`text` may be a list of messages. `options` are the fields of `Options`."""
+    prompt, chosen = build_prompt(text, images, videos, chat, load_settings()), Options(**options)
+    return count_prompt(model if isinstance(model, Model) else open_model(model), prompt, chosen)
+
+
+def compare(
+    models: Iterable[Named],
+    text: Text = "",
+    *,
+    images: Given | list[Given] | None = None,
+    videos: Given | list[Given] | None = None,
+    chat: bool = False,
+    **options: Any,
+) -> Comparison:
+    prompt = build_prompt(text, images, videos, chat, load_settings())
+    return compare_models(map(os.fspath, models), open_model, prompt, Options(**options))
+
+
+def build_prompt(
+    text: Text, images: Given | list[Any] | None, videos: Given | list[Any] | None, chat: bool, settings: Settings
+) -> Prompt:
+    turns = None
+    if not isinstance(text, str):
+        turns = tuple(turns_of(text))
+        text = write_conversation(turns)
+    Policy(settings).check_text(text)
+    if chat and turns is None:
+        turns = tuple(read_conversation(text))
+    return Prompt(text, turns, (*_resolve(images, video=False), *_resolve(videos, video=True)))
+
+
+def _resolve(given: Given | list[Any] | None, video: bool) -> list[Media]:
+    """Sizes as text or numbers, and files, alone or in a list."""
+    if given is None or isinstance(given, Media):
+        return [given] if given else []
+    if isinstance(given, tuple) and given and isinstance(given[0], int):
+        if len(given) != 2 + video:
+            raise WorkbenchError("Give an image as (width, height) and a video as (width, height, frames).")
+        return [Media(*given)]
+    if not isinstance(given, str | os.PathLike):
+        return [media for entry in given for media in _resolve(entry, video)]
+    path = os.path.expanduser(given)  # noqa: PTH111 - the os.path forms never raise on odd text
+    if os.path.isfile(path):  # noqa: PTH113
+        from workbench.tokens.media_files import read_image, read_video  # sizes alone need no Pillow
+
+        return [(read_video if video else read_image)(Path(path))]
+    if not isinstance(given, str) or "/" in given or Path(given).suffix[1:2].isalpha():
+        raise WorkbenchError("There is no file called {name}. Check the path.", name=os.fspath(given))
+    parse: Callable[[str], list[Media]] = parse_videos if video else parse_images
+    if media := parse(given):
+        return media
+    raise WorkbenchError("A size is blank. Write width x height, as in 1920x1080, or name a file.")

@@ -1,0 +1,184 @@
+"""Counting one prompt for one model: text, template, placeholders and wrappers."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from workbench.errors import WorkbenchError
+from workbench.messages import Message
+from workbench.tokens.conversation import Turn
+from workbench.tokens.layout import Insert, Layout, lay_out_chat, lay_out_plain
+from workbench.tokens.media import check_item_count
+from workbench.tokens.model import Model
+from workbench.tokens.pricing import Fit, Pricer
+from workbench.tokens.prompt import Options, Prompt
+from workbench.tokens.result import Comparison, Count, Encoded, Refusal
+from workbench.tokens.tokenizer import Tokenizer
+from workbench.tokens.vision import family_named
+from workbench.tokens.vision.family import Family
+
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_ESTIMATED_PER_TURN = 5
+
+
+def count_prompt(model: Model, prompt: Prompt, options: Options) -> Count:
+    check_item_count(len(prompt.media))
+    notes: list[Message] = []
+    prompt = _without_surrogates(prompt, notes)
+    contents = [prompt.text] if prompt.turns is None else [turn.content for turn in prompt.turns]
+    pricer = Pricer(_family(model, options, notes), model.tokenizer) if prompt.media else None
+    count = Count(
+        model=model.name,
+        text_tokens=0,
+        template_tokens=0,
+        characters=sum(map(len, contents)),
+        bytes=sum(len(content.encode()) for content in contents),
+        media=pricer.price(prompt.media) if pricer else (),
+        context=options.context or model.context,
+        notes=notes,
+        family=pricer.family if pricer else model.family,
+        prompt=prompt,
+        options=options,
+    )
+    if model.tokenizer:
+        count = _tokenized(count, model, model.tokenizer, contents, pricer)
+    else:
+        count = _estimated(count, model, contents)
+    if count.context and count.total > count.context:
+        budget = count.context - count.text_tokens - count.template_tokens
+        count = replace(count, fit=pricer.advise(count.media, budget) if pricer else Fit())
+    return count
+
+
+def compare_models(
+    names: Iterable[str], open_model: Callable[[str], Model], prompt: Prompt, options: Options
+) -> Comparison:
+    """A model that refuses the input gets a row that says why."""
+    rows: list[Count | Refusal] = []
+    for name in names:
+        try:
+            # Without its tokens, a row does not keep its tokenizer in memory.
+            rows.append(replace(count_prompt(open_model(name), prompt, options), encoded=None))
+        except WorkbenchError as error:
+            rows.append(Refusal(name, error.message))
+    return Comparison(rows)
+
+
+def _family(model: Model, options: Options, notes: list[Message]) -> Family:
+    family = family_named(options.family) if options.family else model.family
+    if family is None:
+        raise WorkbenchError(
+            "{model} is not a known vision model, so it cannot count images or video. "
+            "Remove them, pick a vision model, or choose a family.",
+            model=model.name,
+        )
+    own = type(family) is type(model.family)
+    if own:
+        family = family.changed(family.read(model.configs))
+    if model.family_is_guessed and not options.family:
+        notes.append(Message("The {family} family is assumed from the model's name.", family=family.name))
+    if not (own and model.configs.image):
+        notes.append(Message("Media are counted with the built-in settings for {family}.", family=family.name))
+    limits = family.pixel_limits(options.min_pixels, options.max_pixels)
+    if (options.min_pixels or options.max_pixels) and not limits:
+        notes.append(
+            Message(
+                "{family} has no pixel limits, so they change nothing. Its settings are: {names}.",
+                family=family.name,
+                names=", ".join(family.settings),
+            )
+        )
+    video = {name: getattr(options, name) for name in ("fps", "pipeline") if name in family.settings}
+    return family.changed({**limits, **video}).changed(options.settings)
+
+
+def _tokenized(count: Count, model: Model, tokenizer: Tokenizer, contents: list[str], pricer: Pricer | None) -> Count:
+    placed = pricer if pricer and pricer.tokenizer else None
+    inserts: Sequence[Insert] = placed.inserts(count.media) if placed else ()
+    plain = count.prompt.turns is None
+    if count.prompt.turns is None:
+        layout = lay_out_plain(count.prompt.text, inserts, count.family)
+        ids = tokenizer.encode(layout.text, add_special=True)
+    else:
+        from workbench.tokens.templates import with_one_bos  # a plain count need not wait for Jinja's import
+
+        layout = lay_out_chat(model, count.prompt.turns, inserts, count.family, count.options)
+        ids = with_one_bos(tokenizer.encode(layout.text), tokenizer.facts.bos_id, tokenizer.facts.adds_bos)
+    runs = _runs(ids, layout, placed.placeholder_ids) if placed else {}
+    media_tokens = sum(item.total for item in count.media) if placed else 0
+    others = len(ids) + sum(runs.values()) - len(runs) - media_tokens
+
+    control = tokenizer.facts.control_ids
+    if plain and not inserts:  # the same text is not encoded twice
+        added = tokenizer.encode("", add_special=True)
+        text_tokens = len(ids) - len(added)
+        markers = 0 if control.isdisjoint(ids) else _among(ids, control) - _among(added, control)
+    else:
+        typed = [token for content in contents for token in tokenizer.encode(content)]
+        # A template may trim a turn, and newlines can merge with a wrapper's.
+        text_tokens, markers = min(len(typed), others), _among(typed, control)
+    notes = list(count.notes)
+    if markers:
+        notes.append(
+            Message(
+                "Special-token markers in the text: {markers:,}. "
+                "The tokenizer reads each as one control token, and none counts as an image.",
+                markers=markers,
+            )
+        )
+    why = None
+    if pricer and not placed:
+        why = Message(
+            "The tokenizer of {model} lacks the markers of {family}, so the total is an estimate.",
+            model=model.name,
+            family=pricer.family.name,
+        )
+    encoded = Encoded(tokenizer, layout.text, ids, plain, runs)
+    return replace(
+        count,
+        text_tokens=text_tokens,
+        template_tokens=others - text_tokens,
+        notes=notes,
+        why_estimated=why,
+        encoded=encoded,
+    )
+
+
+def _among(ids: Iterable[int], wanted: frozenset[int]) -> int:
+    return sum(map(wanted.__contains__, ids))
+
+
+def _runs(ids: Sequence[int], layout: Layout, placeholder_ids: frozenset[int]) -> dict[int, int]:
+    positions = [position for position, token in enumerate(ids) if token in placeholder_ids]
+    if len(positions) != len(layout.run_lengths):
+        raise WorkbenchError("The tokenizer merges the image markers with the text. Remove typed markers from it.")
+    return {position: length for position, length in zip(positions, layout.run_lengths, strict=True) if length != 1}
+
+
+def _estimated(count: Count, model: Model, contents: list[str]) -> Count:
+    """Four ASCII characters, or one of any other script, to a token."""
+    ascii_characters = sum(len(content.encode("ascii", errors="ignore")) for content in contents)
+    turns = 0 if count.prompt.turns is None else len(contents) + count.options.generation_prompt
+    return replace(
+        count,
+        text_tokens=math.ceil(ascii_characters / 4) + count.characters - ascii_characters,
+        template_tokens=_ESTIMATED_PER_TURN * turns,
+        why_estimated=Message(
+            "{reason} Without its tokenizer, the text and the total are estimates; placeholder counts stay exact.",
+            reason=model.why_no_tokenizer,
+        ),
+    )
+
+
+def _without_surrogates(prompt: Prompt, notes: list[Message]) -> Prompt:
+    """Half of a UTF-16 pair has no UTF-8 form, and no tokenizer takes it."""
+
+    def mend(text: str) -> str:
+        return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+    turns = prompt.turns and tuple(Turn(mend(role), mend(content)) for role, content in prompt.turns)
+    mended = replace(prompt, text=mend(prompt.text), turns=turns)
+    if mended != prompt:
+        notes.append(Message("The text holds broken characters (lone surrogates); each is counted as U+FFFD."))
+    return mended

@@ -1,0 +1,36 @@
+"""A GGUF file's tokenizer, which is llama.cpp's vocabulary: the one that the chat engine counts with."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from workbench.llama.model import Model
+from workbench.tokens.pieces import align
+from workbench.tokens.tokenizer import Facts, Piece, Span
+
+
+class GgufTokenizer:
+    """llama.cpp aborts the process on some files and texts, so open this through `Isolated`."""
+
+    def __init__(self, path: Path) -> None:
+        self._model = model = Model(path, vocabulary_only=True)
+        named = {"bos_token": model.bos_id, "eos_token": model.eos_id}
+        self.facts = Facts(
+            model.bos_id,
+            model.adds_bos,
+            model.chat_template,
+            {name: model.piece(token).decode(errors="replace") for name, token in named.items() if token is not None},
+            frozenset(filter(model.is_control, range(model.vocabulary_size))),
+            model.trained_context or None,
+        )
+
+    def encode(self, text: str, *, add_special: bool = False) -> list[int]:
+        return self._model.encode(text, add_special=add_special)
+
+    def offsets(self, text: str, *, add_special: bool = False) -> list[Span | None]:
+        ids = self.encode(text, add_special=add_special)
+        pieces = {token: self._model.piece(token) for token in set(ids)}
+        added = int(add_special and self._model.adds_bos and bool(ids))
+        return [*[None] * added, *align(text, (pieces[token] for token in ids[added:]))]
+
+    def describe(self, ids: Iterable[int]) -> list[Piece]:
+        return [Piece(self._model.token_text(token), self._model.piece(token)) for token in ids]

@@ -1,0 +1,74 @@
+"""A tokenizer in a process of its own, where it can neither crash the page nor take the CPU from chat."""
+
+import os
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from workbench.child import Child
+from workbench.errors import LimitError, WorkbenchError
+from workbench.tokens.tokenizer import Facts, Piece, Span, Tokenizer
+
+PATIENCE_SECONDS = 180
+
+
+class Isolated:
+    """`opener` is a class or a module-level function. The process ends when this object is dropped."""
+
+    def __init__(self, opener: Callable[[Path], Tokenizer], path: Path) -> None:
+        self._lock = threading.Lock()
+        self._child = Child(_serve, opener, path)
+        self._stop = weakref.finalize(self, self._child.stop)
+        try:
+            self.facts: Facts = self._ask(None)
+        except BaseException:
+            self._stop()
+            raise
+
+    @property
+    def alive(self) -> bool:
+        return self._child.process.poll() is None
+
+    def encode(self, text: str, *, add_special: bool = False) -> Sequence[int]:
+        return self._ask(("encode", text, {"add_special": add_special}))
+
+    def offsets(self, text: str, *, add_special: bool = False) -> Sequence[Span | None]:
+        return self._ask(("offsets", text, {"add_special": add_special}))
+
+    def describe(self, ids: Iterable[int]) -> list[Piece]:
+        return self._ask(("describe", list(ids), {}))
+
+    def _ask(self, request: tuple[str, object, dict[str, bool]] | None) -> Any:
+        with self._lock:
+            try:
+                if request:
+                    self._child.connection.send(request)
+                if not self._child.connection.poll(PATIENCE_SECONDS):
+                    self._stop()
+                    raise LimitError(
+                        "The tokenizer took over {seconds} seconds. Try a shorter text.", seconds=PATIENCE_SECONDS
+                    )
+                answer = self._child.connection.recv()
+            except (EOFError, OSError) as error:
+                raise WorkbenchError(
+                    "The tokenizer stopped ({cause}). Check its file, or try a shorter text.",
+                    cause=self._child.cause_of_death(),
+                ) from error
+        if isinstance(answer, WorkbenchError):
+            raise answer
+        return answer
+
+
+def _serve(connection: Connection, opener: Callable[[Path], Tokenizer], path: Path) -> None:
+    os.nice(5)
+    try:
+        tokenizer = opener(path)
+        connection.send(tokenizer.facts)
+        while True:
+            method, argument, options = connection.recv()
+            connection.send(getattr(tokenizer, method)(argument, **options))
+    except WorkbenchError as error:
+        connection.send(error)

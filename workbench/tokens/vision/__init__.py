@@ -1,0 +1,79 @@
+"""How each family of vision models turns a size into tokens, and which family a model's files describe."""
+
+from pathlib import Path
+from typing import Any
+
+from workbench.errors import WorkbenchError
+from workbench.tokens.configs import read_config
+from workbench.tokens.media import Media
+from workbench.tokens.vision.family import Configs, Family, dig
+from workbench.tokens.vision.gemma import Gemma
+from workbench.tokens.vision.idefics import Idefics
+from workbench.tokens.vision.internvl import InternVL
+from workbench.tokens.vision.llava import Llava, LlavaNext, OneVision
+from workbench.tokens.vision.pixtral import Pixtral
+from workbench.tokens.vision.qwen import Qwen2, Qwen3
+
+# Each family with its built-in settings, and the `model_type` and `processor_class` values that choose it.
+_KNOWN: tuple[tuple[Family, tuple[str, ...]], ...] = (
+    (Qwen2(name="qwen2-vl"), ("qwen2_vl", "Qwen2VLProcessor", "Qwen2VLImageProcessor")),
+    (Qwen2(name="qwen2.5-vl"), ("qwen2_5_vl", "Qwen2_5_VLProcessor")),
+    (Qwen3(name="qwen3-vl"), ("qwen3_vl", "qwen3_vl_moe", "Qwen3VLProcessor")),
+    (Llava(name="llava-1.5"), ("llava", "LlavaProcessor")),
+    (LlavaNext(name="llava-next"), ("llava_next", "LlavaNextProcessor", "LlavaNextImageProcessor")),
+    (OneVision(name="llava-onevision"), ("llava_onevision", "LlavaOnevisionProcessor")),
+    (Idefics(name="smolvlm", longest_edge=2048, tile_size=512, tile_tokens=64), ("smolvlm", "SmolVLMProcessor")),
+    (Idefics(name="idefics3"), ("idefics3", "Idefics3Processor", "Idefics3ImageProcessor")),
+    (InternVL(name="internvl3"), ("internvl", "InternVLProcessor")),
+    (Gemma(name="gemma3"), ("gemma3", "Gemma3Processor", "Gemma3ImageProcessor")),
+    (Gemma(name="gemma3-pan-and-scan", pan_and_scan=True), ()),
+    (Pixtral(name="pixtral"), ("pixtral", "PixtralProcessor", "PixtralImageProcessor")),
+    (Pixtral(name="mistral3", patch_size=14, merge_size=2, longest_edge=1540), ("mistral3",)),
+)
+FAMILIES = {family.name: family for family, _ in _KNOWN}
+_BY_TYPE = {kind: family for family, kinds in _KNOWN for kind in kinds}
+
+
+def family_named(name: str) -> Family:
+    if family := FAMILIES.get(str(name).strip().lower()):
+        return family
+    raise WorkbenchError(
+        "There is no vision family called '{name}'. Pick one of: {names}.",
+        name=str(name)[:60],
+        names=", ".join(FAMILIES),
+    )
+
+
+def placeholder_tokens(family: str, width: int, height: int, frames: int | None = None) -> int:
+    """What one image costs with a family's built-in settings; with `frames`, one video of that many frames."""
+    return family_named(family).cost(Media(width, height, frames)).placeholders
+
+
+def read_configs(folder: Path) -> Configs:
+    processor = read_config(folder, "processor_config.json")
+
+    def section(key: str, name: str) -> dict[str, Any]:
+        return processor[key] if isinstance(processor.get(key), dict) else read_config(folder, name)
+
+    return Configs(
+        read_config(folder, "config.json"),
+        processor,
+        section("image_processor", "preprocessor_config.json"),
+        section("video_processor", "video_preprocessor_config.json"),
+    )
+
+
+def family_of(configs: Configs) -> Family | None:
+    """The family that a model's files name, still with its built-in settings."""
+    model_type = configs.model.get("model_type")
+    processor = configs.processor.get("processor_class") or configs.image.get("processor_class")
+    # Other models borrow these image processors and count differently, so that name alone is the last resort.
+    borrowed = None if model_type or processor else configs.image.get("image_processor_type")
+    kinds = (str(kind).removesuffix("Fast") for kind in (model_type, processor, borrowed))
+    family = next((_BY_TYPE[kind] for kind in kinds if kind in _BY_TYPE), None)
+    if family is FAMILIES["llava-1.5"]:
+        pixtral = processor == "PixtralProcessor" or dig(configs.model, "vision_config", "model_type") == "pixtral"
+        return FAMILIES["pixtral"] if pixtral else family
+    if family is FAMILIES["idefics3"] and dig(configs.image, "max_image_size", "longest_edge") in (384, 512):
+        return FAMILIES["smolvlm"]
+    return family
