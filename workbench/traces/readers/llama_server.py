@@ -1,0 +1,125 @@
+"""llama-server's log: the timing of each request and, in some builds, its prefill chunks. Decode steps are not there."""
+
+import re
+from dataclasses import dataclass
+from math import nan
+
+from workbench.messages import Message
+from workbench.traces.recorder import Recorder
+from workbench.traces.sources import Source
+from workbench.traces.table import Request
+from workbench.traces.trace import Lane
+
+MARKS = ("| task ", " eval time = ")
+
+_SLOT = re.compile(r"id +(\d+) \| task (\d+) \|")
+_STAMP = re.compile(r"\b(\d{1,9})\.(\d\d)\.(\d{3})\.(\d{3}) ")
+_TIMING = re.compile(r"(prompt )?eval time = +([\d.]+) ms / +(\d+) (?:tokens|runs)")
+_CHUNK = re.compile(
+    r"prompt (?:processing progress|processing done|done), n_(?:past|tokens) = (\d+), \S*n_tokens = (\d+)"
+)
+_RESUME = re.compile(r"(?:memory_seq_rm|kv cache rm) \[(\d+), end\)")
+
+
+@dataclass
+class _Task:
+    name: str
+    start: float
+    position: float = nan
+    """How much of the prompt is in the cache."""
+    prefill: tuple[float, float] = (nan, nan)
+    decode: tuple[float, float] = (nan, nan)
+    """Milliseconds and tokens."""
+
+
+@dataclass
+class _Batch:
+    start: float
+    tasks: list[str]
+    prefill_tokens: float
+    decode_tokens: float
+    decoding: float
+
+
+class Parser:
+    def __init__(self, recorder: Recorder, source: Source, host: str) -> None:
+        self._recorder, self._lane = recorder, recorder.lane(source, Lane(host))
+        self._slots: dict[str, _Task] = {}
+        self._speaker: _Task | None = None
+        self._batch: _Batch | None = None
+
+    def feed(self, line: str) -> None:
+        stamp = _STAMP.search(line)
+        now = int(stamp[1]) * 60 + float(f"{stamp[2]}.{stamp[3]}{stamp[4]}") if stamp else nan
+        if slot := _SLOT.search(line):
+            starts = "processing task" in line
+            task = self._slots.get(slot[1])
+            if starts or task is None or task.name != slot[2]:
+                if not (starts or "prompt" in line or "print_timing" in line):
+                    return  # housekeeping for a task that has ended
+                self._end(slot[1])
+                self._slots[slot[1]] = _Task(slot[2], now if starts else nan)
+            self._speaker = self._slots[slot[1]]
+            if "stop processing" in line:
+                self._end(slot[1])
+        # Timing lines may lack the slot's prefix; they follow a line that has it.
+        if not (task := self._speaker):
+            return
+        if " eval time = " in line:
+            if not (timing := _TIMING.search(line)):
+                raise ValueError(line)
+            setattr(task, "prefill" if timing[1] else "decode", (float(timing[2]), float(timing[3])))
+        elif resume := _RESUME.search(line):
+            task.position = float(resume[1])
+        elif chunk := _CHUNK.search(line):
+            self._add_chunk(task, now, float(chunk[1]), float(chunk[2]))
+
+    def close(self) -> None:
+        self._flush()
+        for slot in list(self._slots):
+            self._end(slot)
+        if len(self._recorder.steps):
+            self._recorder.state(
+                "sampled",
+                Message(
+                    "Only steps with a prefill chunk are here: llama-server logs no decode steps at its usual level, "
+                    "and no flag gives them in a form read here. Add --log-timestamps --log-prefix to see concurrency."
+                ),
+            )
+        else:
+            self._recorder.state(
+                "concurrency",
+                Message(
+                    "This log times requests, not batches, and no llama-server flag gives batches in a form read "
+                    "here. With --log-timestamps --log-prefix their overlap is shown as concurrency."
+                ),
+            )
+        self._recorder.note(Message("Time to first token is prompt time alone; prompt tokens exclude cache hits."))
+
+    def _add_chunk(self, task: _Task, now: float, position: float, batch_tokens: float) -> None:
+        """The logged size is the batch's so far: decode tokens, then other slots' chunks, then this one."""
+        added, task.position = position - task.position, position
+        if added == 0:
+            return  # some builds log the last chunk as progress and again as done
+        if len(self._slots) == 1 or not 0 < added <= batch_tokens:
+            added = batch_tokens
+        before, batch = batch_tokens - added, self._batch
+        if batch and task.name not in batch.tasks and before == batch.prefill_tokens + batch.decode_tokens:
+            batch.tasks.append(task.name)
+            batch.prefill_tokens += added
+        else:
+            self._flush()
+            self._batch = _Batch(now, [task.name], added, before, min(before, len(self._slots) - 1))
+
+    def _flush(self) -> None:
+        if batch := self._batch:
+            tokens = {"prefill_tokens": batch.prefill_tokens, "decode_tokens": batch.decode_tokens}
+            self._recorder.batch(self._lane, "", len(batch.tasks), batch.decoding, start=batch.start, **tokens)
+        self._batch = None
+
+    def _end(self, slot: str) -> None:
+        if task := self._slots.pop(slot, None):
+            (first_token, prompt_tokens), (decode_ms, output_tokens) = task.prefill, task.decode
+            total, label = first_token + decode_ms, self._recorder.text(task.name)
+            request = Request(self._lane, label, task.start, nan, first_token, total, prompt_tokens, output_tokens)
+            self._recorder.requests.add(request._replace(unfinished=not total >= 0))

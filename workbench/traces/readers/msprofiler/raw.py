@@ -1,0 +1,174 @@
+"""Raw captures, in the `Mstx` and `slice` layouts.
+
+SQLite filters each range of rows and joins it into one text per column, on a second thread, while msgspec decodes the
+range before. A range that does not decode whole is read again row by row.
+"""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from workbench.traces.readers.msprofiler.events import (
+    CARETS,
+    EVENTS,
+    SCHEDULING,
+    Event,
+    decode_message,
+    id_of,
+    unwrapped,
+)
+from workbench.traces.readers.msprofiler.process import Processes
+
+_ROWS_AT_ONCE = 8000
+_NUMBERS = msgspec.json.Decoder(list[float])
+
+Range = tuple[int, int]
+
+
+class Layout(NamedTuple):
+    table: str
+    attributes: str
+    end: str
+    name: str
+    # These come once a token or more, and batches need neither.
+    without_states: str
+    without_responses: str
+
+
+MSTX = Layout(
+    "Mstx", "message", "endTimestamp", "", "message NOT GLOB '*ReqState^*'", "message NOT GLOB '*sendResponse^*'"
+)
+SLICE = Layout(
+    "slice",
+    "CASE WHEN length(args) > 0 THEN args ELSE '{}' END",
+    "coalesce(end_time, timestamp + duration)",
+    "name",
+    "name <> 'ReqState'",
+    "name <> 'sendResponse'",
+)
+
+
+def read_raw(database: sqlite3.Connection, tables: set[str], processes: Processes) -> None:
+    meta: dict[str, str] = {}
+    newer = "mstx" not in tables
+    if "meta" in tables:
+        with suppress(sqlite3.DatabaseError):
+            meta = {str(name): str(value) for name, value in database.execute("SELECT name, value FROM Meta")}
+            columns = {row[1].lower() for row in database.execute("PRAGMA table_info(Meta)")}
+            newer |= "slice" in tables and "slice" in columns
+    host = meta.get("hostname") or host_and_pid(processes.source.name.partition(".db")[0])[0]
+    _Reader(database, SLICE if newer else MSTX, host, processes).read()
+    for process in processes.by_key.values():
+        process.parent = id_of(meta.get("ppid", ""))
+
+
+def host_and_pid(name: str) -> tuple[str, str]:
+    """From `ms_service_<host>-<pid>`, which names a capture's file and, in exports, its process."""
+    host, _, pid = name.removeprefix("ms_service_").rpartition("-")
+    return (host, pid) if name.startswith("ms_service_") else ("", "")
+
+
+class _Reader:
+    def __init__(self, database: sqlite3.Connection, layout: Layout, host: str, processes: Processes) -> None:
+        self._database, self._layout, self._host, self._processes = database, layout, host, processes
+        wanted = (
+            layout.without_states
+            if processes.with_requests
+            else f"{layout.without_responses} AND {layout.without_states}"
+        )
+        self._rows = f"FROM {layout.table} WHERE rowid BETWEEN ? AND ? AND ({wanted}) IS NOT FALSE"
+
+    def read(self) -> None:
+        ranges = self._ranges()
+        with ThreadPoolExecutor(1) as pool:
+            upcoming = pool.submit(self._fetch, ranges[0])
+            for place, rows in enumerate(ranges):
+                self._processes.source.report(place, len(ranges))
+                columns = upcoming.result()
+                if place + 1 < len(ranges):
+                    upcoming = pool.submit(self._fetch, ranges[place + 1])
+                if not (columns and self._add_joined(*columns)):
+                    upcoming.result()  # the connection serves one thread at a time
+                    self._add_singly(rows)
+
+    def _ranges(self) -> list[Range]:
+        table = self._layout.table
+        with suppress(sqlite3.DatabaseError, TypeError):
+            first, last = (
+                self._database.execute(f"SELECT {end}(rowid) FROM {table}").fetchone()[0] for end in ("min", "max")
+            )
+            if last - first < 1e9:
+                return [
+                    (start, min(last, start + _ROWS_AT_ONCE - 1)) for start in range(first, last + 1, _ROWS_AT_ONCE)
+                ] or [(0, 0)]
+        return [(-(1 << 63), (1 << 63) - 1)]
+
+    def _fetch(self, rows: Range) -> tuple[int, bytes, bytes, bytes, bytes, bytes | None] | None:
+        if rows[1] - rows[0] > _ROWS_AT_ONCE:
+            return None
+        layout = self._layout
+        joined = ["timestamp", layout.end, "pid", f"{layout.attributes}, char(30)"]
+        names = f"CAST(group_concat({layout.name}, char(30)) AS BLOB)" if layout.name else "NULL"
+        columns = ", ".join(f"CAST(group_concat({column}) AS BLOB)" for column in joined)
+        with suppress(sqlite3.DatabaseError):
+            return self._database.execute(f"SELECT count(*), {columns}, {names} {self._rows}", rows).fetchone()
+        return None
+
+    def _add_joined(
+        self, count: int, starts: bytes, ends: bytes, pids: bytes, text: bytes, names: bytes | None
+    ) -> bool:
+        if not count:
+            return True
+        pid = (pids or b"").partition(b",")[0]
+        if not (starts and ends and text and pids == b",".join([pid] * count)):
+            return False
+        try:
+            if self._layout is SLICE:
+                events = EVENTS.decode(b"[%b]" % text.replace(b"\x1e", b","))
+            else:
+                events = EVENTS.decode(b"[{%b}]" % text.replace(b",\x1e", b"},{").removesuffix(b",").translate(CARETS))
+            began, ended = (np.array(_NUMBERS.decode(b"[%b]" % times)) / 1e9 for times in (starts, ends))
+            if b"msg" in text:
+                events = [unwrapped(event) for event in events]
+            labels = names.decode().split("\x1e") if names else [event.name or "" for event in events]
+        except (ValueError, RecursionError):
+            return False
+        if not len(events) == len(began) == len(ended) == len(labels) == count:
+            return False
+        places = defaultdict(list)
+        for place, name in enumerate(labels):
+            places[name].append(place)
+        process = self._processes.get(self._host, pid.decode(errors="replace"))
+        for name in sorted(places, key=lambda name: name not in SCHEDULING):
+            rows = np.array(places[name])
+            process.add(name, began[rows].tolist(), ended[rows].tolist(), [events[place] for place in places[name]])
+        return True
+
+    def _add_singly(self, rows: Range) -> None:
+        for start, end, pid, message, name in self._single_rows(rows):
+            try:
+                event: Event = unwrapped(decode_message(message or b""))
+                times = float(start) / 1e9, float(end or start) / 1e9
+            except (TypeError, ValueError):
+                self._processes.unreadable += 1
+            else:
+                self._processes.add(self._host, pid or "", str(name or event.name or ""), *times, event)
+        self._processes.flush()
+
+    def _single_rows(self, rows: Range) -> Iterator[tuple[float, float, str, bytes, str]]:
+        layout = self._layout
+        columns = (
+            f"timestamp, {layout.end}, CAST(pid AS TEXT), CAST({layout.attributes} AS BLOB), {layout.name or 'NULL'}"
+        )
+        try:
+            yield from self._database.execute(f"SELECT {columns} {self._rows}", rows)
+        except sqlite3.OperationalError:
+            raise  # not this layout's columns
+        except sqlite3.DatabaseError:
+            self._processes.source.cut_off = True

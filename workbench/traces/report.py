@@ -1,0 +1,70 @@
+"""One HTML file with a trace's figures, findings and charts. It carries plotly.js, so it opens offline."""
+
+from html import escape
+
+from workbench.messages import Message
+from workbench.traces import overview
+from workbench.traces.charts import Axis, default_axis
+from workbench.traces.figures import Panel, Say, draw_panels
+from workbench.traces.findings import find
+from workbench.traces.summary import measure
+from workbench.traces.trace import Trace
+
+_STYLE = """
+body { max-width: 1100px; margin: 0 auto; padding: 16px; font: 15px/1.5 system-ui, sans-serif; color: #1f2633; }
+h1 { font-size: 1.4rem; } h2 { margin: 24px 0 4px; font-size: 1.05rem; } p { margin: 4px 0; overflow-wrap: anywhere; }
+table { border-collapse: collapse; } td, th { padding: 3px 24px 3px 0; border-bottom: 1px solid #dde1e8; text-align: left; }
+.finding { padding: 8px 12px; border-left: 4px solid #c98a0b; background: #fdf6e7; } .note { color: #5c6575; }
+"""
+_POLICY = "default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval'; style-src 'unsafe-inline'; img-src data: blob:"
+
+
+def html_report(
+    trace: Trace, *, before: Trace | None = None, title: str = "", axis: Axis | None = None, say: Say = str
+) -> str:
+    """With `before`, the two traces stand side by side."""
+    from plotly.offline import get_plotlyjs
+
+    traces = [before, trace] if before else [trace]
+    sides = [say(Message("Before")), say(Message("After"))] if before else [""]
+    title = escape(title or say(Message("Trace report")))
+    body = [f"<h1>{title}</h1>"]
+    for side, one in zip(sides, traces, strict=True):
+        body += [f"<h2>{escape(side)}</h2>" if side else "", *_account(one, say)]
+    rows = overview.side_by_side(*(overview.everything(measure(one)) for one in traces))
+    lines = [_row("th", ["", *sides]), *(_row("td", [say(label), *cells]) for label, cells in rows)]
+    body.append(f"<table>{''.join(lines)}</table>")
+    body += map(_panel, draw_panels(traces, axis or default_axis(trace), say).values())
+    return (
+        '<!doctype html><html><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}"><title>{title}</title>'
+        f"<style>{_STYLE}</style><script>{get_plotlyjs()}</script></head><body>{''.join(body)}</body></html>"
+    )
+
+
+def _account(trace: Trace, say: Say) -> list[str]:
+    return [
+        f"<p>{escape(say(overview.fidelity_line(trace)))}</p>",
+        *(f'<p class="note">{escape(say(note))}</p>' for note in trace.notes),
+        *(
+            f'<p class="finding"><b>{escape(say(one.title))}</b> {escape(say(one.evidence))} {escape(say(one.advice))}</p>'
+            for one in find(trace)
+        ),
+    ]
+
+
+def _row(tag: str, cells: list[str]) -> str:
+    return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+
+def _panel(panel: Panel) -> str:
+    heading = f'<h2>{escape(panel.title)}</h2><p class="note">{escape(panel.caption)}</p>'
+    if panel.figure is None:
+        return heading
+    panel.figure.update_layout(
+        height=340, margin={"l": 70, "r": 10, "t": 30, "b": 50}, legend={"orientation": "h", "y": 1.12}
+    )
+    options = {"displaylogo": False, "responsive": True}
+    return heading + panel.figure.to_html(
+        full_html=False, include_plotlyjs=False, default_height="340px", config=options
+    )

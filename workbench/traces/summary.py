@@ -1,0 +1,118 @@
+"""A trace in numbers, as plain values. A figure that the source cannot give is None, never 0."""
+
+from typing import Any
+
+import numpy as np
+
+from workbench.traces.findings import find
+from workbench.traces.table import PHASES, Column, Table, known
+from workbench.traces.trace import Trace
+
+SUMMARY_VERSION = 1
+
+
+def summarize(trace: Trace, before: Trace | None = None) -> dict[str, Any]:
+    """What `workbench trace --json` prints. The summary of `before` stands under that key."""
+    findings = [finding.to_dict() for finding in find(trace)]
+    summary = {**measure(trace), "findings": findings, "notes": [str(note) for note in trace.notes]}
+    return {**summary, "before": summarize(before)} if before else summary
+
+
+def measure(trace: Trace) -> dict[str, Any]:
+    steps, samples = trace.steps, trace.samples
+    phases = {name: steps["phase"] == code for code, name in enumerate(PHASES)}
+    figures = {
+        "version": SUMMARY_VERSION,
+        "format": trace.format,
+        "fidelity": trace.fidelity,
+        "fidelity_note": str(trace.fidelity_note),
+        "steps": len(steps),
+        "steps_by_phase": {name: int(rows.sum()) for name, rows in phases.items()},
+        "unsplit_steps": int(np.isnan(steps["prefill_requests"]).sum()),
+        **{
+            name: _sizes(steps[name])
+            for name in ("prefill_requests", "decode_requests", "prefill_tokens", "decode_tokens")
+        },
+        "batch_size": _sizes(steps["requests"]),
+        "seconds": _span(trace),
+        "step_ms": spread(steps["duration_ms"]),
+        "device_ms": spread(steps["device_ms"]),
+        "time_by_phase_ms": {name: _plain(np.nansum(steps["duration_ms"][rows])) for name, rows in phases.items()}
+        if steps.has("duration_ms")
+        else None,
+        "samples": len(samples),
+        **{name: _levels(samples[name]) for name in ("running", "waiting_or_prefilling", "decoding")},
+        **{name: _levels(gauge(trace, name)[name]) for name in ("waiting", "kv_usage")},
+        "lanes": [
+            {**trace.lanes[lane]._asdict(), "steps": len(rows), "requests": _plain(np.nansum(steps["requests"][rows]))}
+            for lane, rows in steps.lane_rows().items()
+        ],
+        "unreadable_rows": trace.unreadable_rows,
+        "truncated": trace.truncated,
+    }
+    if len(trace.requests):
+        figures["requests"] = _requests(trace)
+    return figures
+
+
+def gauge(trace: Trace, name: str) -> Table:
+    """The table with the more readings of a gauge that both steps and samples can carry."""
+    tables = [table for table in (trace.samples, trace.steps) if name in table.columns]
+    return max(tables, key=lambda table: len(known(table[name])))
+
+
+def spread(values: Column) -> dict[str, float] | None:
+    if not len(values := known(values)):
+        return None
+    figures = (values.mean(), *np.percentile(values, (50, 90, 99)), values.max())
+    return dict(zip(("mean", "p50", "p90", "p99", "max"), map(_plain, figures), strict=True))
+
+
+def _sizes(values: Column) -> dict[str, float | None]:
+    """The mean is over the steps that have any."""
+    measured = known(values)
+    if len(values) and not measured.any() and len(measured) < len(values):
+        return {"sum": None, "max": None, "mean": None}
+    present = measured[measured > 0]
+    mean = _plain(present.mean()) if len(present) else None
+    return {"sum": _plain(present.sum()), "max": _plain(present.max(initial=0)), "mean": mean}
+
+
+def _levels(values: Column) -> dict[str, float] | None:
+    values = known(values)
+    return (
+        {"sum": _plain(values.sum()), "max": _plain(values.max()), "mean": _plain(values.mean())}
+        if len(values)
+        else None
+    )
+
+
+def _span(trace: Trace) -> float | None:
+    table = trace.steps if len(trace.steps) else trace.samples
+    if not table.has("start"):
+        return None
+    ends = table["start"] + (np.nan_to_num(table["duration_ms"]) / 1000 if table is trace.steps else 0)
+    return _plain(np.nanmax(ends) - np.nanmin(table["start"]))
+
+
+def _requests(trace: Trace) -> dict[str, Any]:
+    done = trace.requests.take(trace.requests["unfinished"] == 0)
+    longer = done.take(done["output_tokens"] > 1)
+    per_token = (longer["total_ms"] - longer["first_token_ms"]) / (longer["output_tokens"] - 1)
+    return {
+        "count": len(trace.requests),
+        "unfinished": len(trace.requests) - len(done),
+        "prompt_tokens": _sizes(done["prompt_tokens"]),
+        "output_tokens": _sizes(done["output_tokens"]),
+        "queue_ms": spread(done["queue_ms"]),
+        "time_to_first_token_ms": spread(done["first_token_ms"]),
+        "between_tokens_ms": spread(trace.gaps["duration_ms"] if len(trace.gaps) else per_token),
+        "between_tokens_basis": "gaps" if len(trace.gaps) else "request means",
+        "gaps": len(trace.gaps),
+        "total_ms": spread(done["total_ms"]),
+    }
+
+
+def _plain(value: float) -> float:
+    value = round(float(value), 6)
+    return int(value) if value.is_integer() else value
