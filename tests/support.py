@@ -54,7 +54,9 @@ def running_app(tabs=None, **settings):
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
-        app = create_app(Settings(**{"model": "", "port": port, **settings}), TABS if tabs is None else tabs)
+        app = create_app(
+            Settings(**{"model": "", "port": port, "language": "en", **settings}), TABS if tabs is None else tabs
+        )
         server = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=1))
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()

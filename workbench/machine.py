@@ -2,8 +2,11 @@
 
 import math
 import os
+import platform
+import re
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -38,3 +41,14 @@ def _quotas(root: Path) -> list[float]:
             if quota > 0:
                 quotas.append(quota / period)
     return quotas
+
+
+@cache
+def device_name() -> str:
+    """The board's name where the firmware gives one, as on a Raspberry Pi; otherwise the processor's."""
+    with suppress(OSError):
+        return Path("/proc/device-tree/model").read_text().strip("\0\n")
+    with suppress(OSError):
+        if found := re.search(r"^model name\s*:\s*(.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE):
+            return found[1]
+    return platform.processor() or platform.machine()

@@ -41,6 +41,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     port: Annotated[int, Meta(ge=0, le=65535)] = 7860
     profile: Profile | None = None
     api_key: str | None = None
+    allowed_hosts: tuple[str, ...] = ()
     language: Literal["auto", "en", "zh"] = "auto"
     title: str = "Edge LLM Workbench"
 
@@ -145,8 +146,8 @@ def read_environment(environ: Mapping[str, str]) -> dict[str, Any]:
     values: dict[str, Any] = {
         name: text for name in Settings.__struct_fields__ if (text := environ.get(f"WORKBENCH_{name.upper()}"))
     }
-    if "models" in values:
-        values["models"] = [ref.strip() for ref in values["models"].split(",") if ref.strip()]
+    for name in values.keys() & {"models", "allowed_hosts"}:
+        values[name] = [item.strip() for item in values[name].split(",") if item.strip()]
     return values
 
 

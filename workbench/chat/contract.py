@@ -110,10 +110,13 @@ class Accepted(msgspec.Struct, frozen=True):
 
 class Text(msgspec.Struct, frozen=True):
     text: str
+    decode_rate: float | None = None
+    """Tokens per second so far, where the engine knows it."""
 
 
 class Reasoning(msgspec.Struct, frozen=True):
     text: str
+    decode_rate: float | None = None
 
 
 class Finished(msgspec.Struct, frozen=True, kw_only=True):
@@ -137,8 +140,16 @@ class Finished(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def decode_rate(self) -> float | None:
-        measurable = self.decode_seconds and self.completion_tokens > 1
-        return (self.completion_tokens - 1) / self.decode_seconds if measurable and self.decode_seconds else None
+        return decode_rate(self.completion_tokens, self.decode_seconds)
+
+    def summary(self) -> dict[str, object]:
+        """The fields and the two rates, as plain values."""
+        return {**msgspec.structs.asdict(self), "prefill_rate": self.prefill_rate, "decode_rate": self.decode_rate}
+
+
+def decode_rate(tokens: int, seconds: float | None) -> float | None:
+    """The first token comes from the prefill, so it is not counted."""
+    return (tokens - 1) / seconds if seconds and tokens > 1 else None
 
 
 Event = Accepted | Text | Reasoning | Finished

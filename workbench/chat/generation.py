@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.chat.backend import Backend
-from workbench.chat.contract import ChatRequest, Finished, FinishReason, Reasoning, Text
+from workbench.chat.contract import ChatRequest, Finished, FinishReason, Reasoning, Text, decode_rate
 from workbench.chat.drafting import Drafter
 from workbench.chat.prompt import Prompt
 from workbench.chat.sampling import Sampler
@@ -56,7 +56,8 @@ class Generation:
                 break
         self._last_token = time.time()
         self._first_token = self._first_token or self._last_token
-        return events
+        rate = decode_rate(self.completion_tokens, self._last_token - self._first_token)
+        return [type(event)(event.text, rate) for event in events]
 
     def _append(self, token: int) -> list[Text | Reasoning]:
         self.tokens.append(token)

@@ -20,8 +20,11 @@ class Completion:
     reasoning: str = ""
     accepted: Accepted | None = None
     finished: Finished | None = None
+    decode_rate: float | None = None
 
     def add(self, event: Event) -> None:
+        if not isinstance(event, Accepted):
+            self.decode_rate = event.decode_rate
         if isinstance(event, Text):
             self.text += event.text
         elif isinstance(event, Reasoning):
@@ -40,6 +43,11 @@ class Reply:
         self._events: deque[Event | WorkbenchError] = deque()
         self._wake: Callable[[], object] = lambda: None
         self._ended = False
+
+    @property
+    def ended(self) -> bool:
+        """Whether the engine is done with it; events may still be waiting to be read."""
+        return self._ended
 
     def push(self, *events: Event | WorkbenchError) -> None:
         """For engines. Whatever comes after the end is dropped."""

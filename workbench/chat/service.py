@@ -3,6 +3,7 @@
 import importlib
 import logging
 import threading
+import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -52,6 +53,7 @@ class ChatService:
         self._engine: Engine | None = None
         self._attempt = _Attempt(None)
         self._swapping = threading.Lock()
+        self._replies: weakref.WeakSet[Reply] = weakref.WeakSet()  # weak, so that no text is kept
 
     @property
     def info(self) -> EngineInfo | None:
@@ -60,6 +62,10 @@ class ChatService:
     @property
     def pid(self) -> int | None:
         return engine.pid if (engine := self._engine) else None
+
+    @property
+    def busy(self) -> bool:
+        return not all(reply.ended for reply in list(self._replies))
 
     @property
     def status(self) -> Status:
@@ -107,7 +113,9 @@ class ChatService:
         if self.settings.system_prompt and request.messages and request.messages[0].role != "system":
             messages = (Turn("system", self.settings.system_prompt), *request.messages)
             request = msgspec.structs.replace(request, messages=messages)
-        return self._require_engine().submit(request)
+        reply = self._require_engine().submit(request)
+        self._replies.add(reply)
+        return reply
 
     def count_tokens(self, messages: Sequence[Turn]) -> int | None:
         """A conversation's length in the loaded model's tokens; None where the engine cannot tell."""

@@ -105,7 +105,7 @@ class Outbox:
             self._due = 0
         elif events and isinstance(last := events[-1], Text | Reasoning) and type(last) is type(event):
             events.pop()
-            event = type(event)(last.text + event.text)
+            event = type(event)(last.text + event.text, event.decode_rate)
         events.append(event)
 
     def send_if_due(self) -> None:

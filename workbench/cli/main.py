@@ -2,7 +2,7 @@
 
 import importlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import typer
 
@@ -37,8 +37,13 @@ def run(arguments: Sequence[str]) -> int:
     )
     for name in [arguments[0]] if arguments[0] in COMMANDS else COMMANDS:
         app.command(name)(importlib.import_module(f"workbench.cli.{name}").command)
+    command = typer.main.get_command(app)
+    return exit_status(lambda: command.main(list(arguments), prog_name="workbench", standalone_mode=False))
+
+
+def exit_status(work: Callable[[], int | None]) -> int:
     try:
-        return typer.main.get_command(app).main(list(arguments), prog_name="workbench", standalone_mode=False) or 0
+        return work() or 0
     except WorkbenchError as error:
         return _fail(str(error))
     except typer.TyperException as error:

@@ -1,45 +1,50 @@
 """The whole web application: the routes, and the page in each language."""
 
+import asyncio
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
-from pathlib import Path
 
-import gradio as gr
 from fastapi import FastAPI
 
 from workbench.chat.service import ChatService
+from workbench.policy import Policy
 from workbench.settings import Settings
+from workbench.web.api import add_routes
 from workbench.web.downloads import Downloads
+from workbench.web.gradio_gate import GradioGate
+from workbench.web.guard import Guard
 from workbench.web.interface import TABS, build_interface
+from workbench.web.mounting import mount_pages
+from workbench.web.uploads import Uploads
 
-STATIC = Path(__file__).parent / "static"
+_SWEEP_SECONDS = 60
 
 
-def create_app(settings: Settings, tabs: Collection[str] = TABS) -> FastAPI:
-    chat, downloads = ChatService(settings), Downloads()
+def create_app(settings: Settings, tabs: Collection[str] = TABS, chat: ChatService | None = None) -> FastAPI:
+    """The app starts the settings' model loading, unless it is given a `chat` that has already been started."""
+    service, downloads, uploads = chat or ChatService(settings), Downloads(), Uploads(settings)
+
+    async def sweep() -> None:
+        while True:
+            await asyncio.sleep(_SWEEP_SECONDS)
+            uploads.sweep()
+            downloads.sweep()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        if settings.model:
-            chat.start_loading(settings.model)
-        yield
-        chat.close()
+        if settings.model and not chat:
+            service.start_loading(settings.model)
+        sweeping = asyncio.create_task(sweep())
+        try:
+            yield
+        finally:
+            sweeping.cancel()
+            service.close()
 
     app = FastAPI(title=settings.title, lifespan=lifespan, docs_url=None, redoc_url=None)
-    app.state.chat = chat
+    app.state.chat = service
+    add_routes(app, service)
     app.get("/downloads/{token}", include_in_schema=False)(downloads.take)
-    language = "en" if settings.language == "auto" else settings.language
-    gr.mount_gradio_app(
-        app,
-        build_interface(settings, language, chat, downloads, tabs),
-        "/",
-        theme=gr.themes.Default(primary_hue="blue", neutral_hue="slate"),
-        css_paths=sorted(STATIC.glob("*.css")),
-        footer_links=[],
-        run_history=False,
-        enable_monitoring=False,
-        ssr_mode=False,  # the Node proxy of server-side rendering would swallow our routes
-        show_error=False,
-        max_file_size=settings.limits.upload_bytes,
-    )
+    mount_pages(app, settings, lambda language: build_interface(settings, language, service, downloads, tabs))
+    app.add_middleware(Guard, settings=settings, gate=GradioGate(Policy(settings), uploads))  # last, so outermost
     return app

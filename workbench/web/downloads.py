@@ -32,13 +32,17 @@ class Downloads:
         file = tempfile.TemporaryFile()  # noqa: SIM115 - nameless, so that even a kill leaves nothing behind
         file.write(content.encode(errors="replace") if isinstance(content, str) else content)
         file.seek(0)
-        token, now = secrets.token_urlsafe(24), time.monotonic()
+        token = secrets.token_urlsafe(24)
         with self._lock:
-            for old, export in list(self._waiting.items()):
-                if export.expires < now or len(self._waiting) >= MAX_WAITING:
-                    self._waiting.pop(old).file.close()
-            self._waiting[token] = _Export(name, file, now + KEEP_SECONDS)
+            self._waiting[token] = _Export(name, file, time.monotonic() + KEEP_SECONDS)
+        self.sweep()
         return f"/downloads/{token}"
+
+    def sweep(self) -> None:
+        with self._lock:
+            for token, export in list(self._waiting.items()):
+                if export.expires < time.monotonic() or len(self._waiting) > MAX_WAITING:
+                    self._waiting.pop(token).file.close()
 
     def take(self, token: str) -> Response:
         with self._lock:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
+from workbench.settings import Settings
 
 LANGUAGES = ("en", "zh")
 LOCALES = Path(__file__).parent / "locales"
@@ -23,3 +24,11 @@ class Translator:
         if isinstance(text, WorkbenchError):
             text = text.message
         return (text if isinstance(text, Message) else Message(text, **values)).render(self.catalog)
+
+
+def choose_language(settings: Settings, accept_language: str) -> str:
+    """The operator's choice, or else the first of ours in the browser's list, which comes in order of preference."""
+    if settings.language != "auto":
+        return settings.language
+    wanted = (entry.strip().lower()[:2] for entry in accept_language.split(","))
+    return next((language for language in wanted if language in LANGUAGES), LANGUAGES[0])

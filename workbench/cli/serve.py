@@ -1,0 +1,32 @@
+from typing import Annotated
+
+import typer
+
+from workbench.cli import options
+from workbench.settings import load_settings
+
+
+def command(
+    host: Annotated[
+        str | None, typer.Option(metavar="H", help="The address to listen on; 127.0.0.1 by default.")
+    ] = None,
+    port: Annotated[int | None, typer.Option(metavar="N", help="7860 by default.")] = None,
+    model: options.ChatModel = None,
+    profile: Annotated[str | None, typer.Option(metavar="local|public|kiosk", help="What visitors may do.")] = None,
+    api_key: Annotated[str | None, typer.Option(metavar="K", help="Ask for this key on the page and routes.")] = None,
+    language: Annotated[str | None, typer.Option(metavar="auto|en|zh", help="The page's language.")] = None,
+    context: options.ContextSize = None,
+    slots: Annotated[int | None, typer.Option(metavar="N", help="Replies generated at once.")] = None,
+    threads: options.Threads = None,
+    gpu_layers: options.GpuLayers = None,
+    remote_model: options.RemoteModel = None,
+    tokenizer: options.Tokenizer = None,
+    npu_provider: options.NpuProvider = None,
+    npu_device: options.NpuDevice = None,
+    config: options.Config = None,
+) -> None:
+    """Serve the page and the HTTP routes."""
+    flags = dict(locals())  # every option but the file is a setting of the same name
+    from workbench.web.server import serve
+
+    serve(load_settings(flags, flags.pop("config")))

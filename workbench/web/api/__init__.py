@@ -1,0 +1,12 @@
+"""The HTTP routes beside the page: /generate, OpenAI's protocol, /health and /trace."""
+
+from fastapi import FastAPI
+
+from workbench.chat.service import ChatService
+from workbench.web.api import failures, native, openai
+
+
+def add_routes(app: FastAPI, chat: ChatService) -> None:
+    failures.install(app)
+    app.include_router(native.router(chat))
+    app.include_router(openai.router(chat))

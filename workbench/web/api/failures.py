@@ -1,0 +1,71 @@
+"""Errors as HTTP answers, all in OpenAI's shape."""
+
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse
+
+from workbench.chat.contract import ContextOverflowError, EngineUnavailableError, InvalidRequestError, QueueFullError
+from workbench.errors import LimitError, NotAllowedError, WorkbenchError
+
+
+class UnknownModelError(WorkbenchError):
+    """The request names a model that is not the loaded one."""
+
+
+class UnauthorizedError(WorkbenchError):
+    """The key is missing or wrong."""
+
+
+# The first class that matches decides: status, OpenAI's error type, and its code.
+_KINDS: tuple[tuple[type[WorkbenchError], int, str, str | None], ...] = (
+    (ContextOverflowError, 400, "invalid_request_error", "context_length_exceeded"),
+    (UnauthorizedError, 401, "authentication_error", "invalid_api_key"),
+    (NotAllowedError, 403, "permission_error", None),
+    (UnknownModelError, 404, "invalid_request_error", "model_not_found"),
+    (QueueFullError, 429, "rate_limit_error", "queue_full"),
+    (LimitError, 413, "invalid_request_error", "request_too_large"),
+    (EngineUnavailableError, 503, "server_error", "engine_unavailable"),
+    (WorkbenchError, 400, "invalid_request_error", None),
+)
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "2"}}
+
+
+def describe(error: WorkbenchError) -> tuple[int, dict[str, Any]]:
+    """The status, and the body."""
+    status, kind, code = next(row[1:] for row in _KINDS if isinstance(error, row[0]))
+    option = str(error.values.get("name", "")) if isinstance(error, InvalidRequestError) else ""
+    return status, {
+        "error": {"message": _valid(str(error)), "type": kind, "param": _valid(option) or None, "code": code}
+    }
+
+
+def error_response(error: WorkbenchError) -> JSONResponse:
+    status, body = describe(error)
+    return JSONResponse(body, status, _HEADERS.get(status))
+
+
+def install(app: FastAPI) -> None:
+    @app.exception_handler(WorkbenchError)
+    async def refused(_: Request, error: WorkbenchError) -> JSONResponse:
+        return error_response(error)
+
+    @app.exception_handler(RequestValidationError)
+    async def malformed(_: Request, error: RequestValidationError) -> JSONResponse:
+        first = error.errors()[0]
+        if first["type"] == "json_invalid" or len(first["loc"]) < 2:
+            return error_response(InvalidRequestError("The body must be a JSON object, sent as application/json."))
+        name = ".".join(str(part) for part in first["loc"][1:] if str(part).isidentifier() or isinstance(part, int))
+        return error_response(InvalidRequestError("{name} is not valid: {reason}.", name=name, reason=first["msg"]))
+
+    @app.exception_handler(HTTPException)
+    async def other(_: Request, error: HTTPException) -> JSONResponse:
+        body = {"error": {"message": error.detail, "type": "invalid_request_error", "param": None, "code": None}}
+        return JSONResponse(body, error.status_code, error.headers)
+
+
+def _valid(text: str) -> str:
+    """A message may quote the request, which can hold half of a surrogate pair."""
+    return text.encode(errors="replace").decode()

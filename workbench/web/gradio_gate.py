@@ -1,0 +1,61 @@
+"""Narrows Gradio's own routes to those that the page uses, and checks the files that a call names.
+
+Left alone, Gradio serves any upload to anyone who has its path, and downloads a URL given in place of a file.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+
+from starlette.requests import Request
+from starlette.types import ASGIApp
+
+from workbench.errors import NotAllowedError, WorkbenchError
+from workbench.policy import Policy
+from workbench.web.uploads import Uploads
+
+_API = "/gradio_api/"
+_USED = re.compile(
+    r"(queue/(join|data|status)|(heartbeat|run|api|call)/.*|info|upload|upload_progress|cancel|reset|app_id"
+    r"|component_server|startup-events|openapi\.json)/?"
+)
+
+
+class GradioGate:
+    def __init__(self, policy: Policy, uploads: Uploads) -> None:
+        self._policy = policy
+        self._uploads = uploads
+
+    def check_route(self, path: str) -> None:
+        if _API in path and not _USED.fullmatch(path.partition(_API)[2]):
+            raise NotAllowedError("This server does not offer that route.")
+
+    def is_upload(self, path: str) -> bool:
+        return path.partition(_API)[2].rstrip("/") == "upload"
+
+    def admit_upload(self, request: Request, gradio: ASGIApp) -> ASGIApp:
+        self._policy.check_upload()
+        return self._uploads.receiver(request.headers, gradio)
+
+    def check_call(self, path: str, body: bytes) -> None:
+        if _API not in path or not body:
+            return
+        try:
+            call = json.loads(body)
+        except (ValueError, RecursionError) as error:
+            raise WorkbenchError("The body must be a JSON object, sent as application/json.") from error
+        for file in _files_named(call):
+            self._uploads.claim(file, str(call.get("session_hash")) if isinstance(call, dict) else "")
+
+
+def _files_named(call: object) -> Iterator[str]:
+    """Gradio takes any object with a `path` for a file."""
+    pending = [call]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, dict):
+            if isinstance(value.get("path"), str):
+                yield value["path"]
+            pending.extend(value.values())
+        elif isinstance(value, list):
+            pending.extend(value)

@@ -1,0 +1,81 @@
+"""What every request passes before it reaches a route or the page: where it is from, its key, and its size."""
+
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from workbench.errors import NotAllowedError, WorkbenchError
+from workbench.settings import Settings, is_loopback
+from workbench.web.api.failures import error_response
+from workbench.web.gradio_gate import GradioGate
+from workbench.web.login import Login
+from workbench.web.request_body import read_body, replay
+
+# Whatever ends up in the page, the browser asks no other host for anything. Gradio needs inline code and eval.
+_CONTENT_POLICY = "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'; object-src 'none'; form-action 'self'"
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, settings: Settings, gate: GradioGate) -> None:
+        self._app = app
+        self._settings = settings
+        self._gate = gate
+        self._login = Login(settings) if settings.api_key else None
+        # A Space is shown in a frame; an app that can open this machine's files must not be.
+        framing = "" if settings.active_profile == "public" else "; frame-ancestors 'self'"
+        self._content_policy = _CONTENT_POLICY + framing
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await self._app(scope, receive, send)
+            return
+        if scope["type"] != "http":
+            await send({"type": "websocket.close"})
+            return
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                headers.append("Content-Security-Policy", self._content_policy)
+                headers.setdefault("X-Content-Type-Options", "nosniff")
+            await send(message)
+
+        try:
+            handler, receive = await self._admit(Request(scope, receive))
+        except WorkbenchError as error:
+            handler = error_response(error)
+        except ClientDisconnect:
+            return
+        await handler(scope, receive, send_with_headers)
+
+    async def _admit(self, request: Request) -> tuple[ASGIApp, Receive]:
+        path = request.scope["path"]
+        self._check_source(request.headers)
+        if self._login and path != "/health" and (challenge := await self._login.check(request)):
+            return challenge, request.receive
+        self._gate.check_route(path)
+        if self._gate.is_upload(path):
+            return self._gate.admit_upload(request, self._app), request.receive
+        body = await read_body(request, self._settings.limits.request_bytes)
+        self._gate.check_call(path, body)
+        return self._app, replay(body, request.receive)
+
+    def _check_source(self, headers: Headers) -> None:
+        """Keep a foreign web page from driving the app through its owner's browser."""
+        settings, host = self._settings, headers.get("host", "")
+        name = _hostname(f"//{host}")
+        if settings.on_loopback and not (is_loopback(name) or name in settings.allowed_hosts):
+            raise NotAllowedError("This server does not answer to that host name. Add it to the allowed_hosts setting.")
+        origin = headers.get("origin")
+        is_foreign = origin and origin.partition("://")[2] != host and _hostname(origin) not in settings.allowed_hosts
+        if is_foreign and (settings.on_loopback or settings.api_key or settings.active_profile != "public"):
+            raise NotAllowedError("This server takes no requests from other sites' pages.")
+
+
+def _hostname(url: str) -> str:
+    try:
+        return urlsplit(url).hostname or ""
+    except ValueError:
+        return ""

@@ -1,0 +1,91 @@
+"""Opening the port and running the application until it is told to stop."""
+
+import asyncio
+import errno
+import logging
+import os
+import signal
+import socket
+import sys
+import tempfile
+from types import FrameType
+
+import uvicorn
+
+from workbench.chat.service import ChatService
+from workbench.convert import remove_leftovers
+from workbench.errors import WorkbenchError
+from workbench.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+
+def serve(settings: Settings) -> None:
+    if settings.active_profile == "local" and not settings.on_loopback and not settings.api_key:
+        raise WorkbenchError(
+            "The local profile opens this machine's files, so on {host} it needs a key. Add --api-key.",
+            host=settings.host,
+        )
+    _log_to_standard_error()
+    # uvicorn raises the signal again once it has shut down; being asked to stop is not a failure.
+    signal.signal(signal.SIGTERM, _exit_cleanly)
+    with (
+        _listen(settings) as listener,
+        tempfile.TemporaryDirectory(prefix="workbench-", dir=os.environ.get("GRADIO_TEMP_DIR")) as uploads,
+        ChatService(settings) as chat,
+    ):
+        if settings.active_profile == "local":
+            remove_leftovers(settings)
+        chat.start_loading(settings.model)  # while Gradio, which takes seconds, is imported
+        os.environ.update(GRADIO_ANALYTICS_ENABLED="False", GRADIO_TEMP_DIR=uploads)
+        from workbench.web.app import create_app
+
+        # No access log: an address can hold a download's token.
+        app = create_app(settings, chat=chat)
+        config = uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=1)
+        host = f"[{settings.host}]" if ":" in settings.host else settings.host
+        logger.info("Serving http://%s:%d in the %s profile", host, listener.getsockname()[1], settings.active_profile)
+        _Server(config, chat).run([listener])
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, chat: ChatService) -> None:
+        super().__init__(config)
+        self._chat = chat
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Open replies are told first, so that they end with a message and not a cut connection."""
+        await asyncio.to_thread(self._chat.close)
+        logging.getLogger("uvicorn.error").disabled = True  # open pages never hang up, and each would log a traceback
+        await super().shutdown(sockets)
+
+
+def _exit_cleanly(number: int, frame: FrameType | None) -> None:
+    sys.exit(0)
+
+
+def _listen(settings: Settings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        listener = socket.create_server((settings.host, settings.port), family=family)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise WorkbenchError(
+                "Port {port} is already in use. Stop what is using it, or choose another with --port.",
+                port=settings.port,
+            ) from error
+        raise WorkbenchError(
+            "Cannot listen on {host}:{port}: {reason}. Check --host and --port.",
+            host=settings.host,
+            port=settings.port,
+            reason=error.strerror,
+        ) from error
+    # Connections inherit this. Without it, small writes such as tokens wait 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _log_to_standard_error() -> None:
+    ours = logging.getLogger("workbench")
+    ours.addHandler(logging.StreamHandler())
+    ours.setLevel(logging.INFO)
