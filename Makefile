@@ -1,0 +1,30 @@
+# Each target first brings .venv up to date. docs/deployment.md describes the variables.
+PYTHON ?= python3
+EXTRAS ?= llama
+MODEL ?=
+ARGS ?=
+
+# MODEL reaches the command through the environment, so that a name with spaces or quotes stays one word.
+export MODEL
+
+BIN := .venv/bin
+SET_UP := $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) -m scripts.set_up
+
+.PHONY: run install test lint
+
+run:
+	@$(SET_UP) $(EXTRAS)
+	@exec $(BIN)/python -m workbench serve $(if $(MODEL),--model "$$MODEL") $(ARGS)
+
+install:
+	@$(SET_UP) llama torch dev --test-tools
+
+test: install
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m pytest $(ARGS)
+
+lint:
+	@$(SET_UP) dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
