@@ -1,0 +1,129 @@
+import json
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from tests.checkpoints.builders import laya, raw_safetensors, weights, write_folder
+from workbench.web.inspect.desk import Desk
+
+ROWS = "#inspect-tensors tbody tr"
+
+
+@pytest.fixture(scope="module")
+def server(serve):
+    with serve(tabs=["inspect"]) as running:
+        yield running
+
+
+def upload(page, *paths):
+    page.locator("#inspect-upload input[type=file]").set_input_files(paths)
+
+
+def open_path(page, path):
+    page.locator("#inspect-ref input").fill(str(path))
+    page.locator("#inspect-ref input").press("Enter")
+
+
+def test_an_upload_is_opened_scanned_compared_and_exported(server, visit, tmp_path):
+    hostile = "<img src=x onerror=alert(1)>"
+    source = weights() | {hostile: np.ones((2, 2), np.float32)}
+    stored = laya(source, "int4")[0]
+    stored["head.weight"][0] = 0
+    page = visit(server.url)
+    upload(page, *write_folder(tmp_path / "int4", stored, PRECISION_txt="int8").iterdir())
+    expect(page.locator("#inspect-summary")).to_contain_text("6,569")
+    expect(page.locator("#inspect-health")).to_contain_text("PRECISION.txt says int8")
+    expect(page.locator(ROWS).first).to_contain_text(hostile)
+    expect(page.locator("#inspect-treemap")).to_contain_text("embed")
+    page.locator("#inspect-scan").click()
+    expect(page.locator("#inspect-health")).to_contain_text("head.weight · An impossible code")
+
+    page.get_by_role("button", name="Loss against a reference").click()
+    page.locator("#inspect-against input").fill(str(write_folder(tmp_path / "fp32", source)))
+    page.get_by_role("button", name="Measure the loss").click()
+    expect(page.locator("#inspect-heat-map")).to_contain_text(hostile)
+    page.locator(ROWS, has_text="50 × 48").click()
+    expect(page.locator("#inspect-values")).to_contain_text("15 / 16")
+    expect(page.locator("#inspect-histogram .bars")).to_be_visible()
+    assert page.locator("#inspect-results img").count() == 0
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Export JSON").click()
+    exported = json.loads(download.value.path().read_text())
+    assert (exported["scanned"], exported["findings"][0]["tensor"]) == (True, "head.weight")
+    assert exported["relative_error"] > 0
+
+    (tmp_path / "model.pt").write_bytes(b"\x80\x02}q\x00.")
+    upload(page, tmp_path / "model.pt")
+    expect(page.locator("#inspect-status")).to_contain_text("model.pt is a pickle")
+    expect(page.locator("#inspect-summary")).to_contain_text("6,569")
+
+
+def test_a_huge_model_is_paged_sorted_and_filtered_and_its_scan_cancelled(server, visit, tmp_path):
+    size = 1 << 22
+    entries = {
+        f"layers.{n // 500}.experts.{n % 500}.weight": {
+            "dtype": "F8_E4M3",
+            "shape": [size],
+            "data_offsets": [n * size, (n + 1) * size],
+        }
+        for n in range(50_000)
+    }
+    with (tmp_path / "huge.safetensors").open("wb") as file:
+        file.truncate(file.write(raw_safetensors(entries)) + 50_000 * size)  # sparse: it takes no disk
+    page = visit(server.url)
+    open_path(page, tmp_path)
+    table = page.locator("#inspect-tensors")
+    table.get_by_role("button", name="Next").click()
+    expect(table).to_contain_text("51–100 of 50,000")
+    table.get_by_role("button", name="Tensor").click()
+    expect(page.locator(ROWS).first).to_contain_text("layers.99.experts.499.")
+    page.locator("#inspect-filter input").fill("LAYERS.7. .123.")
+    expect(page.locator(ROWS)).to_have_count(1)
+    page.locator("#inspect-scan").click()
+    expect(page.locator("#inspect-status")).to_contain_text("Scanning")
+    page.locator("#inspect-cancel").click()
+    expect(page.locator("#inspect-status")).to_contain_text("Cancelled")
+    (tmp_path / "huge.safetensors").unlink()
+
+
+def test_the_kiosk_offers_examples_and_nothing_else(serve, visit):
+    with serve(tabs=["inspect"], profile="kiosk") as kiosk:
+        page = visit(kiosk.url)
+        page.get_by_role("button", name="Generated GGUF").click()
+        expect(page.locator("#inspect-health")).to_contain_text("No problems in the headers or the values")
+        expect(page.locator("#inspect-upload")).to_be_hidden()
+        expect(page.locator("#inspect-ref")).to_be_hidden()
+        page.get_by_role("button", name="Will it fit?").click()
+        page.get_by_label("Device memory").fill("1 MB")
+        expect(page.locator("#inspect-fit-result")).to_contain_text("No context fits")
+
+
+@pytest.mark.parametrize("profile", ["public", "kiosk"])
+def test_handlers_enforce_the_profile(profile, tmp_path):
+    import gradio as gr
+
+    from workbench.policy import Policy
+    from workbench.settings import Settings
+    from workbench.web.i18n import Translator
+    from workbench.web.page import Page
+
+    folder = write_folder(tmp_path / "owner" / "name", weights())
+    settings = Settings(profile=profile, hub_mirror=str(tmp_path))
+    with gr.Blocks() as blocks:
+        desk = Desk(Page(blocks, Translator("en"), settings, Policy(settings), None, None, None))
+
+    def outcome(updates):
+        return list(updates)[-1].get(desk.opened)
+
+    trusted = outcome(desk.open_trusted(str(folder)))
+    assert (trusted.ref, trusted.uploaded) == (str(folder), False)
+    assert outcome(desk.open_typed(str(folder), None)) is None
+    assert outcome(desk.compare_typed(str(folder), trusted, None)) is None
+    looked_up = outcome(desk.open_typed("owner/name", None))
+    uploaded = outcome(desk.open_upload([str(folder / "model.safetensors")], None))
+    if profile == "kiosk":
+        assert (looked_up, uploaded) == (None, None)
+    else:
+        assert (looked_up.ref, uploaded.uploaded) == ("owner/name", True)
+        assert outcome(desk.scan(looked_up, None)) is None

@@ -1,0 +1,121 @@
+"""Inspecting a checkpoint from start to end: open it, scan it, compare it, and size it."""
+
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from workbench.checkpoints.config_shapes import fill_shapes
+from workbench.checkpoints.describe_axera import describe_axera
+from workbench.checkpoints.describe_gguf import describe_gguf
+from workbench.checkpoints.describe_safetensors import describe_safetensors
+from workbench.checkpoints.findings import info, ranked, warning
+from workbench.checkpoints.fit import parse_memory
+from workbench.checkpoints.locate import Locator, Place
+from workbench.checkpoints.loss import measure_loss
+from workbench.checkpoints.pairing import pair_up
+from workbench.checkpoints.report import SHAPES_UNKNOWN, Report
+from workbench.checkpoints.scan import scan as scan_values
+from workbench.checkpoints.side_files import SideFiles
+from workbench.errors import WorkbenchError
+from workbench.hub import Hub
+from workbench.messages import Message
+from workbench.progress import OnProgress, Progress, no_progress
+from workbench.refs import HubRef, Ref, parse_ref
+from workbench.settings import Settings
+
+_DESCRIBERS = {"safetensors": describe_safetensors, "gguf": describe_gguf, "axera": describe_axera}
+
+
+def inspect_checkpoint(
+    ref: str | os.PathLike[str],
+    *,
+    scan: bool = False,
+    against: str | os.PathLike[str] | None = None,
+    context: int | None = None,
+    cache_type: str = "f16",
+    memory: int | str | None = None,
+    full_window: bool = True,
+    settings: Settings | None = None,
+    progress: OnProgress = no_progress,
+) -> Report:
+    """Only headers are read, and nothing is downloaded, unless `scan` or `against` is given."""
+    settings = settings or Settings()
+    memory_bytes = parse_memory(memory) if isinstance(memory, str) else memory
+    scratch = tempfile.TemporaryDirectory(prefix="workbench-inspect-")
+    try:
+        reference = None if against is None else parse_ref(against)
+        report = Inspection(settings, Path(scratch.name), parse_ref(ref), scan, reference).run(progress)
+        if report.dimensions or context is not None or memory is not None:
+            tokens = min(settings.context, report.context or settings.context) if context is None else context
+            if report.dimensions:
+                report.fit = report.estimate_fit(tokens, cache_type, memory_bytes, full_window=full_window)
+            else:
+                message = Message("No fit is given: these files do not state the model's layers and attention heads.")
+                report.findings.append(info(message))
+    except BaseException:
+        scratch.cleanup()
+        raise
+    if any(Path(scratch.name).iterdir()):
+        report.scratch = scratch
+    else:
+        scratch.cleanup()
+    return report
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """The work, in a form that can be sent to a child process. Archives are unpacked under `scratch`."""
+
+    settings: Settings
+    scratch: Path
+    ref: Ref
+    scan: bool = False
+    against: Ref | None = None
+    known_shapes: dict[str, tuple[int, ...] | None] | None = None
+    """From an earlier look at the same checkpoint, which spares building its model again."""
+
+    def run(self, progress: OnProgress = no_progress) -> Report:
+        place, report = self._open(self.ref, progress, download=self.scan or self.against is not None)
+        side = SideFiles(place.files if place.format == "safetensors" else {})
+        for tensor in report.tensors:
+            if tensor.shape is None and self.known_shapes:
+                tensor.shape = self.known_shapes.get(tensor.name)
+        if self.against:
+            _compare(report, self._open(self.against, progress, download=True)[1], progress)
+        if self.known_shapes is None and any(tensor.shape is None for tensor in report.tensors):
+            fill_shapes(report, side.model_config(), progress)
+        if any(tensor.shape is None and tensor.type == "int4" for tensor in report.tensors):
+            report.findings.append(info(SHAPES_UNKNOWN))
+        if self.scan:
+            scan_values(report, progress)
+            report.findings += side.verify(progress)
+        if place.others:
+            names = ", ".join(place.others[:30])
+            report.findings.append(info(Message("Also here: {names}. Name a file to open it.", names=names)))
+        report.findings = ranked(report.findings)
+        return report
+
+    def _open(self, ref: Ref, progress: OnProgress, *, download: bool) -> tuple[Place, Report]:
+        hub, limits = Hub.from_settings(self.settings), self.settings.limits
+        progress(Progress(Message("Reading the headers")))
+        place = Locator(hub, self.scratch, limits.unpacked_bytes, progress).find(ref)
+        report = _DESCRIBERS[place.format](place, limits.header_bytes)
+        needed = {part.file for tensor in report.tensors if tensor.decoder for part in tensor.parts if not part.path}
+        if download and needed and isinstance(ref, HubRef):
+            hub.fetch(ref, sorted(needed), progress=progress)
+            report = _DESCRIBERS[place.format](place, limits.header_bytes)
+        return place, report
+
+
+def _compare(report: Report, reference: Report, progress: OnProgress) -> None:
+    if "axera" in (report.format, reference.format):
+        raise WorkbenchError("An Axera model's weights cannot be read without the device, so they cannot be compared.")
+    pairs = pair_up(report.tensors, report.gguf_layout, reference.tensors, reference.gguf_layout)
+    for own, other in pairs:
+        if own.tensor.shape is None and own.count == other.count:
+            own.tensor.shape = own.turned().shape if own.transpose else own.shape or other.shape
+    report.loss = measure_loss(report.tensors, reference.tensors, pairs, reference.name, progress)
+    if reference.has_errors:
+        problem = next(finding.message for finding in reference.findings if finding.severity == "error")
+        report.findings.append(warning(Message("The reference is damaged: {problem}", problem=problem)))

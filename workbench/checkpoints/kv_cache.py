@@ -1,0 +1,138 @@
+"""The KV cache that llama.cpp allocates for a model, from GGUF metadata or a Hugging Face config."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from workbench.checkpoints.config import Config, items, language_model, text, whole
+
+# Bytes for 32 values.
+CACHE_TYPES = {"f16": 64, "q8_0": 34, "q5_1": 24, "q5_0": 22, "q4_1": 20, "q4_0": 18, "bf16": 64, "f32": 128}
+BATCH = 512
+CELL_STEP = 256
+_MOST_LAYERS = 4096
+# Every n-th layer sees the whole context, in architectures whose files need not say so.
+_WINDOW_PERIODS = {"gemma2": 2, "gpt-oss": 2, "cohere2": 4, "olmo2": 4, "exaone4": 4, "gemma3n": 5, "gemma3": 6}
+
+
+class Layer(NamedTuple):
+    values: int
+    """Of K and V together, for each cached token."""
+    sliding: bool
+
+
+@dataclass(frozen=True)
+class Dimensions:
+    layers: dict[Layer, int]
+    """How many caching layers there are of each kind. An encoder has none."""
+    window: int
+    hidden: int
+    feed_forward: int
+    """The width that one token passes through, over all its experts."""
+    vocabulary: int
+    trained_context: int | None
+    has_other_state: bool
+    """Whether some layers keep a recurrent state, which is not counted."""
+    from_config: bool = False
+
+    def kv_bytes(self, context: int, cache_type: str, full_window: bool) -> int:
+        cells = padded_cells(context)
+        sliding = cells if full_window else padded_cells(min(cells, self.window + BATCH))
+        values = sum(
+            count * layer.values * (sliding if layer.sliding else cells) for layer, count in self.layers.items()
+        )
+        return values * CACHE_TYPES[cache_type] // 32
+
+
+def padded_cells(context: int) -> int:
+    return -(-context // CELL_STEP) * CELL_STEP
+
+
+def from_gguf(metadata: Config, vocabulary: int) -> Dimensions | None:
+    architecture = text(metadata, "general.architecture")
+    keys = {key.removeprefix(f"{architecture}."): value for key, value in metadata.items()}
+    return _dimensions(architecture, keys, vocabulary, from_config=False)
+
+
+def from_config(config: Config) -> Dimensions | None:
+    """Restates the config in GGUF's keys, as a conversion would."""
+    names = " ".join(map(str, items(config, "architectures")))
+    config = language_model(config)
+    kinds = items(config, "layer_types")
+    heads = whole(config, "num_attention_heads", "n_head")
+    kv_heads = 1 if config.get("multi_query") is True else whole(config, "num_key_value_heads") or heads
+    keys = {
+        "block_count": whole(config, "num_hidden_layers", "n_layer"),
+        "context_length": whole(config, "max_position_embeddings", "n_positions"),
+        "embedding_length": whole(config, "hidden_size", "n_embd"),
+        "feed_forward_length": whole(config, "intermediate_size", "n_inner"),
+        "expert_feed_forward_length": whole(config, "moe_intermediate_size"),
+        "expert_used_count": whole(config, "num_experts_per_tok"),
+        "full_attention_interval": whole(config, "full_attention_interval"),
+        "attention.causal": "CausalLM" in names or "LMHead" in names or "num_key_value_heads" in config,
+        "attention.head_count": heads,
+        "attention.head_count_kv": [0 if kind in ("linear_attention", "conv", "mamba") else kv_heads for kind in kinds]
+        or kv_heads,
+        "attention.key_length": whole(config, "head_dim"),
+        "attention.value_length": whole(config, "head_dim"),
+        "attention.sliding_window": whole(config, "sliding_window"),
+        "attention.sliding_window_pattern": [kind == "sliding_attention" for kind in kinds]
+        or whole(config, "sliding_window_pattern"),
+        "attention.shared_kv_layers": whole(config, "num_kv_shared_layers"),
+    }
+    if rank := whole(config, "kv_lora_rank"):
+        keys["attention.key_length"] = keys["attention.key_length_mla"] = rank + (
+            whole(config, "qk_rope_head_dim") or 0
+        )
+        keys["attention.head_count_kv"] = 1
+    architecture = text(config, "model_type").removesuffix("_text").replace("_", "-")
+    return _dimensions(architecture, keys, whole(config, "vocab_size") or 0, from_config=True)
+
+
+def _dimensions(architecture: str, keys: Config, vocabulary: int, *, from_config: bool) -> Dimensions | None:
+    count, hidden = whole(keys, "block_count"), whole(keys, "embedding_length")
+    if not count or not hidden or count > _MOST_LAYERS:
+        return None
+    count -= min(count - 1, whole(keys, "nextn_predict_layers") or 0)
+
+    def per_layer(key: str, default: list[int]) -> list[int]:
+        listed = items(keys, key) or [keys.get(key)] * count
+        return [int(n) for n in listed[:count]] if len(listed) >= count and all(map(_is_count, listed)) else default
+
+    heads = per_layer("attention.head_count", [0] * count)
+    kv_heads = per_layer("attention.head_count_kv", heads)
+    if interval := whole(keys, "full_attention_interval"):
+        kv_heads = [number if (index + 1) % interval == 0 else 0 for index, number in enumerate(kv_heads)]
+    window = 0 if architecture == "phi3" else whole(keys, "attention.sliding_window") or 0
+    period = whole(keys, "attention.sliding_window_pattern") or _WINDOW_PERIODS.get(architecture, 1)
+    sliding = [int((index + 1) % period != 0) for index in range(count)]
+    if items(keys, "attention.sliding_window_pattern"):
+        sliding = per_layer("attention.sliding_window_pattern", sliding)
+
+    def layer(index: int) -> Layer:
+        slides = bool(window and sliding[index])
+        key, value = (
+            whole(keys, f"attention.{part}_length{'_swa' if slides else ''}", f"attention.{part}_length")
+            or hidden // max(1, *heads)
+            for part in ("key", "value")
+        )
+        return Layer(kv_heads[index] * (key if whole(keys, "attention.key_length_mla") else key + value), slides)
+
+    causal = keys.get("attention.causal") is not False
+    caching = count - (whole(keys, "attention.shared_kv_layers") or 0) if causal else 0
+    experts = whole(keys, "expert_used_count") or 1
+    widest = max(per_layer("feed_forward_length", [4 * hidden]))
+    return Dimensions(
+        layers=dict(Counter(layer(index) for index in range(caching) if kv_heads[index])),
+        window=window,
+        hidden=hidden,
+        feed_forward=max(widest, experts * (whole(keys, "expert_feed_forward_length") or widest)),
+        vocabulary=vocabulary,
+        trained_context=whole(keys, "context_length"),
+        has_other_state=causal and not all(kv_heads),
+        from_config=from_config,
+    )
+
+
+def _is_count(value: object) -> bool:
+    return isinstance(value, int) and 0 <= value < 1 << 32

@@ -1,0 +1,166 @@
+"""`workbench inspect`: what a checkpoint holds, whether it is intact, what it lost and whether it fits."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from workbench.cli.options import AsJson, Config, ContextSize
+from workbench.cli.output import print_json, print_table, printable, show_progress
+from workbench.messages import format_bytes
+from workbench.settings import load_settings
+
+if TYPE_CHECKING:
+    from workbench.checkpoints.fit import Fit
+    from workbench.checkpoints.loss import Loss
+    from workbench.checkpoints.report import Report
+
+
+def command(
+    ref: Annotated[str, typer.Argument(metavar="REF", help="A file, a folder, an archive or a hub id.")],
+    scan: Annotated[bool, typer.Option("--scan", help="Read every value and check it.")] = False,
+    against: Annotated[str | None, typer.Option(metavar="REF", help="Measure the loss against this one.")] = None,
+    context: ContextSize = None,
+    cache_type: Annotated[str, typer.Option(metavar="TYPE", help="The KV cache's type: f16, q8_0, q4_0...")] = "f16",
+    memory: Annotated[str | None, typer.Option(metavar="SIZE", help="The device's memory, such as 4GB.")] = None,
+    trim_window: Annotated[
+        bool, typer.Option("--trim-window", help="Sliding layers cache only their window, as in llama-server.")
+    ] = False,
+    tensors: Annotated[bool, typer.Option("--tensors", help="List every tensor.")] = False,
+    tensor: Annotated[str | None, typer.Option(metavar="NAME", help="One tensor's statistics and histogram.")] = None,
+    metadata: Annotated[str | None, typer.Option(metavar="TEXT", help="List the metadata that holds this.")] = None,
+    csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the tensor table as CSV.")] = None,
+    as_json: AsJson = False,
+    config: Config = None,
+) -> None:
+    """Show what a checkpoint holds, whether it is intact, what it lost and whether it fits."""
+    from workbench.checkpoints import inspect_checkpoint
+    from workbench.checkpoints.metadata import search
+    from workbench.checkpoints.statistics import distribution
+
+    with show_progress() as progress:
+        report = inspect_checkpoint(
+            ref,
+            scan=scan,
+            against=against,
+            context=context,
+            cache_type=cache_type,
+            memory=memory,
+            full_window=not trim_window,
+            settings=load_settings({}, config),
+            progress=progress,
+        )
+        values = None if tensor is None else distribution(report.tensor(tensor), progress).to_dict()
+    if csv:
+        csv.write_text(report.to_csv(), encoding="utf-8-sig", newline="")
+    if as_json:
+        print_json(report.to_dict() | ({"distribution": values} if values else {}))
+    else:
+        _print_summary(report)
+        if tensors:
+            _print_tensors(report)
+        if metadata is not None:
+            _section(
+                "Metadata", [(key, " ".join(text.split())[:100]) for key, text in search(report.metadata, metadata)]
+            )
+        if values:
+            _print_distribution(values)
+        if report.loss:
+            _print_loss(report.loss)
+        if report.fit:
+            _print_fit(report.fit)
+        _print_findings(report)
+    if report.has_errors:
+        raise typer.Exit(1)
+
+
+def _section(title: str, rows: list[tuple[object, ...]], header: tuple[str, ...] = ()) -> None:
+    print(f"\n{printable(title)}")
+    print_table(rows, header)
+
+
+def _number(value: float | None, spec: str = ".4g") -> str:
+    return "-" if value is None else format(value, spec)
+
+
+def _print_summary(report: "Report") -> None:
+    labelled = f" (labelled {report.declared_precision})" if report.declared_precision else ""
+    rows = [
+        ("Model", report.name),
+        ("Format", report.format),
+        ("Architecture", report.architecture),
+        ("Precision", report.precision + labelled),
+        ("Parameters", f"{report.parameters:,}" + ("" if report.parameters_exact else " (not exact)")),
+        ("Bits per weight", _number(report.bits_per_weight, ".2f")),
+        ("Size", format_bytes(report.size)),
+        ("Context", report.context and f"{report.context:,}"),
+        ("Tokenizer", report.tokenizer),
+        ("Vocabulary", report.vocabulary and f"{report.vocabulary:,}"),
+        ("Chat template", "yes" if report.chat_template else "no"),
+        *((f"Head {name}", ", ".join(labels[:20]) + "…" * (len(labels) > 20)) for name, labels in report.heads.items()),
+    ]
+    print_table(row for row in rows if row[1])
+    _section(
+        "Types",
+        [(kind.type, kind.tensors, f"{kind.parameters:,}", format_bytes(kind.bytes)) for kind in report.types],
+        ("type", "tensors", "parameters", "size"),
+    )
+
+
+def _print_tensors(report: "Report") -> None:
+    from workbench.checkpoints.tensor import format_shape
+
+    _section(
+        "Tensors",
+        [
+            (t.name, t.type, "unknown" if t.shape is None else format_shape(t.shape), f"{t.count:,}", f"{t.size:,}")
+            for t in report.tensors
+        ],
+        ("name", "type", "shape", "parameters", "bytes"),
+    )
+
+
+def _print_distribution(values: dict) -> None:
+    edges, counts, codes = (values.pop(key) for key in ("edges", "counts", "codes"))
+    used = [("codes used", f"{sum(map(bool, codes.values()))} of {len(codes)}")] if codes else []
+    _section("Values", [*((name, _number(value, ".6g")) for name, value in values.items()), *used])
+    sums = {edges[start]: sum(counts[start : start + 5]) for start in range(0, len(counts), 5)}
+    tallest = max(1, *sums.values())
+    _section("Histogram", [(_number(edge), count, "#" * (40 * count // tallest)) for edge, count in sums.items()])
+
+
+def _print_loss(loss: "Loss") -> None:
+    rows = [("all matched weights", loss.overall), *loss.worst()]
+    _section(
+        f"Loss against {loss.reference}, and the worst tensors",
+        [(name, _number(d.relative_error), _number(d.cosine, ".6f"), _number(d.max_error)) for name, d in rows],
+        ("tensor", "relative error", "cosine", "largest error"),
+    )
+    for note in loss.notes:
+        print(note)
+    print_table(loss.unmatched[:20])
+
+
+def _print_fit(fit: "Fit") -> None:
+    sizes = {
+        "Weights": fit.weights,
+        "KV cache": fit.kv_cache,
+        "Compute buffer (estimate)": fit.compute,
+        "Runtime (estimate)": fit.runtime,
+        "Total (estimate)": fit.total,
+    }
+    rows: list[tuple[object, ...]] = [(name, format_bytes(n), f"{n / 2**20:,.2f} MiB") for name, n in sizes.items()]
+    if fit.memory is not None:
+        rows.append((f"Fits in {format_bytes(fit.memory)}", "yes" if fit.fits else "no", ""))
+        rows.append(("Longest context that fits", f"{fit.longest_context:,}", ""))
+    _section(f"Memory at {fit.context:,} tokens, {fit.cache_type} cache", rows)
+    for note in fit.notes:
+        print(note)
+
+
+def _print_findings(report: "Report") -> None:
+    print("\nHealth" + ("" if report.scanned else " (headers only; --scan checks the values)"))
+    for finding in report.findings:
+        print(printable(": ".join(filter(None, (finding.severity, finding.tensor, str(finding.message))))))
+    if all(finding.severity == "info" for finding in report.findings):
+        print("No problems found.")
