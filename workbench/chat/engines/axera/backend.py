@@ -9,13 +9,13 @@ from workbench.chat.backend import Capabilities, Feed
 from workbench.chat.contract import EngineUnavailableError, Sampling
 from workbench.chat.engines.axera.driver import Driver, Layer
 from workbench.chat.engines.axera.embeddings import map_embeddings
-from workbench.chat.engines.axera.runtime import Device, sentence, signatures
+from workbench.chat.engines.axera.runtime import Device, Signature, sentence, signatures
 from workbench.chat.engines.axera.shapes import read_layer, read_post
 from workbench.chat.engines.axera.source import Prepared
 from workbench.chat.engines.axera.vocabulary import FolderVocabulary
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
-from workbench.progress import OnProgress, Progress
+from workbench.progress import OnProgress, Progress, no_progress
 from workbench.settings import Settings
 from workbench.tokens.folder import FolderTokenizer
 
@@ -85,3 +85,12 @@ def open_backend(prepared: Prepared, settings: Settings, progress: OnProgress) -
             )
     layers = [Layer(session, window) for session, window in zip(sessions, prepared.windows, strict=True)]
     return AxeraBackend(Driver(layers, shapes, post, post_shapes, embeddings), vocabulary, prepared.sampling)
+
+
+def list_groups(
+    prepared: Prepared, settings: Settings, progress: OnProgress = no_progress
+) -> dict[str, list[Signature]]:
+    """What the first layer and the post model report, unchecked. Run it in a job: only exiting frees the NPU."""
+    device, first = Device.choose(settings), prepared.layers[0]
+    progress(Progress(Message("Reading {name}", name=first.name)))
+    return {path.name: signatures(device.open(path, first=path == first)) for path in (first, prepared.post)}

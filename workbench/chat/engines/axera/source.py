@@ -15,16 +15,7 @@ from workbench.progress import OnProgress
 from workbench.refs import HubRef, LocalRef, Ref, parse_ref
 from workbench.settings import Settings
 from workbench.tokens.configs import read_config
-
-_TOKENIZER_FILES = (
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "chat_template.jinja",
-    "chat_template.json",
-    "generation_config.json",
-    "config.json",
-)
+from workbench.tokens.files import CONFIG_FILES
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,7 +79,7 @@ def _fetch_tokenizer(ref: Ref, hub: Hub, progress: OnProgress) -> Path:
         path = ref.path / "tokenizer.json" if ref.path.is_dir() else ref.path
     elif isinstance(ref, HubRef):
         folder = posixpath.dirname(ref.path) if ref.path.endswith(".json") else ref.path
-        wanted = [posixpath.join(folder, name) for name in _TOKENIZER_FILES]
+        wanted = [posixpath.join(folder, name) for name in ("tokenizer.json", *CONFIG_FILES)]
         listed = set(hub.list_files(ref))
         if wanted[0] not in listed:
             raise _no_tokenizer()

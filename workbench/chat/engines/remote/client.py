@@ -20,10 +20,10 @@ _MOST_BYTES = 32_000_000
 class Client:
     """A bare transport is used, since httpx's client logs each address, query and all. It follows no redirect."""
 
-    def __init__(self, address: Address) -> None:
+    def __init__(self, address: Address, *, direct: bool) -> None:
         self.address = address
         url = address.bases[0]
-        direct = is_loopback(url.host) or urllib.request.proxy_bypass(url.host)
+        direct = direct or is_loopback(url.host) or bool(urllib.request.proxy_bypass(url.host))
         proxy = None if direct else urllib.request.getproxies().get(url.scheme)
         # No connection is kept: one that the server has closed meanwhile would fail the next request.
         limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)

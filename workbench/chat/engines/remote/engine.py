@@ -30,9 +30,9 @@ _LISTING_SECONDS = 20.0
 _WITH_THINKING_SWITCH = ("vllm", "sglang", "llamacpp", "workbench")
 
 
-def connect(url: str, settings: Settings) -> "RemoteEngine":
-    """Blocks until the server has listed its models."""
-    client = Client(parse_address(url, settings.remote_key))
+def connect(url: str, settings: Settings, *, direct: bool = False) -> "RemoteEngine":
+    """Blocks until the server has listed its models. `direct` passes by any proxy."""
+    client = Client(parse_address(url, settings.remote_key), direct=direct)
     _refuse_own_address(client.address.bases[0], settings)
     return RemoteEngine(client, settings)
 

@@ -1,0 +1,54 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from workbench.chat.service import ChatService
+from workbench.cli import options
+from workbench.cli.output import print_json, print_table, printable, show_progress
+from workbench.errors import WorkbenchError
+from workbench.quality.load_result import LoadPlan, parse_levels
+from workbench.quality.load_table import tabulate
+from workbench.quality.load_test import run_load_test
+from workbench.settings import load_settings
+
+
+def command(
+    model: options.ChatModel = None,
+    concurrency: Annotated[
+        list[str] | None, typer.Option(metavar="N", help="Clients at once; repeatable. By default 1, 2, 4 and 8.")
+    ] = None,
+    rounds: Annotated[int, typer.Option(metavar="N", help="Requests per client.")] = LoadPlan.rounds,
+    prompt_words: Annotated[int, typer.Option(metavar="N", help="About a token each.")] = LoadPlan.prompt_words,
+    max_tokens: Annotated[int, typer.Option(metavar="N", help="Each reply's length.")] = LoadPlan.max_tokens,
+    trace: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the run's step log here.")] = None,
+    threads: options.Threads = None,
+    context: options.ContextSize = None,
+    gpu_layers: options.GpuLayers = None,
+    tokenizer: options.Tokenizer = None,
+    npu_provider: options.NpuProvider = None,
+    npu_device: options.NpuDevice = None,
+    remote_model: options.RemoteModel = None,
+    config: options.Config = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Load-test a model or a server: throughput and latency at each concurrency."""
+    levels = parse_levels(" ".join(concurrency)) if concurrency else LoadPlan.concurrency
+    plan = LoadPlan(concurrency=levels, rounds=rounds, prompt_words=prompt_words, max_tokens=max_tokens)
+    flags = {"model": model, "threads": threads, "context": context, "gpu_layers": gpu_layers, "tokenizer": tokenizer}
+    flags |= {"npu_provider": npu_provider, "npu_device": npu_device, "remote_model": remote_model}
+    with ChatService(load_settings(flags, config)) as chat, show_progress() as progress:
+        if not chat.load(progress=progress).has_step_log and trace:
+            raise WorkbenchError("A remote server keeps its own steps. Leave out --trace.")
+        report = run_load_test(chat, plan, progress)
+    if as_json:
+        print_json(report.to_dict())
+    else:
+        header, rows = tabulate(report)
+        print(printable(f"{report.model} on {report.engine}\n"))
+        print_table(rows, list(map(str, header)))
+        print("", *(printable(str(line)) for line in (*report.warnings, *report.notes)), sep="\n")
+    if trace and report.step_log:
+        trace.write_bytes(report.step_log)
+    if len(report.levels) < len(levels) or any(level.failed for level in report.levels):
+        raise typer.Exit(1)

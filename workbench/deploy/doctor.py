@@ -1,0 +1,198 @@
+"""What this machine can run, with the fix for each thing that is missing; and a trial of one model on it."""
+
+import importlib.metadata
+import os
+import platform
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import psutil
+
+from workbench.chat.contract import ChatRequest, InvalidRequestError, Sampling, Turn
+from workbench.chat.engines import axera
+from workbench.chat.engines.axera.backend import list_groups
+from workbench.chat.engines.axera.runtime import available_providers
+from workbench.chat.engines.axera.source import Prepared
+from workbench.chat.loading import prepare_launch
+from workbench.chat.service import ChatService
+from workbench.errors import WorkbenchError
+from workbench.jobs import Job
+from workbench.machine import device_name, usable_threads
+from workbench.messages import format_bytes
+from workbench.progress import OnProgress, no_progress
+from workbench.refs import RemoteRef, parse_ref
+from workbench.settings import GB, Settings
+
+# The features that set llama.cpp's speed: the kernel's name for each, and the build's.
+_FEATURES = {
+    "avx": "AVX",
+    "avx2": "AVX2",
+    "fma": "FMA",
+    "f16c": "F16C",
+    "avx512f": "AVX512",
+    "avx512_vnni": "AVX512_VNNI",
+    "asimd": "NEON",
+    "asimdhp": "FP16_VA",
+    "asimddp": "DOTPROD",
+    "i8mm": "MATMUL_INT8",
+}
+_REBUILD = (
+    "Build it for this CPU: .venv/bin/pip install --force-reinstall --no-deps --no-cache-dir "
+    "--no-binary llama-cpp-python llama-cpp-python=={version}"
+)
+_QUESTION = "What is the capital of France?"
+_TRIAL_TOKENS = 16
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    found: str
+    fix: str = ""
+    """Empty when nothing is missing."""
+
+
+def check_machine(settings: Settings) -> Iterator[Check]:
+    features = cpu_features()
+    yield Check("Workbench", f"{_version('edge-llm-workbench') or 'a checkout'} on Python {platform.python_version()}")
+    yield Check("Machine", f"{device_name()}; {platform.system()} {platform.release()} {platform.machine()}")
+    yield Check("CPU features", " ".join(features) or "none reported")
+    yield check_threads(settings.threads, usable_threads())
+    yield _check_memory()
+    yield _check_llama(features)
+    yield _check_npu()
+    yield _check_torch()
+    yield check_folder("Cache folder", settings.cache, "WORKBENCH_CACHE_DIR")
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    yield check_folder("Downloads", Path(HF_HUB_CACHE), "HF_HOME")
+
+
+def try_model(settings: Settings, progress: OnProgress = no_progress) -> Iterator[Check]:
+    """Load `settings.model` and generate a few tokens. Shape groups come first, so that a failure leaves them shown."""
+    ref = parse_ref(settings.model)
+    if not isinstance(ref, RemoteRef):
+        launch = prepare_launch(ref, settings, progress)
+        if launch.module == axera.__name__:
+            assert isinstance(launch.prepared, Prepared)
+            yield from _shape_groups(launch.prepared, settings, progress)
+    with ChatService(settings) as chat:
+        info = chat.load(progress=progress)
+        yield Check("Model", f"{info.model} on {info.engine}" + (f", context {info.context}" if info.context else ""))
+        request = partial(
+            ChatRequest,
+            sampling=Sampling(temperature=0),
+            max_tokens=_TRIAL_TOKENS,
+            thinking=False if info.has_thinking_switch else None,
+        )
+        try:
+            reply = chat.submit(request(messages=(Turn("user", _QUESTION),))).collect()
+        except InvalidRequestError:  # a base model has no chat template
+            reply = chat.submit(request(prompt=f"{_QUESTION}\n")).collect()
+    end = reply.finished
+    assert end
+    yield Check("Asked", _QUESTION)
+    yield Check("Reply", " ".join((reply.reasoning + reply.text).split()))
+    figures = [f"{end.prompt_tokens} prompt and {end.completion_tokens} generated tokens"]
+    figures += [f"first token after {end.first_token_seconds:.2f} s"] if end.first_token_seconds else []
+    figures += [f"then {end.decode_rate:.1f} tokens/s"] if end.decode_rate else []
+    yield Check("Speed", ", ".join(figures) + ("" if end.exact else " (estimated)"))
+
+
+def cpu_features(cpuinfo: Path = Path("/proc/cpuinfo")) -> list[str]:
+    with suppress(OSError):
+        if listed := re.search(r"^(?:flags|Features)\s*:(.*)", cpuinfo.read_text(), re.MULTILINE):
+            return [feature for feature in _FEATURES if feature in listed[1].split()]
+    return []
+
+
+def check_threads(chosen: int | None, usable: int) -> Check:
+    found = f"{usable} usable of {os.cpu_count()}" + (f"; the setting is {chosen}" if chosen else "")
+    too_many = f"Lower the threads setting to {usable}: one thread too many makes llama.cpp many times slower."
+    return Check("Threads", found, too_many if chosen and chosen > usable else "")
+
+
+def check_llama_build(build: dict[str, str | bool], features: list[str]) -> Check:
+    enabled = re.findall(r"(\w+) = 1", str(build["features"]))
+    found = f"llama-cpp-python {build['version']}; {' '.join(enabled)}; {'GPU' if build['gpu_offload'] else 'CPU only'}"
+    unused = [feature for feature in features if _FEATURES[feature] not in enabled]
+    advice = f"The build does not use {', '.join(unused)}. {_REBUILD.format(version=build['version'])}"
+    return Check("llama.cpp", found, advice if unused else "")
+
+
+def check_folder(name: str, folder: Path, variable: str) -> Check:
+    existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if os.path.exists(path))  # noqa: PTH110
+    if not (existing.is_dir() and os.access(existing, os.W_OK)):
+        return Check(name, f"{folder} cannot be written", f"Set {variable} to a folder that you may write to.")
+    free = shutil.disk_usage(existing).free
+    scarce = f"Free some space, or set {variable} to a folder on a larger disk."
+    return Check(name, f"{folder}; {format_bytes(free)} free", scarce if free < 2 * GB else "")
+
+
+def _check_memory() -> Check:
+    memory = psutil.virtual_memory()
+    found, available = f"{format_bytes(memory.available)} available of {format_bytes(memory.total)}", memory.available
+    with suppress(OSError, ValueError):  # no container, or "max" for no limit
+        limit = int(Path("/sys/fs/cgroup/memory.max").read_text())
+        found, available = f"{found}; this container may use {format_bytes(limit)}", min(available, limit)
+    scarce = "The default model needs about 1 GB. Close other programs, or use a smaller model or --context."
+    return Check("Memory", found, scarce if available < GB else "")
+
+
+def _check_llama(features: list[str]) -> Check:
+    if not (version := _version("llama-cpp-python")):
+        return Check("llama.cpp", "not installed (extra 'llama')", "For GGUF and safetensors models, run: make install")
+    try:
+        return check_llama_build(Job(_describe_llama).result(), features)
+    except WorkbenchError as error:
+        return Check("llama.cpp", f"does not start: {error}", _REBUILD.format(version=version))
+
+
+def _check_npu() -> Check:
+    try:
+        providers = Job(_find_providers).result()
+    except WorkbenchError as error:
+        return Check("Axera NPU", "no provider (needed only for Axera models)", str(error))
+    return Check("Axera NPU", f"axengine {_version('axengine') or '(unversioned)'}; providers: {', '.join(providers)}")
+
+
+def _check_torch() -> Check:
+    versions = {name: _version(name) for name in ("torch", "transformers")}
+    if all(versions.values()):
+        return Check("Extra 'torch'", ", ".join(f"{name} {version}" for name, version in versions.items()))
+    return Check(
+        "Extra 'torch'", "not installed", "To run classifiers, or tokenizers in old formats, run: make install"
+    )
+
+
+# Native libraries are loaded in a job, where a crash on an unsupported CPU is a finding and not our end.
+def _describe_llama(progress: OnProgress) -> dict[str, str | bool]:
+    from workbench.llama.library import library
+
+    return library().describe()
+
+
+def _find_providers(progress: OnProgress) -> list[str]:
+    return available_providers()
+
+
+def _shape_groups(prepared: Prepared, settings: Settings, progress: OnProgress) -> Iterator[Check]:
+    yield Check("Axera build", f"{len(prepared.layers)} layers; embeddings in {prepared.embeddings.name}")
+    for name, groups in Job(partial(list_groups, prepared, settings)).result(progress).items():
+        yield Check("File", name)
+        for index, group in enumerate(groups):
+            for side, tensors in (("in", group.inputs), ("out", group.outputs)):
+                listed = ", ".join(f"{tensor.name} {tensor.dtype}{list(tensor.shape)}" for tensor in tensors)
+                yield Check(f"  group {index} {side}", listed)
+
+
+def _version(distribution: str) -> str | None:
+    try:
+        return importlib.metadata.version(distribution)
+    except importlib.metadata.PackageNotFoundError:
+        return None
