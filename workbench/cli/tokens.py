@@ -80,7 +80,7 @@ def command(
         count = count_prompt(opened(refs[0]), prompt, options) if len(refs) == 1 else None
         comparison = Comparison([count]) if count else compare_models(refs, opened, prompt, options)
     if count and export:
-        export.write_bytes(count.to_json())
+        export.write_text(count.to_json(), encoding="utf-8")
     if csv:
         csv.write_text(comparison.to_csv(), encoding="utf-8", errors="replace", newline="")
     if as_json:

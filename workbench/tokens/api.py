@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +52,7 @@ def compare(
     **options: Any,
 ) -> Comparison:
     prompt = build_prompt(text, images, videos, chat, load_settings())
-    return compare_models(map(os.fspath, models), open_model, prompt, Options(**options))
+    return compare_models(map(str, models), open_model, prompt, Options(**options))
 
 
 def build_prompt(
@@ -71,12 +72,13 @@ def _resolve(given: Given | list[Any] | None, video: bool) -> list[Media]:
     """Sizes as text or numbers, and files, alone or in a list."""
     if given is None or isinstance(given, Media):
         return [given] if given else []
-    if isinstance(given, tuple) and given and isinstance(given[0], int):
-        if len(given) != 2 + video:
-            raise WorkbenchError("Give an image as (width, height) and a video as (width, height, frames).")
-        return [Media(*given)]
     if not isinstance(given, str | os.PathLike):
-        return [media for entry in given for media in _resolve(entry, video)]
+        entries: list[Any] = list(given)
+        if not (entries and isinstance(entries[0], Real)):
+            return [media for entry in entries for media in _resolve(entry, video)]
+        if len(entries) != 2 + video:
+            raise WorkbenchError("Give an image as (width, height) and a video as (width, height, frames).")
+        return [Media(*entries)]
     path = os.path.expanduser(given)  # noqa: PTH111 - the os.path forms never raise on odd text
     if os.path.isfile(path):  # noqa: PTH113
         from workbench.tokens.media_files import read_image, read_video  # sizes alone need no Pillow

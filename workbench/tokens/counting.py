@@ -29,7 +29,7 @@ def count_prompt(model: Model, prompt: Prompt, options: Options) -> Count:
     contents = [prompt.text] if prompt.turns is None else [turn.content for turn in prompt.turns]
     pricer = Pricer(_family(model, options, notes), model.tokenizer) if prompt.media else None
     count = Count(
-        model=model.name,
+        model=_SURROGATE.sub("\ufffd", model.name),
         text_tokens=0,
         template_tokens=0,
         characters=sum(map(len, contents)),
@@ -89,7 +89,7 @@ def _family(model: Model, options: Options, notes: list[Message]) -> Family:
                 names=", ".join(family.settings),
             )
         )
-    video = {name: getattr(options, name) for name in ("fps", "pipeline") if name in family.settings}
+    video: dict[str, object] = {name: getattr(options, name) for name in ("fps", "pipeline") if name in family.settings}
     return family.changed({**limits, **video}).changed(options.settings)
 
 

@@ -18,7 +18,7 @@ class GgufTokenizer:
             model.bos_id,
             model.adds_bos,
             model.chat_template,
-            {name: model.piece(token).decode(errors="replace") for name, token in named.items() if token is not None},
+            {name: model.token_text(token) for name, token in named.items() if token is not None},
             frozenset(filter(model.is_control, range(model.vocabulary_size))),
             model.trained_context or None,
         )

@@ -125,14 +125,15 @@ def _read_video(path: Path) -> tuple[Media, Any]:
             if container.metadata.get("major_brand") in _STILL_BRANDS:
                 raise ValueError("a still picture in a video's container")
             frames, first = 0, None
-            # Matroska and fragmented MP4 state no total, so their packets are counted, without decoding them.
-            stated = 0 if "iso5" in container.metadata.get("compatible_brands", "") else stream.frames
+            rate = stream.average_rate or stream.guessed_rate
+            # Matroska states no total and a fragmented MP4 only its first part's; their packets are counted.
+            expected = (stream.duration or 0) * float(stream.time_base or 0) * float(rate or 0)
+            stated = stream.frames if abs(stream.frames - expected) < 1 else 0
             for packet in container.demux(stream):
-                frames += packet.size > 0
+                frames += bool(packet.size) and not packet.is_discard
                 first = first or next(iter(packet.decode()), None)
                 if first and stated:
                     break
-            rate = stream.average_rate or stream.guessed_rate
             if first is None or not rate:
                 raise ValueError("no frames")
     except (av.FFmpegError, OSError, ValueError, StopIteration) as error:

@@ -64,7 +64,12 @@ class Opener:
     def open(self, ref: Ref, *, trusted: bool = True, progress: OnProgress = no_progress) -> Model:
         """What an untrusted reference downloads is bounded in size, and removed again as others arrive."""
         if isinstance(ref, LocalRef):
-            return self._open_path(ref.path, ref.path.name, progress)
+            try:
+                return self._open_path(ref.path, ref.path.name, trusted, progress)
+            except OSError as error:
+                raise WorkbenchError(
+                    "Cannot read {name}: {reason}.", name=ref.path.name, reason=error.strerror
+                ) from error
         if not isinstance(ref, HubRef):
             raise WorkbenchError("A server's address gives no tokenizer. Name its model's hub id instead.")
         shelf = Shelf(self.settings.cache / "tokenizers")
@@ -73,7 +78,7 @@ class Opener:
             hub = replace(hub, cache=shelf.place(ref), max_file_bytes=self.settings.limits.header_bytes // 2)
         name = ref.repo + (f"/{ref.path}" if ref.path else "") + (f":{ref.quant}" if ref.quant else "")
         try:
-            model = self._open_path(self._fetch(ref, hub, shelf.place(ref), progress), name, progress)
+            model = self._open_path(self._fetch(ref, hub, shelf.place(ref), progress), name, trusted, progress)
         except (HubError, LimitError) as error:
             settings_file = hub.cached(ref, "preprocessor_config.json") or hub.cached(ref, "config.json")
             model = _described(Model(name, why_no_tokenizer=error.message), settings_file and settings_file.parent)
@@ -91,15 +96,15 @@ class Opener:
                 pass  # a repository of GGUF files has no other tokenizer
         return fetch_gguf_vocabulary(ref, hub, shelf, self.settings.limits.header_bytes, progress)
 
-    def _open_path(self, path: Path, name: str, progress: OnProgress) -> Model:
+    def _open_path(self, path: Path, name: str, trusted: bool, progress: OnProgress) -> Model:
         if self.isolate:
             progress(Progress(Message("Opening the tokenizer of {name}", name=name)))
-        if not path.is_dir():
-            if path.suffix.lower() != ".json":
-                return _described(Model(name, self._open_gguf(path)), None)
-            if path.name not in (*CONFIG_FILES, *VOCABULARY_FILES):
-                return _described(Model(name, self._start(FolderTokenizer, path)), path.parent)
+        if path.name in (*CONFIG_FILES, *VOCABULARY_FILES):
             path = path.parent
+        if not path.is_dir():
+            if path.suffix.lower() == ".json":
+                return _described(Model(name, self._start(FolderTokenizer, path)), path.parent)
+            return _described(Model(name, self._open_gguf(path)), None)
         names = [entry.name for entry in path.iterdir()]
         if "tokenizer.json" in names:
             return _described(Model(name, self._start(FolderTokenizer, path)), path)
@@ -110,6 +115,10 @@ class Opener:
         try:
             if not set(names) & set(VOCABULARY_FILES):
                 raise WorkbenchError("{name} holds no tokenizer.json. Name the folder that does.", name=name)
+            if not trusted:  # its config files can name any file of this machine for transformers to read
+                raise WorkbenchError(
+                    "This server opens only tokenizer.json and GGUF files, and this model has neither."
+                )
             return _described(Model(name, self._start(open_with_transformers, path)), path)
         except WorkbenchError as error:
             return _described(Model(name, why_no_tokenizer=error.message), path)

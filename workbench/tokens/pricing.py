@@ -8,9 +8,7 @@ from workbench.messages import Message
 from workbench.tokens.layout import Insert
 from workbench.tokens.media import Media
 from workbench.tokens.tokenizer import Tokenizer
-from workbench.tokens.vision.family import Cost, Family
-
-MAX_RUNS = 100_000
+from workbench.tokens.vision.family import MAX_RUNS, Cost, Family
 
 
 @dataclass(frozen=True)
@@ -36,13 +34,7 @@ class Pricer:
         self._lengths: dict[str, int] = {}
 
     def price(self, media: Sequence[Media]) -> list[Priced]:
-        costs = self._costs(media)
-        if sum(item.count * cost.runs for item, cost in zip(media, costs, strict=True)) > MAX_RUNS:
-            raise LimitError(
-                "The prompt is over the limit of {limit:,} tiles, rows and frames. Give fewer, or set a frame rate.",
-                limit=MAX_RUNS,
-            )
-        return [self._with_wrappers(item, cost) for item, cost in zip(media, costs, strict=True)]
+        return [self._with_wrappers(item, cost) for item, cost in self._costs(media)]
 
     def inserts(self, priced: Sequence[Priced]) -> list[Insert]:
         inserts = []
@@ -67,9 +59,18 @@ class Pricer:
         )
         return Fit(size or None, frames)
 
-    def _costs(self, media: Sequence[Media]) -> list[Cost]:
+    def _costs(self, media: Sequence[Media]) -> list[tuple[Media, Cost]]:
         alone = sum(item.count for item in media if not item.frames) == 1
-        return [self.family.cost(item, alone) for item in media]
+        costs, runs = [], 0
+        for item in media:
+            costs.append((item, cost := self.family.cost(item, alone)))
+            if (runs := runs + item.count * cost.runs) > MAX_RUNS:
+                raise LimitError(
+                    "The prompt is over the limit of {limit:,} tiles, rows and frames. "
+                    "Give fewer, or set a frame rate.",
+                    limit=MAX_RUNS,
+                )
+        return costs
 
     def _with_wrappers(self, media: Media, cost: Cost) -> Priced:
         if not self.tokenizer:
@@ -81,7 +82,7 @@ class Pricer:
 
     def _fits(self, media: Sequence[Media], budget: int) -> bool:
         try:
-            costs = list(zip(media, self._costs(media), strict=True))
+            costs = self._costs(media)
         except WorkbenchError:  # the family refuses that size
             return False
         if sum(item.count * cost.placeholders for item, cost in costs) > budget:
@@ -101,7 +102,14 @@ class Fit:
         advice = []
         if self.image_size:
             width, height = self.image_size
-            advice.append(Message("It fits with images of at most {width}×{height}.", width=width, height=height))
+            advice.append(
+                Message(
+                    "It fits with images of at most {side} px on the long side ({width}×{height}).",
+                    side=max(width, height),
+                    width=width,
+                    height=height,
+                )
+            )
         if self.frames:
             advice.append(Message("It fits with at most {frames:,} frames a video.", frames=self.frames))
         return advice or [Message("No smaller image or shorter video makes it fit. Give fewer, or less text.")]

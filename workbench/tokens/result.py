@@ -15,7 +15,7 @@ from workbench.tokens.tokenizer import Tokenizer
 from workbench.tokens.vision.family import Family
 
 FORMAT_VERSION = 1
-MAX_EXPORTED_TOKENS = 10_000_000
+MAX_EXPORTED_PLACEHOLDERS = 2_000_000
 _COLUMNS = ("text_tokens", "template_tokens", "placeholder_tokens", "wrapper_tokens", "total", "context", "exact")
 
 
@@ -85,7 +85,7 @@ class Count:
             "notes": [str(note) for note in self.notes],
         }
 
-    def to_json(self) -> bytes:
+    def to_json(self) -> str:
         """All of `to_dict`, with the text, the settings and every token. Offsets count characters of `prompt`."""
         chosen = {name: value for name, value in asdict(self.options).items() if name != "settings"}
         turns = self.prompt.turns
@@ -98,12 +98,13 @@ class Count:
             "prompt": self.encoded and self.encoded.text,
             "tokens": self._tokens(self.encoded) if self.encoded else [],
         }
-        return msgspec.json.encode(document)
+        return msgspec.json.encode(document).decode()
 
     def _tokens(self, encoded: Encoded) -> list[_Token]:
-        if self.total > MAX_EXPORTED_TOKENS:
+        if self.placeholder_tokens > MAX_EXPORTED_PLACEHOLDERS:
             raise LimitError(
-                "An export holds at most {limit:,} tokens. Give less at a time.", limit=MAX_EXPORTED_TOKENS
+                "An export holds at most {limit:,} placeholders. Give fewer images or frames.",
+                limit=MAX_EXPORTED_PLACEHOLDERS,
             )
         distinct = list(set(encoded.ids))
         pieces = dict(zip(distinct, encoded.tokenizer.describe(distinct), strict=True))

@@ -11,6 +11,9 @@ from workbench.errors import WorkbenchError
 from workbench.messages import Message
 from workbench.tokens.media import Media
 
+MAX_RUNS = 20_000
+"""Runs of placeholders in one prompt. Each is written out and tokenized."""
+
 Length = Annotated[int, Meta(ge=1, le=100_000)]
 Few = Annotated[int, Meta(ge=1, le=256)]
 Area = Annotated[int, Meta(ge=1, le=10**13)]

@@ -23,13 +23,10 @@ class Gemma(Family, frozen=True, kw_only=True):
     placeholders: ClassVar[tuple[str, ...]] = ("<image_soft_token>",)
 
     def read(self, configs: Configs) -> dict[str, Any]:
+        # The pan-and-scan keys are not read: the processor overrides them, and only its caller can turn it on.
         return {
             "view_size": dig(configs.image, "size", "height"),
             "view_tokens": first(configs.processor.get("image_seq_length"), configs.model.get("mm_tokens_per_image")),
-            "pan_and_scan": configs.image.get("do_pan_and_scan") or None,  # "off" must not undo the user's choice
-            "min_crop_size": configs.image.get("pan_and_scan_min_crop_size"),
-            "max_crops": configs.image.get("pan_and_scan_max_num_crops"),
-            "min_ratio": configs.image.get("pan_and_scan_min_ratio_to_activate"),
         }
 
     def image(self, width: int, height: int, alone: bool) -> Cost:

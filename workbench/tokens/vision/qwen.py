@@ -12,6 +12,7 @@ from workbench.errors import WorkbenchError
 from workbench.messages import Message
 from workbench.tokens.media import Media
 from workbench.tokens.vision.family import (
+    MAX_RUNS,
     Area,
     Configs,
     Cost,
@@ -163,7 +164,7 @@ class Qwen3(Qwen2, frozen=True, kw_only=True):
         if not media.fps:
             sampling = Message("{sampling} Their times assume {fps:.4g} fps.", sampling=sampling, fps=self.fps)
         # "<", each character of the time, " seconds", ">" and the two markers. No prompt holds more steps.
-        times = self._times(media, cost.frames or 1) if steps <= 100_000 else []
+        times = self._times(media, cost.frames or 1) if steps <= MAX_RUNS else []
         wrappers = 5 * steps + sum(map(len, times))
         return replace(cost, wrappers=wrappers, runs=steps, has_words=True, sampling=sampling)
 

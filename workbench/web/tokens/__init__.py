@@ -1,5 +1,6 @@
 """The Tokens tab: what a prompt costs, with its images and video, and whether it fits."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,7 @@ import gradio as gr
 from workbench.tokens.conversation import turns_of, write_conversation
 from workbench.web.page import Page
 from workbench.web.tokens.comparison import build_comparison
+from workbench.web.tokens.examples import example_buttons
 from workbench.web.tokens.form import Form
 from workbench.web.tokens.models import Models
 from workbench.web.tokens.results import Results
@@ -26,13 +28,17 @@ class TokensTab:
 
 def build(page: Page, tab: gr.Tab) -> TokensTab:
     models = Models(page)
+    examples = example_buttons(page, models.default)
     with gr.Row(elem_id="tokens-columns"):
         with gr.Column(min_width=320):
             form = Form(page, models)
         with gr.Column(min_width=320, elem_id="tokens-results"):
-            results = Results(page, form, models)
+            results = Results(page, tab, form, models)
     build_comparison(page, form, models)
     read_on_arrival(page, form)
+    for button, example in examples:
+        fields = [form.model, form.mode, form.text, form.images, form.videos]
+        button.click(None, None, fields, js=f"() => {json.dumps(example)}")
 
     def show_conversation(messages: Messages, thinking: bool | None) -> dict[Any, Any]:
         values = form.for_conversation(models.loaded, write_conversation(turns_of(messages)), thinking)

@@ -12,6 +12,7 @@ from workbench.tokens.prompt import Options, Prompt, parse_amount, parse_rate, p
 from workbench.tokens.vision import FAMILIES
 from workbench.web import markup, widgets
 from workbench.web.page import Page
+from workbench.web.tokens.examples import EXAMPLE_TEXT
 from workbench.web.tokens.models import Models
 
 if TYPE_CHECKING:
@@ -19,8 +20,6 @@ if TYPE_CHECKING:
 
 Values = Mapping[Any, Any]
 
-_EXAMPLE_TEXT = "Describe this image in one sentence.\n用一句话描述这张图片。🙂"
-_EXAMPLE_IMAGE = "1024x768"
 _THINKING = {"auto": None, "on": True, "off": False}
 _ADD_TURN = "(text) => text + (text && !text.endsWith('\\n') ? '\\n' : '') + '[%s]\\n'"
 _FOCUS_TEXT = "() => document.querySelector('#tokens-text textarea').focus()"
@@ -69,7 +68,7 @@ class Form:
                 elem_id="tokens-mode",
             )
             self.text = gr.Textbox(
-                _EXAMPLE_TEXT, label=t("Text"), lines=7, max_lines=7, autoscroll=False, elem_id="tokens-text"
+                EXAMPLE_TEXT, label=t("Text"), lines=7, max_lines=7, autoscroll=False, elem_id="tokens-text"
             )
         with gr.Column(visible=False) as chat_tools:
             with gr.Row(elem_classes="tokens-buttons"):
@@ -79,10 +78,8 @@ class Form:
                         None, self.text, self.text, js=_ADD_TURN % role
                     )
                     added.then(None, js=_FOCUS_TEXT)
-            hint = t(
-                "The text is one user turn. A line such as [assistant] starts another; a JSON list of messages works too."
-            )
-            widgets.html(markup.note(hint))
+            hint = t("The text is a user turn. A line such as [assistant] starts another; JSON messages work too.")
+            widgets.html(markup.note(hint), padding=False)
             with gr.Row():
                 self.generation_prompt = gr.Checkbox(True, label=t("End with the generation prompt"))
                 self.thinking = gr.Dropdown(
@@ -103,7 +100,6 @@ class Form:
         t = self._page.t
         with gr.Row():
             self.images = gr.Textbox(
-                _EXAMPLE_IMAGE,
                 label=t("Image sizes"),
                 info=t("Such as 1920x1080, 3 x 1024x1024"),
                 elem_id="tokens-images",
@@ -118,7 +114,7 @@ class Form:
             elem_id="tokens-upload",
         )
         self.uploads = gr.State([])
-        self.upload_status = widgets.html()
+        self.upload_status = widgets.html(elem_id="tokens-upload-status")
 
     def _build_settings(self) -> None:
         t = self._page.t

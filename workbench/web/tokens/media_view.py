@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from workbench.tokens.media_files import Upload
 
 _LINES_AT_ONE_PIXEL = 20
+_MOST_LINES = 400
 
 
 def media_view(t: Translator, count: Count, uploads: Sequence["Upload"]) -> str:
@@ -25,7 +26,9 @@ def media_view(t: Translator, count: Count, uploads: Sequence["Upload"]) -> str:
 
 def _card(t: Translator, item: Priced, preview: bytes | None) -> str:
     media, cost = item.media, item.cost
-    title = media.label if media.count == 1 else t("{count:,} of {name}", count=media.count, name=media.label)
+    title = media.name or (t("Video") if media.frames else t("Image"))
+    if media.count > 1:
+        title += f" × {media.count:,}"
     sizes = f"{media.width}×{media.height} → {cost.resized[0]}×{cost.resized[1]}"
     wrappers = ("" if item.wrappers_exact else "≈ ") + f"{cost.wrappers:,}"
     price = t("{placeholders:,} placeholders + {wrappers} wrappers", placeholders=cost.placeholders, wrappers=wrappers)
@@ -45,11 +48,16 @@ def _drawing(t: Translator, item: Priced, preview: bytes | None) -> str:
     if preview:
         address = f"data:image/jpeg;base64,{base64.b64encode(preview).decode()}"
         picture = f'<image href="{address}" width="{width}" height="{height}" preserveAspectRatio="none"/>'
-    lines = [f"M{left + wide * column / columns:.2f} {top:.2f}v{tall:.2f}" for column in range(min(columns, 4096) + 1)]
-    lines += [f"M{left:.2f} {top + tall * row / rows:.2f}h{wide:.2f}" for row in range(min(rows, 4096) + 1)]
+    lines = [f"M{left + wide * column / columns:.2f} {top:.2f}v{tall:.2f}" for column in _edges(columns)]
+    lines += [f"M{left:.2f} {top + tall * row / rows:.2f}h{wide:.2f}" for row in _edges(rows)]
     # Thinner as they crowd, so that the picture still shows through.
     weight = max(0.1, min(1.5, _LINES_AT_ONE_PIXEL / max(columns, rows)))
     box = f"{min(0, left):.2f} {min(0, top):.2f} {max(width, wide):.2f} {max(height, tall):.2f}"
     label = escape(t("A grid of {columns} × {rows}", columns=columns, rows=rows))
     grid = f'<path d="{"".join(lines)}" stroke-width="{weight:.2f}"/>'
     return f'<svg viewBox="{box}" role="img" aria-label="{label}">{picture}{grid}</svg>'
+
+
+def _edges(cells: int) -> Sequence[int]:
+    """Cells far finer than the screen's pixels get only their outline."""
+    return range(cells + 1) if cells <= _MOST_LINES else (0, cells)

@@ -20,7 +20,7 @@ from workbench.web.tokens.waiting import in_background
 
 
 class Results:
-    def __init__(self, page: Page, form: Form, models: Models) -> None:
+    def __init__(self, page: Page, tab: gr.Tab, form: Form, models: Models) -> None:
         self._page, self._form, self._models = page, form, models
         self.total = widgets.html(elem_id="tokens-total")
         self.summary = widgets.html(markup.meter(page.t("Counting"), None), elem_id="tokens-summary")
@@ -31,7 +31,8 @@ class Results:
         if not page.policy.is_kiosk:
             widgets.download_button(page, page.t("Export JSON"), self._export, form.inputs, elem_id="tokens-export")
         gr.on(
-            [page.blocks.load, *(component.change for component in (*form.inputs, self.page_number))],
+            # Chat may have loaded another model while this tab was hidden.
+            [page.blocks.load, tab.select, *(component.change for component in (*form.inputs, self.page_number))],
             self._refresh,
             {*form.inputs, self.page_number},
             self.outputs,
@@ -81,5 +82,5 @@ class Results:
     def _count(self, request: Request) -> Count:
         return count_prompt(self._models.open(request.model), request.prompt, request.options)
 
-    def _export(self, *values: Any) -> tuple[str, bytes]:
+    def _export(self, *values: Any) -> tuple[str, str]:
         return "tokens.json", self._count(self._form.read(dict(zip(self._form.inputs, values, strict=True)))).to_json()
