@@ -1,5 +1,6 @@
 """Unpacking users' .zip and .tar archives without letting them leave their folder or fill the disk."""
 
+import lzma
 import shutil
 import tarfile
 import zipfile
@@ -25,13 +26,28 @@ def unpack(archive: Path, folder: Path, max_bytes: int) -> list[Path]:
             with source, target.open("wb") as output:
                 shutil.copyfileobj(source, output, 1 << 20)
             written.append(target)
-    except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
+    except (
+        zipfile.BadZipFile,
+        tarfile.TarError,
+        zlib.error,
+        lzma.LZMAError,
+        EOFError,
+        OSError,
+        RuntimeError,
+        ValueError,
+    ) as error:
         raise WorkbenchError(
             "Cannot unpack {name}: {reason}. Pack it again, or give the files themselves.",
             name=archive.name,
-            reason=str(error).splitlines()[0].rstrip(":") if str(error) else type(error).__name__,
+            reason=_reason(error),
         ) from error
     return written
+
+
+def _reason(error: Exception) -> str:
+    """One line, without the path that an OSError carries, which is the server's."""
+    text = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    return text.splitlines()[0].rstrip(":")
 
 
 def is_mac_clutter(name: str) -> bool:

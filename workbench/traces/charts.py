@@ -172,9 +172,7 @@ def _step_time(trace: Trace, axis: Axis) -> Drawing | Message:
         Message("Points that would overlap are drawn once.") if sum(len(one["x"]) for one in series) < total else None
     )
     wide = np.nanmax(times) > 30 * times[times > 0].min()
-    return Drawing(
-        series, Message("Requests"), Message("Step time, ms"), caption, {"type": "log", "dtick": 1} if wide else {}
-    )
+    return Drawing(series, Message("Requests"), Message("Step time, ms"), caption, {"type": "log"} if wide else {})
 
 
 def _time_by_phase(trace: Trace, axis: Axis) -> Drawing | Message:

@@ -55,7 +55,7 @@ EXAMPLES = {
         ),
     ),
     "chunked": Example(
-        Message("Before and after chunking"), partial(as_step_log, _LONG_PROMPTS), before="long-prefills"
+        Message("Chunked prefill, compared"), partial(as_step_log, _LONG_PROMPTS), before="long-prefills"
     ),
 }
 

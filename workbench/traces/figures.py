@@ -55,7 +55,7 @@ def _figure(drawings: Sequence[Drawing | Message], say: Say) -> Any:
         layout[f"xaxis{suffix}"] = {"title": {"text": say(title)}, "domain": domain, "anchor": "y"}
         layout.setdefault("yaxis", {"title": {"text": say(drawing.y_title)}, "rangemode": "tozero", **drawing.y_axis})
         layout["yaxis"].setdefault("anchor", f"x{suffix}")
-        for series in map(lambda series: _translated(series, say), drawing.series):
+        for series in (_translated(series, say) for series in drawing.series):
             name = series.get("name")
             data.append(
                 {

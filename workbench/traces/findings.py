@@ -38,7 +38,8 @@ Lanes = dict[int, Table]
 
 
 def _stalled_decode(trace: Trace, lanes: Lanes) -> Iterator[Finding]:
-    stalls, usual = [], []
+    stalls: list[tuple[float, int]] = []
+    usual = []
     for steps in lanes.values():
         decode_ms = known(steps["duration_ms"][steps["phase"] == DECODE])
         if len(decode_ms) < FEWEST_STEPS:

@@ -37,6 +37,7 @@ def headline(figures: Figures) -> list[Row]:
     requests = figures.get("requests", {})
     rows = [
         (Message("Step time, median"), _pick(figures["step_ms"], "p50", unit=" ms")),
+        (Message("Longest step"), _pick(figures["step_ms"], "max", unit=" ms")),
         (Message("Longest queue"), _pick(figures["waiting"], "max")),
         (Message("Peak KV cache use"), f"{figures['kv_usage']['max']:.1%}" if figures["kv_usage"] else MISSING),
         (Message("Requests"), _pick(requests, "count")),
@@ -101,7 +102,7 @@ def latencies(figures: Figures) -> list[Row]:
         "time_to_first_token_ms": Message("Time to first token, ms: p50 / p90 / p99"),
         "between_tokens_ms": Message("Between tokens, ms: p50 / p90 / p99")
         if requests["gaps"]
-        else Message("Between tokens (each request's mean), ms: p50 / p90 / p99"),
+        else Message("Mean between tokens, ms: p50 / p90 / p99"),
         "total_ms": Message("Whole request, ms: p50 / p90 / p99"),
     }
     return [(label, _pick(requests[key], "p50", "p90", "p99")) for key, label in labels.items() if requests[key]]

@@ -13,7 +13,8 @@ from workbench.traces.trace import Trace
 _STYLE = """
 body { max-width: 1100px; margin: 0 auto; padding: 16px; font: 15px/1.5 system-ui, sans-serif; color: #1f2633; }
 h1 { font-size: 1.4rem; } h2 { margin: 24px 0 4px; font-size: 1.05rem; } p { margin: 4px 0; overflow-wrap: anywhere; }
-table { border-collapse: collapse; } td, th { padding: 3px 24px 3px 0; border-bottom: 1px solid #dde1e8; text-align: left; }
+table { border-collapse: collapse; }
+td, th { padding: 3px 24px 3px 0; border-bottom: 1px solid #dde1e8; text-align: left; }
 .finding { padding: 8px 12px; border-left: 4px solid #c98a0b; background: #fdf6e7; } .note { color: #5c6575; }
 """
 _POLICY = "default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval'; style-src 'unsafe-inline'; img-src data: blob:"
@@ -46,11 +47,12 @@ def _account(trace: Trace, say: Say) -> list[str]:
     return [
         f"<p>{escape(say(overview.fidelity_line(trace)))}</p>",
         *(f'<p class="note">{escape(say(note))}</p>' for note in trace.notes),
-        *(
-            f'<p class="finding"><b>{escape(say(one.title))}</b> {escape(say(one.evidence))} {escape(say(one.advice))}</p>'
-            for one in find(trace)
-        ),
+        *(_finding(say(one.title), f"{say(one.evidence)} {say(one.advice)}") for one in find(trace)),
     ]
+
+
+def _finding(title: str, text: str) -> str:
+    return f'<p class="finding"><b>{escape(title)}</b> {escape(text)}</p>'
 
 
 def _row(tag: str, cells: list[str]) -> str:

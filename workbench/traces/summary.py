@@ -42,7 +42,7 @@ def measure(trace: Trace) -> dict[str, Any]:
         else None,
         "samples": len(samples),
         **{name: _levels(samples[name]) for name in ("running", "waiting_or_prefilling", "decoding")},
-        **{name: _levels(gauge(trace, name)[name]) for name in ("waiting", "kv_usage")},
+        **{name: _gauge_levels(trace, name) for name in ("waiting", "kv_usage")},
         "lanes": [
             {**trace.lanes[lane]._asdict(), "steps": len(rows), "requests": _plain(np.nansum(steps["requests"][rows]))}
             for lane, rows in steps.lane_rows().items()
@@ -85,6 +85,12 @@ def _levels(values: Column) -> dict[str, float] | None:
         if len(values)
         else None
     )
+
+
+def _gauge_levels(trace: Trace, name: str) -> dict[str, float] | None:
+    """The peak counts wherever it was read: at a step, or between two."""
+    levels = _levels(gauge(trace, name)[name])
+    return levels and {**levels, "max": _plain(np.nanmax(np.concatenate([trace.steps[name], trace.samples[name]])))}
 
 
 def _span(trace: Trace) -> float | None:

@@ -1,4 +1,4 @@
-"""llama-server's log: the timing of each request and, in some builds, its prefill chunks. Decode steps are not there."""
+"""llama-server's log: each request's timing and, in some builds, its prefill chunks, but no decode steps."""
 
 import re
 from dataclasses import dataclass
@@ -30,6 +30,8 @@ class _Task:
     prefill: tuple[float, float] = (nan, nan)
     decode: tuple[float, float] = (nan, nan)
     """Milliseconds and tokens."""
+    released: bool = False
+    """A task stays until its slot's next, since some builds print its timings after releasing it."""
 
 
 @dataclass
@@ -60,8 +62,7 @@ class Parser:
                 self._end(slot[1])
                 self._slots[slot[1]] = _Task(slot[2], now if starts else nan)
             self._speaker = self._slots[slot[1]]
-            if "stop processing" in line:
-                self._end(slot[1])
+            self._speaker.released |= "stop processing" in line
         # Timing lines may lack the slot's prefix; they follow a line that has it.
         if not (task := self._speaker):
             return
@@ -101,7 +102,8 @@ class Parser:
         added, task.position = position - task.position, position
         if added == 0:
             return  # some builds log the last chunk as progress and again as done
-        if len(self._slots) == 1 or not 0 < added <= batch_tokens:
+        others = sum(not other.released for other in self._slots.values() if other is not task)
+        if not others or not 0 < added <= batch_tokens:
             added = batch_tokens
         before, batch = batch_tokens - added, self._batch
         if batch and task.name not in batch.tasks and before == batch.prefill_tokens + batch.decode_tokens:
@@ -109,7 +111,7 @@ class Parser:
             batch.prefill_tokens += added
         else:
             self._flush()
-            self._batch = _Batch(now, [task.name], added, before, min(before, len(self._slots) - 1))
+            self._batch = _Batch(now, [task.name], added, before, min(before, others))
 
     def _flush(self) -> None:
         if batch := self._batch:

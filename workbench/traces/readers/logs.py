@@ -46,20 +46,15 @@ def read(source: Source, reading: Reading) -> None:
     parsers: dict[tuple[str, str], LineParser] = {}
     recent: deque[str] = deque(maxlen=8)
     for block in _blocks(source):
-        present = [(mark, format) for format, (marks, _) in PARSERS.items() for mark in marks if mark in block]
-        *lines, unfinished = _COLOUR.sub("", block).split("\n") if present or block[-1] != "\n" else [""]
-        for line in [*lines, unfinished]:
-            if not (format := next((format for mark, format in present if mark in line), None)):
-                continue
-            match = _CONTAINER.match(line)
-            container = (match[1] or match[2]) if match else ""
+        unfinished = block[max(block.rfind("\n"), block.rfind("\r")) + 1 :]
+        for format, container, line in _marked_lines(block):
             if (format, container) not in parsers:
                 parsers[format, container] = PARSERS[format][1](reading.recorder(format, source), source, container)
             try:
                 parsers[format, container].feed(_unwrapped(line))
                 recent.append(line)
             except (ValueError, LookupError, OverflowError):
-                if line is unfinished:
+                if line == unfinished:
                     source.cut_off = True
                 else:
                     reading.recorders[format].unreadable[source.name] += 1
@@ -72,9 +67,20 @@ def read(source: Source, reading: Reading) -> None:
 
 
 def _blocks(source: Source) -> Iterator[str]:
-    with source.open_text() as text:
+    with source.open_text(newline="") as text:
         while block := text.read(CHUNK_BYTES):
-            yield block + text.readline(CHUNK_BYTES)
+            yield _COLOUR.sub("", block + text.readline(CHUNK_BYTES))
+
+
+def _marked_lines(block: str) -> Iterator[tuple[str, str, str]]:
+    """The format, container and text of each line that holds a mark."""
+    marks = [(mark, format) for format, (known, _) in PARSERS.items() for mark in known if mark in block]
+    for whole in block.split("\n") if marks else ():
+        # Progress bars leave carriage returns, after which the container's name is not repeated.
+        for line in whole.split("\r"):
+            if format := next((format for mark, format in marks if mark in line), None):
+                match = _CONTAINER.match(whole)
+                yield format, (match[1] or match[2]) if match else "", line
 
 
 def _unwrapped(line: str) -> str:

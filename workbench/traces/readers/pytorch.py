@@ -20,10 +20,10 @@ _CATEGORY = b'user_annotation"'
 _MARGIN = 8192  # longer than any annotation event
 _NEARBY = 600
 _BASE_TIME = re.compile(rb'"baseTimeNanoseconds"\s*:\s*"?(\d{1,19})')
-_RANK = re.compile(rb'"distributedInfo"\s*:\s*\{[^{}]{0,500}?"rank"\s*:\s*(\d{1,9})')
+_RANK = re.compile(rb'"distributedInfo".{0,20000}?"rank"\s*:\s*(\d{1,9})', re.DOTALL)
 _HOST = re.compile(rb'"host_name"\s*:\s*"([^"\\]{1,200})"')
 _DATA_PARALLEL_RANK = re.compile(r"(?<![a-z])dp[-_]?(\d+)", re.IGNORECASE)
-_ENDING = re.compile(rb"[}\[]\s*,?\s*\]\s*(?:\}|,.*\})?\s*$", re.DOTALL)
+_ARRAY_END = re.compile(rb"\}[\s,]*\]")
 
 
 class _Span(NamedTuple):
@@ -128,7 +128,9 @@ class _Scan:
             yield from self._between(data, searched, limit)
             dropped = max(0, limit - _MARGIN)
             self._last, data, searched = data, data[dropped:], limit - dropped
-        self._source.cut_off |= not _ENDING.search(data) and b'"traceEvents"' not in data[-200:]
+        last_event = self._last.rfind(b'"ph"')
+        closed = last_event < 0 or _ARRAY_END.search(self._last, last_event)
+        self._source.cut_off |= not (closed and self._last.rstrip().endswith((b"}", b"]")))
         yield from self._between(data, searched, len(data), forgiving=self._source.cut_off)
 
     def _between(self, data: bytes, place: int, limit: int, forgiving: bool = False) -> Iterator[dict[str, Any]]:

@@ -4,6 +4,7 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from workbench.errors import WorkbenchError
@@ -128,7 +129,7 @@ def _read_events(form: str, processes: Processes, reading: Reading) -> bool:
             read_raw(database, table_names(database), processes)
     else:
         add = exports.add_dumped_event if form == "dump" else exports.add_batch
-        unreadable, timed = _each_row(processes.source, "batch", reading, lambda *row: add(*row, processes))
+        unreadable, timed = _each_row(processes.source, "batch", reading, partial(add, processes=processes))
         processes.unreadable += unreadable
         return timed
     return True

@@ -1,80 +1,80 @@
 """The batches that one process recorded under one span name, classified as they arrive."""
 
-from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from math import nan
+from operator import attrgetter
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from workbench.traces.readers.msprofiler.classify import classify, member_phase, stated_phase
+from workbench.traces.readers.msprofiler.classify import UNSTATED, Verdicts, classify, stated_phase
 from workbench.traces.readers.msprofiler.events import Event, Id, Member, Members, id_of, members_of
-from workbench.traces.table import DECODE, MIXED, OTHER, PREFILL, Column, Table
+from workbench.traces.table import DECODE, OTHER, PREFILL, Column, Table
 
-_VERDICT = ("phase", "prefill_requests", "decode_requests", "prefill_tokens", "decode_tokens", "by_counters")
-_COLUMNS = (*_VERDICT, "start", "end", "requests", "tag")
+_COLUMNS = (*Verdicts._fields, "start", "end", "requests", "tag", "leader")
+_TAG = attrgetter("code", "batch_type", "dp_rank")
 SIGNATURE_LENGTH = 64
 
 
 class Batches:
-    def __init__(self, keep_members: bool) -> None:
+    def __init__(self, keep_members: bool, may_echo: bool) -> None:
         self.tags: dict[tuple[Id | None, Id | None, Id | None], int] = {}
         """Each distinct code, text and data-parallel rank."""
-        self.members: dict[int, list[tuple[str, int | None]]] = {}
+        self.members: dict[int, list[tuple[str, int]]] = {}
         """By batch, its requests' ids and phases: of the first batches, or with `keep_members` of all."""
         self.mislabelled = 0
-        self._keep_members = keep_members
-        self._cells = array("d")
+        self._keep_members, self._may_echo = keep_members, may_echo
+        self._blocks: list[Column] = []
         self._count = 0
         self._first_timers: dict[int, list[str]] = {}
-        self._uncounted: dict[int, tuple[Members, int | None]] = {}
+        self._uncounted: dict[int, tuple[Members, int]] = {}
 
     def __len__(self) -> int:
         return self._count
 
-    def add(self, starts: Iterable[float], ends: Iterable[float], events: Sequence[Event]) -> int:
+    def add(self, starts: ArrayLike, ends: ArrayLike, events: Sequence[Event]) -> int:
         """Returns how many events could not be read."""
-        cells: list[float] = []
-        unreadable, tags = 0, self.tags
-        for start, end, event in zip(starts, ends, events, strict=True):
-            members = event.rid
-            if type(members) is list:
-                size: float = len(members)
-            else:
-                try:
-                    members = members_of(event)
-                except ValueError:
-                    unreadable += 1
-                    continue
-                size = event.size or len(members)
-            if not size:
-                continue
-            stated = None if event.code is None else stated_phase(event.code)
-            if stated is None and event.batch_type is not None:
-                stated = stated_phase(event.batch_type)
-            verdict = classify(members, size, stated)
-            if verdict[0] != DECODE or self._keep_members or self._count < SIGNATURE_LENGTH or stated is not None:
-                self._remember(members, stated, counted=verdict[5] and verdict[1] > 0)
-            cells += verdict
-            cells += start, end, size, tags.setdefault((event.code, event.batch_type, event.dp_rank), len(tags))
-            self._count += 1
-        self._cells.fromlist(cells)
-        return unreadable
+        batches = [
+            members if type(members := event.rid or event.res_list) is list else _listed(event) for event in events
+        ]
+        sizes = np.array(
+            [-1 if batch is None else event.size or len(batch) for event, batch in zip(events, batches, strict=True)]
+        )
+        rows = np.flatnonzero(sizes > 0)
+        kept = [batches[row] or [] for row in rows.tolist()]
+        labels = list(map(_TAG, events))
+        for label in dict.fromkeys(labels):
+            self.tags.setdefault(label, len(self.tags))
+        tags = np.array(list(map(self.tags.__getitem__, labels)), dtype=int)[rows]
+        stated = np.array([_stated(code, text) for code, text, _ in self.tags], dtype=int)[tags]
+        verdicts, phases = classify(kept, sizes[rows], stated)
+        self._remember(range(self._count, self._count + len(kept)), kept, verdicts, phases)
+        for row, batch in enumerate(kept):
+            if batch and type(first := batch[0]) is Member and first.iter is None and first.iter_size is not None:
+                self._uncounted[self._count + row] = batch, stated[row]
+        for row in np.flatnonzero(stated == OTHER).tolist():
+            self.mislabelled += any(isinstance(member, Member) and bool(member.iter) for member in kept[row])
+        # A request is in one batch at a time, so its id is enough to tell a repeated span from another batch.
+        leaders = [hash(id_of(batch[0] if batch else None)) for batch in kept] if self._may_echo else [0] * len(kept)
+        times = np.asarray(starts)[rows], np.asarray(ends)[rows]
+        self._blocks.append(np.column_stack([*verdicts, *times, sizes[rows], tags, leaders]))
+        self._count += len(kept)
+        return int((sizes < 0).sum())
 
-    def _remember(self, members: Members, stated: int | None, counted: bool) -> None:
+    def _remember(self, places: Sequence[int], batches: list[Members], verdicts: Verdicts, phases: Column) -> None:
         """Keep what later corrections need, which for most batches is nothing."""
-        place, first = self._count, members[0] if members else None
-        if self._keep_members or place < SIGNATURE_LENGTH:
-            self.members[place] = _phases(members, stated)
-        if isinstance(first, Member) and first.iter_size is not None and first.iter is None:
-            self._uncounted[place] = members, stated
-        elif counted:
-            self._first_timers[place] = _at_counter_zero(members)
-        elif stated == OTHER:
-            self.mislabelled += any(isinstance(member, Member) and bool(member.iter) for member in members)
+        for row in np.flatnonzero(verdicts.by_counters & (verdicts.prefill_requests > 0)).tolist():
+            self._first_timers[places[row]] = [
+                id_of(one) for one in batches[row] if type(one) is Member and one.iter == 0
+            ]
+        if self._keep_members or min(places, default=SIGNATURE_LENGTH) < SIGNATURE_LENGTH:
+            run = iter(phases.tolist())
+            for place, batch in zip(places, batches, strict=True):
+                self.members[place] = [(id_of(member), next(run)) for member in batch]
 
     def table(self, role: str) -> Table:
         """The batches in order of their start. `place` is where each came in."""
-        cells = np.frombuffer(self._cells).reshape(-1, len(_COLUMNS)).copy()
+        cells = np.concatenate(self._blocks)
         self._count_from_sizes(cells)
         table = Table({**dict(zip(_COLUMNS, cells.T, strict=True)), "place": np.arange(len(cells))})
         table.columns["lane"] = table["tag"]
@@ -87,17 +87,16 @@ class Batches:
     def _count_from_sizes(self, cells: Column) -> None:
         """Older vLLM hooks write `iter_size`: the counter is 0 at first, then the total of the later sizes."""
         totals: dict[str, float] = {}
-        for place in sorted(self._uncounted, key=lambda place: cells[place, len(_VERDICT)]):
-            members, stated = self._uncounted[place]
-            for member in members:
-                if isinstance(member, Member):
-                    name = id_of(member)
-                    member.iter = totals[name] = totals[name] + (member.iter_size or 0) if name in totals else 0
-            cells[place, : len(_VERDICT)] = verdict = classify(members, len(members), stated)
-            if verdict[5]:
-                self._first_timers[place] = _at_counter_zero(members)
-            if place in self.members:
-                self.members[place] = _phases(members, stated)
+        places = sorted(self._uncounted, key=lambda place: cells[place, _COLUMNS.index("start")])
+        batches = [self._uncounted[place][0] for place in places]
+        for member in (member for batch in batches for member in batch if isinstance(member, Member)):
+            name = id_of(member)
+            member.iter = totals[name] = totals[name] + (member.iter_size or 0) if name in totals else 0
+        if places:
+            stated = np.array([self._uncounted[place][1] for place in places])
+            verdicts, phases = classify(batches, cells[places, _COLUMNS.index("requests")], stated)
+            cells[places, : len(verdicts)] = np.column_stack(verdicts)
+            self._remember(places, batches, verdicts, phases)
 
     def _correct_decode_node(self, table: Table) -> None:
         """A request's last appearance with counter 0 is decode. Before that it is only waiting for its KV cache."""
@@ -111,20 +110,23 @@ class Batches:
             table["phase"][place] = DECODE if table["decode_requests"][place] else OTHER
             if place in self.members:
                 self.members[place] = [
-                    (name, (DECODE if name in last else None) if phase in (PREFILL, MIXED) else phase)
+                    (name, (DECODE if name in last else UNSTATED) if phase == PREFILL else phase)
                     for name, phase in self.members[place]
                 ]
 
 
-def _phases(members: Members, stated: int | None) -> list[tuple[str, int | None]]:
-    return [(id_of(member), member_phase(member, stated)) for member in members]
+def _listed(event: Event) -> Members | None:
+    try:
+        return members_of(event)
+    except ValueError:
+        return None
 
 
-def _at_counter_zero(members: Members) -> list[str]:
-    return [id_of(member) for member in members if type(member) is Member and member.iter == 0]
+def _stated(code: Id | None, text: Id | None) -> int:
+    return stated_phase(text) if stated_phase(code) == UNSTATED else stated_phase(code)
 
 
 def _make_other(table: Table, rows: Column) -> None:
     table["phase"][rows] = OTHER
-    for name in _VERDICT[1:5]:
+    for name in Verdicts._fields[1:5]:
         table[name][rows] = 0

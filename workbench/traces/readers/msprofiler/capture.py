@@ -29,7 +29,7 @@ class Scheduler:
         if not process.scheduled:
             self.table = self.table.take(~self._echoes())
         self.signature: dict[tuple[str, ...], list[tuple[float, float]]] = defaultdict(list)
-        for row in np.flatnonzero(self.table["place"] < SIGNATURE_LENGTH):
+        for row in np.flatnonzero(self.table["place"] < SIGNATURE_LENGTH).tolist():
             self.signature[self._ids(row)].append((self.table["start"][row], self.table["phase"][row]))
 
     def repeats(self, other: "Scheduler") -> bool:
@@ -71,16 +71,17 @@ class Scheduler:
 
     def _echoes(self) -> Column:
         """Exports with no process column list a batch's execution once for each worker."""
-        echoes = np.zeros(len(self.table), dtype=bool)
-        midpoints = (self.table["start"] + self.table["end"]) / 2
-        for row in np.flatnonzero(self.table["start"][1:] < midpoints[:-1]):
-            echoes[row + 1] = self._ids(row) == self._ids(row + 1)
+        table = self.table
+        order = np.lexsort((table["start"], table["requests"], table["leader"]))
+        leader, size, start, end = (table[name][order] for name in ("leader", "requests", "start", "end"))
+        echoes = np.zeros(len(table), dtype=bool)
+        echoes[order[1:]] = (leader[1:] == leader[:-1]) & (size[1:] == size[:-1]) & (start[1:] < (start + end)[:-1] / 2)
         return echoes
 
 
 def record_capture(processes: list[Process], recorder: Recorder, timed: bool = True) -> None:
     """Without `timed`, the times only give the order of events."""
-    roles = defaultdict(set)
+    roles: dict[tuple[str, str], set[str]] = defaultdict(set)
     for process in processes:
         roles[process.host, process.pid] |= process.roles
     candidates = []
@@ -164,7 +165,7 @@ def _follow_members(batches: Batches, table: Table, ends: Column, lanes: Column,
 def _record_requests(processes: list[Process], lanes: dict[Process, int], recorder: Recorder) -> None:
     links = {(one.host, one.pid): one.lifecycles.links for one in processes if one.lifecycles}
     lives: dict[tuple[object, str], Life] = defaultdict(Life)
-    homes = {}
+    homes: dict[tuple[object, str], int] = {}
     for process in processes:
         own, family = (process.host, process.pid), (process.host, process.parent)
         # A worker uses its parent's numbers.
@@ -174,5 +175,5 @@ def _record_requests(processes: list[Process], lanes: dict[Process, int], record
             key = owner if name.isdigit() else None, name
             lives[key].absorb(life)
             homes[key] = lanes[process]
-    for key, life in lives.items():
-        record_request(recorder, homes[key] if life.lane is None else life.lane, key[1], life)
+    for (scope, name), life in lives.items():
+        record_request(recorder, homes[scope, name] if life.lane is None else life.lane, name, life)

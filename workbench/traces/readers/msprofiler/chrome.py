@@ -1,12 +1,15 @@
 """msServiceProfiler's chrome_tracing.json, of 2024 and of 2026."""
 
 from collections import defaultdict
+from contextlib import suppress
 
 import msgspec
+import numpy as np
 
 from workbench.traces.readers.jsonstream import ObjectStream
-from workbench.traces.readers.msprofiler.events import EVENT, EXECUTION, SCHEDULING, Event, Id
+from workbench.traces.readers.msprofiler.events import EVENT, EVENTS, EXECUTION, SCHEDULING, Event, Id
 from workbench.traces.readers.msprofiler.process import Process, Processes
+from workbench.traces.table import Column
 
 _PYTORCH_MARKS = (b'"schemaVersion"', b'"deviceProperties"', b'user_annotation"', b'"cpu_op"', b'"python_function"')
 _FLOWS = frozenset("stf")
@@ -36,9 +39,8 @@ def read_chrome(processes: Processes) -> None:
     stream = ObjectStream(source, _Entry, after=b'"traceEvents"' if b'"traceEvents"' in source.head else b"")
     for entries in stream:
         groups = defaultdict(list)
-        for entry in entries:
-            if entry.ph not in _FLOWS:
-                groups[entry.pid, entry.name or ""].append(entry)
+        for entry in [entry for entry in entries if entry.ph not in _FLOWS]:
+            groups[entry.pid, entry.name or ""].append(entry)
         for (pid, name), group in sorted(groups.items(), key=lambda item: item[0][1] not in SCHEDULING):
             _add(processes.get("", pid), name, group)
     processes.unreadable += stream.unreadable
@@ -48,6 +50,11 @@ def _add(process: Process, name: str, entries: list[_Entry]) -> None:
     if name in EXECUTION and process.scheduled:
         process.add_runs(name, *_times(entries))
         return
+    with suppress(ValueError, RecursionError):
+        events = EVENTS.decode(b"[%b]" % b",".join([entry.args for entry in entries]))
+        if name != "process_labels" and (name not in SCHEDULING or all(event.res_list for event in events)):
+            process.add(name, *_times(entries), events)
+            return
     readable, events = [], []
     for entry in entries:
         try:
@@ -68,5 +75,6 @@ def _event(process: Process, name: str, entry: _Entry) -> Event:
     return event
 
 
-def _times(entries: list[_Entry]) -> tuple[list[float], list[float]]:
-    return [entry.ts / 1e6 for entry in entries], [(entry.ts + (entry.dur or 0)) / 1e6 for entry in entries]
+def _times(entries: list[_Entry]) -> tuple[Column, Column]:
+    starts = np.array([entry.ts for entry in entries])
+    return starts / 1e6, (starts + [entry.dur or 0 for entry in entries]) / 1e6

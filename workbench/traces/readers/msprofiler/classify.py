@@ -1,14 +1,19 @@
 """Telling a batch's phase: each request's `type`, then `batchType`, then `batch_type`, then step counters."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
+from itertools import chain
 from math import nan
+from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
 
 from workbench.traces.readers.msprofiler.events import Id, Member, Members
-from workbench.traces.table import DECODE, MIXED, OTHER, PREFILL, phase_of
+from workbench.traces.table import DECODE, MIXED, OTHER, PREFILL, Column
 
-# Phase, prefill and decode requests, prefill and decode tokens, and whether counters alone decided.
-Verdict = tuple[int, float, float, float, float, bool]
+UNSTATED = -1
 
 _CODES = {0: PREFILL, 1: DECODE, 2: PREFILL, 3: MIXED}
 _WORDS = {
@@ -26,63 +31,68 @@ _WORDS = {
 
 
 @lru_cache(maxsize=256)
-def stated_phase(label: Id | None) -> int | None:
-    """The phase that a code or a word states, if it states one."""
+def stated_phase(label: Id | None) -> int:
+    """The phase that a code or a word states."""
     if label is None:
-        return None
+        return UNSTATED
     try:
         code = float(label)
     except (ValueError, OverflowError):
         phases = {_WORDS[word] for word in re.findall("[a-z]+", str(label).lower()) if word in _WORDS}
         if OTHER in phases:
             return OTHER
-        return MIXED if len(phases) > 1 else next(iter(phases), None)
-    return None if code != code else _CODES.get(code, OTHER)  # type: ignore[call-overload]
+        return MIXED if len(phases) > 1 else next(iter(phases), UNSTATED)
+    return UNSTATED if code != code else _CODES.get(code, OTHER)  # type: ignore[call-overload]
 
 
-def member_phase(member: Member | Id | None, stated: int | None) -> int | None:
-    if isinstance(member, Member) and member.type in (0, 1):
-        return DECODE if member.type else PREFILL
-    if stated is not None and stated != MIXED:
-        return stated
-    if isinstance(member, Member) and member.iter is not None:
-        return DECODE if member.iter > 0 else PREFILL
-    return None
+class Verdicts(NamedTuple):
+    """A value for each batch."""
+
+    phase: Column
+    prefill_requests: Column
+    decode_requests: Column
+    prefill_tokens: Column
+    decode_tokens: Column
+    by_counters: Column
 
 
-def classify(members: Members, size: float, stated: int | None) -> Verdict:
-    """This runs for every batch of a capture, so it applies `member_phase`'s rule without calling it."""
-    prefill = decode = typed = 0
-    prefill_tokens = decode_tokens = 0.0
-    open_to_counters = stated is None or stated == MIXED
-    for member in members:
-        if type(member) is not Member:
-            continue
-        if (kind := member.type) is not None and (kind == 0 or kind == 1):
-            typed += 1
-        elif not open_to_counters:
-            if stated == OTHER:
-                continue
-            kind = stated
-        elif (kind := member.iter) is None:
-            continue
-        if (tokens := member.tokens) is None and (tokens := member.tokens_gauge) is None:
-            tokens = nan
-        if kind > 0:  # type: ignore[operator]
-            decode += 1
-            decode_tokens += tokens
-        else:
-            prefill += 1
-            prefill_tokens += tokens
-    if typed or stated is None:
-        return phase_of(prefill, decode), prefill, decode, prefill_tokens, decode_tokens, not typed
-    if stated == PREFILL:
-        return PREFILL, size, 0, prefill_tokens if prefill == size else nan, 0, False
-    if stated == DECODE:
-        return DECODE, 0, size, 0, decode_tokens if decode == size else nan, False
-    if stated == OTHER:
-        return OTHER, 0, 0, 0, 0, False
+def classify(batches: Sequence[Members], sizes: Column, stated: Column) -> tuple[Verdicts, Column]:
+    """Many batches at once, which is what makes a capture quick. Also gives every member's phase, in one run."""
+    owner = np.repeat(np.arange(len(batches)), list(map(len, batches)))
+    kind, counter, tokens = _member_columns(batches)
+    typed, label = (kind == 0) | (kind == 1), stated[owner]
+    by_counter = np.where(counter > 0, DECODE, np.where(counter == 0, PREFILL, UNSTATED))
+    phases = np.where(
+        typed, np.where(kind == 0, PREFILL, DECODE), np.where(np.isin(label, (UNSTATED, MIXED)), by_counter, label)
+    )
+
+    def total(values: Column) -> Column:
+        return np.bincount(owner, values, minlength=len(batches)).astype(float)
+
+    prefill, decode = (total(phases == side) for side in (PREFILL, DECODE))
+    prefill_tokens, decode_tokens = (total(np.where(phases == side, tokens, 0)) for side in (PREFILL, DECODE))
+    untyped = total(typed) == 0
+    phase = np.where(prefill > 0, np.where(decode > 0, MIXED, PREFILL), np.where(decode > 0, DECODE, OTHER))
+    phase = np.where(untyped & (stated != UNSTATED), stated, phase)
+    for side, requests, side_tokens in ((PREFILL, prefill, prefill_tokens), (DECODE, decode, decode_tokens)):
+        unlisted = untyped & (stated == side) & (requests != sizes)
+        requests[unlisted], side_tokens[unlisted] = sizes[unlisted], nan
     # Counters that put a whole mixed batch on one side are wrong, as they are under chunked prefill.
-    if size in (prefill, decode) or not (prefill or decode):
-        return MIXED, nan, nan, nan, nan, False
-    return MIXED, prefill, decode, prefill_tokens, decode_tokens, False
+    unsplit = (phase == MIXED) & ((prefill == sizes) | (decode == sizes) | (prefill + decode == 0))
+    for column in (prefill, decode, prefill_tokens, decode_tokens):
+        column[unsplit] = nan
+    return Verdicts(phase, prefill, decode, prefill_tokens, decode_tokens, untyped & (stated == UNSTATED)), phases
+
+
+def _member_columns(batches: Sequence[Members]) -> tuple[Column, Column, Column]:
+    """Each member's type, counter and scheduled tokens."""
+    members = list(chain.from_iterable(batches))
+    if set(map(type, members)) != {Member}:
+        members = [member if isinstance(member, Member) else Member() for member in members]
+
+    def column(name: str) -> Column:
+        values = list(map(attrgetter(name), members))
+        absent = not values or (values[0] is None and values.count(None) == len(values))
+        return np.full(len(values), nan) if absent else np.array(values, dtype=float)
+
+    return column("type"), column("iter"), np.fmax(column("tokens"), column("tokens_gauge"))

@@ -29,7 +29,7 @@ class Process:
         self._queues: dict[Id | None, list[float]] = defaultdict(list)
         self._cache = array("d")
 
-    def add(self, name: str, starts: Sequence[float], ends: Sequence[float], events: Sequence[Event]) -> None:
+    def add(self, name: str, starts: Column, ends: Column, events: Sequence[Event]) -> None:
         """Events of one name, with their times in seconds."""
         if name in SCHEDULING:
             self._add_batches(name, starts, ends, events)
@@ -41,11 +41,11 @@ class Process:
         else:
             if name in _ROLES:
                 self.roles.add(_ROLES[name])
-            self._add_gauges(starts, events)
+            self._add_gauges(starts.tolist(), events)
             if self.lifecycles:
-                self.lifecycles.add(name, starts, ends, events)
+                self.lifecycles.add(name, starts.tolist(), ends.tolist(), events)
 
-    def add_runs(self, name: str, starts: Sequence[float], ends: Sequence[float]) -> None:
+    def add_runs(self, name: str, starts: Column, ends: Column) -> None:
         self._runs[name].frombytes(np.column_stack([starts, ends]).astype(float).tobytes())
 
     @property
@@ -70,10 +70,9 @@ class Process:
         """(time, usage, free blocks) rows."""
         return _in_rows(self._cache, 3)
 
-    def _add_batches(self, name: str, starts: Sequence[float], ends: Sequence[float], events: Sequence[Event]) -> None:
+    def _add_batches(self, name: str, starts: Column, ends: Column, events: Sequence[Event]) -> None:
         if name not in self._batches:
-            # Execution spans can repeat within a process, and only their members show it.
-            self._batches[name] = Batches(keep_members=self.lifecycles is not None or name in EXECUTION)
+            self._batches[name] = Batches(keep_members=self.lifecycles is not None, may_echo=name in EXECUTION)
         self.unreadable += self._batches[name].add(starts, ends, events)
 
     def _add_gauges(self, times: Sequence[float], events: Sequence[Event]) -> None:
@@ -133,6 +132,7 @@ class Processes:
 
     def flush(self) -> None:
         for (host, pid, name), rows in sorted(self._held.items(), key=lambda item: item[0][2] not in SCHEDULING):
-            self.get(host, pid).add(name, *zip(*rows, strict=True))
+            starts, ends, events = zip(*rows, strict=True)
+            self.get(host, pid).add(name, np.array(starts), np.array(ends), events)
         self._held.clear()
         self._held_count = 0

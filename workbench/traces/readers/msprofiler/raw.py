@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from operator import attrgetter
 from typing import NamedTuple
 
 import msgspec
@@ -17,6 +18,7 @@ import numpy as np
 from workbench.traces.readers.msprofiler.events import (
     CARETS,
     EVENTS,
+    EXECUTION,
     SCHEDULING,
     Event,
     decode_message,
@@ -26,7 +28,8 @@ from workbench.traces.readers.msprofiler.events import (
 from workbench.traces.readers.msprofiler.process import Processes
 
 _ROWS_AT_ONCE = 8000
-_NUMBERS = msgspec.json.Decoder(list[float])
+_RUN = "^name^:^modelExec^"
+_NUMBERS = msgspec.json.Decoder(list[int])
 
 Range = tuple[int, int]
 
@@ -39,18 +42,30 @@ class Layout(NamedTuple):
     # These come once a token or more, and batches need neither.
     without_states: str
     without_responses: str
+    lean_attributes: str
+    """Once a process is known to schedule, its execution spans are needed only for their times."""
+    separator: str
 
 
 MSTX = Layout(
-    "Mstx", "message", "endTimestamp", "", "message NOT GLOB '*ReqState^*'", "message NOT GLOB '*sendResponse^*'"
+    table="Mstx",
+    attributes="rtrim(message, ',')",
+    end="endTimestamp",
+    name="",
+    without_states="message NOT GLOB '*ReqState^*'",
+    without_responses="message NOT GLOB '*sendResponse^*'",
+    lean_attributes=f"CASE WHEN instr(message, '{_RUN}') THEN '{_RUN}' ELSE rtrim(message, ',') END",
+    separator="},{",
 )
 SLICE = Layout(
-    "slice",
-    "CASE WHEN length(args) > 0 THEN args ELSE '{}' END",
-    "coalesce(end_time, timestamp + duration)",
-    "name",
-    "name <> 'ReqState'",
-    "name <> 'sendResponse'",
+    table="slice",
+    attributes="CASE WHEN args <> '' THEN args ELSE '{}' END",
+    end="coalesce(end_time, timestamp + duration)",
+    name="name",
+    without_states="name <> 'ReqState'",
+    without_responses="name <> 'sendResponse'",
+    lean_attributes=f"CASE WHEN args <> '' AND name NOT IN {EXECUTION} THEN args ELSE '{{}}' END",
+    separator=",",
 )
 
 
@@ -87,12 +102,12 @@ class _Reader:
     def read(self) -> None:
         ranges = self._ranges()
         with ThreadPoolExecutor(1) as pool:
-            upcoming = pool.submit(self._fetch, ranges[0])
+            upcoming = pool.submit(self._fetch, ranges[0], None)
             for place, rows in enumerate(ranges):
                 self._processes.source.report(place, len(ranges))
                 columns = upcoming.result()
                 if place + 1 < len(ranges):
-                    upcoming = pool.submit(self._fetch, ranges[place + 1])
+                    upcoming = pool.submit(self._fetch, ranges[place + 1], self._scheduler())
                 if not (columns and self._add_joined(*columns)):
                     upcoming.result()  # the connection serves one thread at a time
                     self._add_singly(rows)
@@ -109,45 +124,47 @@ class _Reader:
                 ] or [(0, 0)]
         return [(-(1 << 63), (1 << 63) - 1)]
 
-    def _fetch(self, rows: Range) -> tuple[int, bytes, bytes, bytes, bytes, bytes | None] | None:
+    def _scheduler(self) -> str | None:
+        return next((process.pid for process in self._processes.by_key.values() if process.scheduled), None)
+
+    def _fetch(self, rows: Range, scheduler: str | None) -> tuple[int, str, bytes, bytes, bytes, bytes | None] | None:
+        """The count, the pid, and the joined starts, ends, attributes and names, if one process wrote them all."""
         if rows[1] - rows[0] > _ROWS_AT_ONCE:
             return None
         layout = self._layout
-        joined = ["timestamp", layout.end, "pid", f"{layout.attributes}, char(30)"]
+        attributes = layout.lean_attributes if scheduler else layout.attributes
+        joined = ["timestamp", layout.end, f"{attributes}, '{layout.separator}'"]
         names = f"CAST(group_concat({layout.name}, char(30)) AS BLOB)" if layout.name else "NULL"
         columns = ", ".join(f"CAST(group_concat({column}) AS BLOB)" for column in joined)
         with suppress(sqlite3.DatabaseError):
-            return self._database.execute(f"SELECT count(*), {columns}, {names} {self._rows}", rows).fetchone()
+            query = f"SELECT count(*), min(pid), max(pid), {columns}, {names} {self._rows}"
+            count, pid, highest, *texts = self._database.execute(query, rows).fetchone()
+            if not count or (pid == highest and scheduler in (None, id_of(pid)) and all(texts[:3])):
+                return count, id_of(pid), *texts  # type: ignore[return-value]
         return None
 
-    def _add_joined(
-        self, count: int, starts: bytes, ends: bytes, pids: bytes, text: bytes, names: bytes | None
-    ) -> bool:
+    def _add_joined(self, count: int, pid: str, starts: bytes, ends: bytes, text: bytes, names: bytes | None) -> bool:
         if not count:
             return True
-        pid = (pids or b"").partition(b",")[0]
-        if not (starts and ends and text and pids == b",".join([pid] * count)):
-            return False
         try:
-            if self._layout is SLICE:
-                events = EVENTS.decode(b"[%b]" % text.replace(b"\x1e", b","))
-            else:
-                events = EVENTS.decode(b"[{%b}]" % text.replace(b",\x1e", b"},{").removesuffix(b",").translate(CARETS))
-            began, ended = (np.array(_NUMBERS.decode(b"[%b]" % times)) / 1e9 for times in (starts, ends))
-            if b"msg" in text:
+            events = EVENTS.decode(b"[%b]" % text if self._layout is SLICE else b"[{%b}]" % text.translate(CARETS))
+            began, ended = (
+                np.array(_NUMBERS.decode(b"[%b]" % times), dtype=np.int64) / 1e9 for times in (starts, ends)
+            )
+            if any(map(attrgetter("msg"), events)):
                 events = [unwrapped(event) for event in events]
             labels = names.decode().split("\x1e") if names else [event.name or "" for event in events]
-        except (ValueError, RecursionError):
+        except (ValueError, OverflowError, RecursionError):
             return False
         if not len(events) == len(began) == len(ended) == len(labels) == count:
             return False
         places = defaultdict(list)
         for place, name in enumerate(labels):
             places[name].append(place)
-        process = self._processes.get(self._host, pid.decode(errors="replace"))
+        process = self._processes.get(self._host, pid)
         for name in sorted(places, key=lambda name: name not in SCHEDULING):
             rows = np.array(places[name])
-            process.add(name, began[rows].tolist(), ended[rows].tolist(), [events[place] for place in places[name]])
+            process.add(name, began[rows], ended[rows], [events[place] for place in places[name]])
         return True
 
     def _add_singly(self, rows: Range) -> None:

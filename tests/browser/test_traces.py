@@ -1,0 +1,67 @@
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.traces.fixtures import FORMATS, STEP_LOG, write
+
+
+@pytest.fixture(scope="module")
+def server(serve):
+    with serve(tabs=["traces"]) as running:
+        yield running
+
+
+def upload(page, path):
+    page.locator("#traces-upload input[type=file]").set_input_files(path)
+
+
+def steps(page):
+    return page.locator("#traces-summary dd").first
+
+
+def download(page, label):
+    with page.expect_download() as waiting:
+        page.get_by_role("button", name=label).click()
+    return waiting.value
+
+
+def test_upload_filter_export_and_compare(server, visit, tmp_path):
+    page = visit(server.url)
+    upload(page, write(tmp_path, FORMATS["Mstx"], "capture.db"))
+    expect(steps(page)).to_have_text("3")
+    expect(page.locator("#traces-batch_sizes .js-plotly-plot")).to_be_visible()
+    expect(page.locator("#traces-kv_cache")).to_contain_text("This needs KV cache readings")
+
+    upload(page, write(tmp_path, "nothing here", "notes.txt"))
+    expect(page.get_by_role("alert")).to_contain_text("No batch information was found in notes.txt")
+    expect(steps(page)).to_have_text("3")
+
+    page.get_by_label("From", exact=True).fill("0.02")
+    page.keyboard.press("Enter")
+    expect(steps(page)).to_have_text("2")
+    assert json.loads(download(page, "Summary as JSON").path().read_text())["steps"] == 2
+    download(page, "Report as HTML").save_as(tmp_path / "report.html")
+    report = visit((tmp_path / "report.html").as_uri(), offline=True)
+    expect(report.locator(".js-plotly-plot .scatterlayer path").first).to_be_attached()
+
+    page.get_by_role("button", name="Compare with another").click()
+    expect(page.locator("#traces-status")).to_contain_text("Now open")
+    upload(page, STEP_LOG)
+    expect(page.locator("#traces-heading h2")).to_have_text(["Before: capture.db", "After: steplog-v1.jsonl"])
+    expect(page.locator("#traces-results").get_by_role("textbox")).to_have_count(0)
+
+
+def test_zooming_narrows_the_summary(server, visit):
+    page = visit(server.url)
+    page.get_by_role("button", name="Healthy server").click()
+    area = page.locator("#traces-batch_sizes .nsewdrag")
+    area.hover(position={"x": 200, "y": 50})
+    whole, box = int(steps(page).inner_text()), area.bounding_box()
+    page.mouse.down()
+    page.mouse.move(box["x"] + 400, box["y"] + 50, steps=4)
+    page.mouse.up()
+    expect(steps(page)).not_to_have_text(str(whole))
+    assert 0 < int(steps(page).inner_text()) < whole / 3
+    page.get_by_role("button", name="Show all").click()
+    expect(steps(page)).to_have_text(str(whole))
