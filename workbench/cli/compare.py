@@ -6,13 +6,14 @@ from typing import Annotated
 
 import typer
 
+from workbench.checkpoints.fit import parse_memory
 from workbench.cli.classify import Device, Dtype
 from workbench.cli.options import AsJson, Config, ContextSize, GpuLayers, Threads
 from workbench.cli.output import print_json, print_table, printable, show_progress
 from workbench.jobs import Job
 from workbench.quality import compare, report
 from workbench.quality.compare_models import DEFAULT_WINDOW
-from workbench.settings import MB, load_settings
+from workbench.settings import load_settings
 
 
 def command(
@@ -21,8 +22,8 @@ def command(
         Path | None,
         typer.Option(metavar="FILE", help="Your own text; for classifiers, CSV or JSONL with 'text' and 'label'."),
     ] = None,
-    budget: Annotated[
-        int | None, typer.Option(metavar="MB", min=1, help="Mark the best model that fits this much memory.")
+    memory: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="Mark the best model that fits this budget, such as 300MB.")
     ] = None,
     window: Annotated[int, typer.Option(metavar="N", help="Tokens scored together.")] = DEFAULT_WINDOW,
     context: ContextSize = None,
@@ -36,19 +37,19 @@ def command(
 ) -> None:
     """Measure what variants lose against the first model, with their size and speed."""
     settings = load_settings({"threads": threads, "gpu_layers": gpu_layers, "context": context}, config)
+    budget = parse_memory(memory) if memory else None
     work = partial(compare, refs, text, window=window, device=device, dtype=dtype, settings=settings)
     with show_progress() as progress:
         comparison = Job(work, background=False).result(progress)
-    limit = budget * MB if budget else None
     if as_json:
-        print_json(comparison.to_dict(limit))
+        print_json(comparison.to_dict(budget))
     else:
-        header, rows = report.table(comparison, limit)
+        header, rows = report.table(comparison, budget)
         print_table(rows, list(map(str, header)))
         header, changed = report.changes(comparison)
         if changed:
             print("\nTexts whose label changed:")
             print_table(([report.one_line(cell) for cell in row] for row in changed), list(map(str, header)))
-        print("", *(printable(str(line)) for line in (report.advice(comparison, limit), *comparison.notes)), sep="\n")
+        print("", *(printable(str(line)) for line in (report.advice(comparison, budget), *comparison.notes)), sep="\n")
     if csv:
-        csv.write_text(report.as_csv(comparison, limit), encoding="utf-8", newline="")
+        csv.write_text(report.as_csv(comparison, budget), encoding="utf-8-sig", newline="")

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Sequence
 
+from workbench.checkpoints.axera_folder import is_axera
 from workbench.checkpoints.bad_files import PICKLE_SUFFIXES, pickle_refusal
 from workbench.checkpoints.gguf_file import split_parts
 from workbench.checkpoints.safetensors_file import INDEX_SUFFIX, SHARD
@@ -31,6 +32,8 @@ def several_models(where: str, ggufs: Sequence[str]) -> WorkbenchError:
 
 
 def no_weights(where: str, names: Sequence[str]) -> WorkbenchError:
+    if is_axera(names):
+        return WorkbenchError("{name} is compiled for an Axera NPU. Name the model that it was built from.", name=where)
     if pickles := [name for name in names if name.lower().endswith(PICKLE_SUFFIXES)]:
         return pickle_refusal(pickles[0])
     return WorkbenchError("{name} holds no GGUF or safetensors weights. Name a model's own folder.", name=where)

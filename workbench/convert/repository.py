@@ -78,7 +78,7 @@ class Repository:
         with suppress(HubError):
             ggufs = gguf_models(replace(self.hub, offline=True).list_files(ref))
             if ref.path:
-                return ref.path if ref.path in ggufs else None
+                return self._named_file(ggufs) or None
             if ref.quant or not prefer_checkpoint:
                 matches = with_quant(ggufs, ref.quant or _USUAL_QUANTS[0])
                 return matches[0] if len(matches) == 1 else None

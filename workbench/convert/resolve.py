@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from workbench.checkpoints.bad_files import HEAD_BYTES, is_safetensors
+from workbench.checkpoints.bad_files import HEAD_BYTES, is_archive, is_gguf, is_safetensors, refuse_impostor
 from workbench.checkpoints.files import LocalFile, list_folder
 from workbench.checkpoints.gguf_file import check_runnable
 from workbench.checkpoints.safetensors_file import safetensors_sets
@@ -59,7 +59,11 @@ def _locate_on_disk(path: Path, prefer_checkpoint: bool) -> Path | Checkpoint:
     if not path.is_dir():
         if stands_for_folder(path.name):
             return _checkpoint_in(path.parent)
-        if is_safetensors(LocalFile(path).read(0, HEAD_BYTES)[0]) or path.suffix.lower() == ".safetensors":
+        head = LocalFile(path).read(0, HEAD_BYTES)[0]
+        refuse_impostor(path.name, head)
+        if is_archive(head):
+            raise WorkbenchError("{name} is an archive. Unpack it, and name the model's folder.", name=path.name)
+        if not is_gguf(head) and (is_safetensors(head) or path.suffix.lower() == ".safetensors"):
             return Checkpoint(path, path.stem)
         return check_runnable(path)
     names = list(list_folder(path))

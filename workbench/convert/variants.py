@@ -27,6 +27,8 @@ _HEADER_ALLOWANCE = 20_000_000
 
 @dataclass(frozen=True)
 class Variant:
+    source: str
+    """The reference that it was made from."""
     path: Path
     type: str
     parameters: int
@@ -90,7 +92,7 @@ def write_variants(request: Request, settings: Settings, progress: OnProgress = 
     targets = {name: _target(request, source, weights, name, as_gguf) for name in types}
     for target in targets.values():
         _check_target(target, source, request.overwrite)
-    writer = _Writer(weights, request.overwrite, settings, progress)
+    writer = _Writer(str(request.ref), weights, request.overwrite, settings, progress)
     if isinstance(source, Path):
         return writer.gguf_files(source, targets)
     if not as_gguf:
@@ -102,6 +104,7 @@ def write_variants(request: Request, settings: Settings, progress: OnProgress = 
 
 @dataclass(frozen=True)
 class _Writer:
+    ref: str
     source: Weights
     overwrite: bool
     settings: Settings
@@ -142,7 +145,7 @@ class _Writer:
             )
             warnings = [again, *warnings]
         sizes = (weights.size_bytes, self.source.size_bytes)
-        return Variant(path, name, weights.parameters, weights.bits_per_weight, *sizes, tuple(warnings))
+        return Variant(self.ref, path, name, weights.parameters, weights.bits_per_weight, *sizes, tuple(warnings))
 
 
 def _type_names(typed: Sequence[str]) -> list[str]:

@@ -1,8 +1,9 @@
 """Scoring language models against a baseline. All of them step through the text together, so no logits are stored."""
 
-import hashlib
 import math
+import mmap
 import re
+import struct
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -23,6 +24,7 @@ from workbench.quality.scoring import Tally, tally
 from workbench.settings import Settings
 
 Tokens = NDArray[np.int32]
+_TOKENS_KEY = struct.pack("<Q21sII", 21, b"tokenizer.ggml.tokens", 9, 8)  # its length, itself, "array", "of strings"
 _PIECE_CHARACTERS = 100_000
 # Byte-level BPE always splits here, so cutting the text here changes no token.
 _SEAM = re.compile(r"(?<=\S\n)(?=\S)")
@@ -97,19 +99,14 @@ def _read_passage(entrants: Sequence[tuple[Score, Path]], text: str, context: in
     baseline = Model(first_path, vocabulary_only=True)
     if not baseline.generates_text:
         raise WorkbenchError("{name} does not predict text, so it cannot be scored this way.", name=first.name)
-    digest = _vocabulary_digest(baseline)
+    vocabulary = _stored_vocabulary(first_path)
     for score, path in others:
-        model = Model(path, vocabulary_only=True)
-        if _vocabulary_digest(model) != digest:
+        if _stored_vocabulary(path) != vocabulary:
             raise WorkbenchError(
-                "The vocabulary of {name} ({size:,} tokens) differs from that of {baseline} ({baseline_size:,}). "
-                "Compare variants of one model.",
+                "The vocabulary of {name} differs from that of {baseline}. Compare variants of one model.",
                 name=score.name,
-                size=model.vocabulary_size,
                 baseline=first.name,
-                baseline_size=baseline.vocabulary_size,
             )
-        model.close()
     bos = baseline.bos_id if baseline.adds_bos else None
     pieces = [np.array(baseline.encode(piece, parse_special=False), np.int32) for piece in _pieces(text)]
     tokens = np.concatenate([np.array([] if bos is None else [bos], np.int32), *pieces])
@@ -118,8 +115,15 @@ def _read_passage(entrants: Sequence[tuple[Score, Path]], text: str, context: in
     return Passage(tokens, min(context, baseline.trained_context or context), bos)
 
 
-def _vocabulary_digest(model: Model) -> bytes:
-    return hashlib.sha256("\0".join(map(model.token_text, range(model.vocabulary_size))).encode()).digest()
+def _stored_vocabulary(path: Path) -> bytes:
+    """The list of tokens as a checked GGUF stores it: far quicker than asking llama.cpp for each."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        if (start := data.find(_TOKENS_KEY)) < 0:
+            return b""
+        length_at, end = struct.Struct("<Q").unpack_from, start + len(_TOKENS_KEY) + 8
+        for _ in range(length_at(data, end - 8)[0]):
+            end += 8 + length_at(data, end)[0]
+        return data[start:end]
 
 
 def _pieces(text: str) -> Iterator[str]:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from workbench.checkpoints.gguf_file import open_gguf
+from workbench.checkpoints import inspect_checkpoint
 from workbench.convert.architecture import read_decoder
 from workbench.convert.cache import cached_gguf
 from workbench.convert.checkpoint import Checkpoint
@@ -71,7 +71,7 @@ def _language_models(
     progress: OnProgress,
 ) -> Comparison:
     entrants = []
-    notes = [Message("Memory is an estimate for a context of {context:,} tokens.", context=settings.context)]
+    notes = [Message("Memory is an estimate for chatting with up to {context:,} tokens.", context=settings.context)]
     for score, model in zip(scores, models, strict=True):
         if isinstance(model, Checkpoint):
             model = cached_gguf(model.path, settings.cache, name=model.name, lossless=True, progress=progress)
@@ -83,7 +83,9 @@ def _language_models(
 
 
 def _memory_needed(path: Path, settings: Settings) -> int:
-    return sum(open_gguf(path).file_sizes.values())
+    """The figure that inspecting gives, where it can give one."""
+    report = inspect_checkpoint(path, settings=settings)
+    return report.fit.total if report.fit else sum(report.files.values())
 
 
 def _check_config(config: Mapping[str, Any]) -> None:

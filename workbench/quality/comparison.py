@@ -53,7 +53,7 @@ class Score:
         return plain
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Comparison:
     kind: Literal["language model", "classifier"]
     models: list[Score]

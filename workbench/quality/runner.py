@@ -16,7 +16,7 @@ from workbench.settings import Settings
 
 BATCH_TOKENS = 256
 SPEED_ROUNDS = 3
-_DECODE_TOKENS = 8
+_DECODE_TOKENS = 6
 _PROMPT_TOKENS = 64
 
 

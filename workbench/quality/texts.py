@@ -4,6 +4,7 @@ import csv
 import io
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,7 +51,7 @@ def read_examples(path: Path, limit: int) -> list[Example]:
     text, suffix = read_text(path, limit), path.suffix.lower()
     if suffix in (".jsonl", ".ndjson", ".json") or text.lstrip().startswith('{"'):
         rows = _json_rows(text, path.name)
-    elif suffix in (".csv", ".tsv"):
+    elif suffix in (".csv", ".tsv") or _find_header(text.partition("\n")[0]):
         rows = _table_rows(text, path.name)
     else:
         rows = ((number, {"text": line}) for number, line in enumerate(text.split("\n"), 1))
@@ -114,10 +115,13 @@ def _json_rows(text: str, name: str) -> Iterator[tuple[int, Mapping[str, object]
 
 
 def _table_rows(text: str, name: str) -> Iterator[tuple[int, Mapping[str, object]]]:
-    separator, header, skipped = _find_header(text, name)
+    if not (found := _find_header(text)):
+        raise WorkbenchError("{name} has no column called 'text'. Add a header row such as: text,label", name=name)
+    separator, header, skipped = found
     while not header[-1].strip():
         header.pop()
-    reader = csv.reader(text.splitlines(keepends=True)[skipped:], delimiter=separator, skipinitialspace=True)
+    lines = islice(io.StringIO(text), skipped, None)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for cells in reader:
             line = skipped + reader.line_num
@@ -131,14 +135,19 @@ def _table_rows(text: str, name: str) -> Iterator[tuple[int, Mapping[str, object
             if cells[: len(header)] != header:  # files joined end to end repeat it
                 yield line, dict(zip(header, cells, strict=False))
     except csv.Error as error:
-        raise WorkbenchError("{name} is not valid CSV: {reason}.", name=name, reason=str(error)) from error
+        raise WorkbenchError(
+            "Line {line} of {name} is not valid CSV ({reason}). Check its quotes.",
+            line=skipped + reader.line_num,
+            name=name,
+            reason=str(error),
+        ) from error
 
 
-def _find_header(text: str, name: str) -> tuple[str, list[str], int]:
+def _find_header(text: str) -> tuple[str, list[str], int] | None:
     """The separator, the column names, and how many lines there are up to the first row of data."""
-    for number, line in enumerate(text[:100_000].splitlines()[:_HEADER_WITHIN_ROWS], 1):
+    for number, line in enumerate(text[:100_000].split("\n")[:_HEADER_WITHIN_ROWS], 1):
         for separator in sorted(_SEPARATORS, key=line.count, reverse=True):
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
             if any(_key(cell) in _TEXT_NAMES for cell in cells):
                 return separator, cells, number
-    raise WorkbenchError("{name} has no column called 'text'. Add a header row such as: text,label", name=name)
+    return None

@@ -10,7 +10,7 @@ from workbench.chat.service import ChatService
 from workbench.hub import Hub
 from workbench.policy import Policy
 from workbench.settings import Settings
-from workbench.web import widgets
+from workbench.web import widgets, workshop
 from workbench.web.downloads import Downloads
 from workbench.web.i18n import Translator
 from workbench.web.page import Page
@@ -33,6 +33,8 @@ def build_interface(
         with gr.Tabs(elem_id="tabs"):
             for name in tabs:
                 with gr.Tab(labels[name], id=name) as tab:
-                    importlib.import_module(f"workbench.web.{name}").build(page, tab)
+                    built = importlib.import_module(f"workbench.web.{name}").build(page, tab)
+                    if name == "inspect":
+                        workshop.build(page, built.opened)
                 tab.select(None, js=_REFIT_CHARTS)
     return blocks

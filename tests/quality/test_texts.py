@@ -1,0 +1,51 @@
+import pytest
+
+from workbench.errors import WorkbenchError
+from workbench.quality.texts import label_indexes, read_examples
+
+TEXTS = ["Buy now, cheap", "你好"]
+
+
+def read(tmp_path, name, content, limit=1000):
+    (tmp_path / name).write_bytes(content.encode())
+    return read_examples(tmp_path / name, limit)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", 'text,label\n"Buy now, cheap",ad\n你好,normal\n'),
+        ("a.CSV", "\ufeffMy export\r\n\r\nID;Label; TEXT ;\r\n1;AD;Buy now, cheap;\r\n;;;\r\n2;Normal;你好;"),
+        ("a.tsv", "sentence\tlabel\nBuy now, cheap\t0\nsentence\tlabel\n你好\t1.0\n"),
+        ("a.txt", "text\tlabel\nBuy now, cheap\tad\n你好\tnormal\n"),
+        ("a.jsonl", '{"text": "Buy now, cheap", "label": 0}\n\n{"Text": "你好", "Label": "normal"}'),
+        ("a.json", '[\n {"text": "Buy now, cheap",\n  "label": "ad"},\n {"text": "\\u4f60好", "label": 1}\n]'),
+    ],
+)
+def test_files_as_people_save_them(name, content, tmp_path):
+    examples = read(tmp_path, name, content)
+    assert [example.text for example in examples] == TEXTS
+    assert label_indexes(examples, ["ad", "normal"]) == [0, 1]
+
+
+def test_plain_lines_have_no_labels(tmp_path):
+    examples = read(tmp_path, "a.txt", "Buy now, cheap\n\n你好\n")
+    assert [(example.text, example.label) for example in examples] == [(text, None) for text in TEXTS]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [
+        ("a.csv", "words,label\nhi,ad", "no column called 'text'"),
+        ("a.csv", "text,label\nhi,ad\nBuy now, cheap,ad", "Line 3 of a.csv has more cells"),
+        ("a.csv", 'text,label\n"hi,ad\nho,ad', "not valid CSV"),
+        ("a.csv", "text,label\nhi,spam", "Line 2 has the label 'spam'.*ad, normal"),
+        ("a.csv", "text,label\n", "holds no texts"),
+        ("a.jsonl", '{"text": "hi"}\n{"text": ', "Line 2 of a.jsonl is not a JSON object"),
+        ("a.jsonl", '{"words": "hi"}', "Line 1 of a.jsonl has no 'text'"),
+        ("a.txt", "a" * 1001, "over the limit of 1 kB"),
+    ],
+)
+def test_unclear_files_are_refused(name, content, words, tmp_path):
+    with pytest.raises(WorkbenchError, match=words):
+        label_indexes(read(tmp_path, name, content), ["ad", "normal"])
