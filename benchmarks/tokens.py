@@ -1,4 +1,4 @@
-"""Counting against the usual tools. Run `python -m benchmarks.tokens`; it needs the `torch` extra."""
+"""Counting against the usual tools. Run `python -m benchmarks.tokens [PART]...`, with the `torch` extra."""
 
 import os
 import subprocess
@@ -88,9 +88,9 @@ def long_text(folder: Path) -> None:
 
 def main() -> None:
     folder = fetch_tokenizer_files(DEFAULT_PRESET.repo, Hub())[0]
-    start_up(folder)
-    long_text(folder)
-    image(folder)
+    for part in (start_up, long_text, image):
+        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            part(folder)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 import tokenizers
@@ -14,6 +15,7 @@ from workbench.tokens.pieces import Spelling
 from workbench.tokens.tokenizer import Facts, Piece, Span
 
 _CHUNK = 16_384
+_BATCH = 64
 _AROUND_CUT = 128
 _CUT = re.compile(r"(?<=\w)(?= \w)|(?<=\S\n)(?=\w)|(?<=\w)(?=[。，])")
 
@@ -68,8 +70,11 @@ class FolderTokenizer:
 
     def encode(self, text: str, *, add_special: bool = False) -> list[int]:
         ids = list(self._before) if add_special else []
-        for _, chunk in self._chunks(text):
-            ids += self._ids(chunk)
+        chunks = (chunk for _, chunk in self._chunks(text))
+        while batch := list(islice(chunks, _BATCH)):
+            # This form skips the offsets, releases the GIL and uses every core.
+            for encoding in self._backend.encode_batch_fast(batch, add_special_tokens=False):
+                ids += encoding.ids
         return ids + self._after if add_special else ids
 
     def offsets(self, text: str, *, add_special: bool = False) -> list[Span | None]:
@@ -101,10 +106,6 @@ class FolderTokenizer:
     def is_control(self, token: int) -> bool:
         return token in self._added and bool(self._added[token].special)
 
-    def _ids(self, text: str) -> list[int]:
-        # The batch form skips the offsets and releases the GIL.
-        return self._backend.encode_batch_fast([text], add_special_tokens=False)[0].ids
-
     def _chunks(self, text: str) -> Iterator[tuple[int, str]]:
         """The text in parts that encode as the whole does, since the library needs over 100 bytes per byte."""
         start = 0
@@ -120,7 +121,7 @@ class FolderTokenizer:
         """Whether the tokenizer ends a word here by itself, and treats what follows the same as a text's start."""
         left, right = text[cut - _AROUND_CUT : cut], text[cut : cut + _AROUND_CUT]
         joined = self._backend.encode(left + right, add_special_tokens=False)
-        first, second = self._ids(left), self._ids(right)
+        first, second = (self._backend.encode(side, add_special_tokens=False).ids for side in (left, right))
         if not (first and second) or joined.ids != first + second:
             return False
         return bool(joined.word_ids[len(first) - 1] != joined.word_ids[len(first)])
