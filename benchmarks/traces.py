@@ -86,19 +86,23 @@ def write_capture(path: Path, count: int) -> None:
         database.executemany("INSERT INTO Mstx VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
 
 
-def exported_events() -> Iterator[str]:
-    """The same server as msServiceProfiler's chrome_tracing.json, with a flow event for each request of each span."""
+def exported_events(size: int) -> Iterator[str]:
+    """The same server as msServiceProfiler exports it: spans, then a flow event for each request of each span."""
+    flows = []
     for name, attributes, start, length in capture_events():
-        members, place = attributes.get("rid"), {"ts": start / 1000, "pid": 4100, "tid": "Schedule(4101)"}
+        members, place = attributes.pop("rid", None), {"ts": start / 1000, "pid": 4100, "tid": "Schedule(4101)"}
         if name in ("BatchSchedule", "modelExec", "httpReq", "httpRes", "Enqueue", "Dequeue"):
             stamp = "2025-10-09 16:53:20:000200"
             args = {**attributes, "start_datetime": stamp, "end_datetime": stamp, "res_list": members}
-            del args["rid"]
-            yield json.dumps({"name": name, "ph": "X", **place, "dur": length / 1000, "args": args})
-            for member in members if isinstance(members, list) else ():
-                yield json.dumps(
-                    {"name": f"flow_{member['rid']}", "ph": "t", "id": member["rid"], "cat": "flow", **place}
-                )
+            span = json.dumps({"name": name, "ph": "X", **place, "dur": length / 1000, "args": args})
+            ids = [member["rid"] for member in members] if isinstance(members, list) else []
+            links = [json.dumps({"name": f"flow_{rid}", "ph": "t", "id": rid, "cat": "flow", **place}) for rid in ids]
+            yield span
+            flows += links
+            size -= sum(len(text) + 2 for text in (span, *links))
+            if size < 0:
+                break
+    yield ", ".join(flows)
 
 
 def profile_events() -> Iterator[str]:
@@ -115,8 +119,8 @@ def profile_events() -> Iterator[str]:
 def write_chrome_trace(path: Path, events: Iterator[str], size: int, opening: str, closing_text: str) -> None:
     with path.open("w") as file:
         written = file.write(opening + next(events))
-        while written < size:
-            written += file.write(", " + next(events))
+        while written < size and (event := next(events, None)):
+            written += file.write(", " + event)
         file.write(closing_text)
 
 
@@ -136,7 +140,7 @@ def write_step_log(path: Path, count: int) -> None:
 def prepare(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     write_capture(folder / "capture.db", 1_000_000)
-    write_chrome_trace(folder / "export.json", exported_events(), 200 * MB, "[", "]")
+    write_chrome_trace(folder / "export.json", exported_events(200 * MB), 200 * MB, "[", "]")
     for name, size in (("profile.json", 200 * MB), ("long-profile.json", 2000 * MB)):
         write_chrome_trace(folder / name, profile_events(), size, '{"schemaVersion": 1, "traceEvents": [', "]}")
     write_step_log(folder / "steps.jsonl", 1_000_000)

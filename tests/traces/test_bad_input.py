@@ -130,7 +130,7 @@ def test_no_batch_information_says_how_to_capture_some(content, tmp_path):
 @pytest.mark.parametrize("start", [b"", FORMATS["Mstx"], FORMATS["batch 2026"]], ids=["log", "database", "table"])
 def test_gzip_that_swells_past_the_limit_is_refused(start, tmp_path):
     with pytest.raises(LimitError, match="1 MB"):
-        read_trace(write(tmp_path, gzip.compress(start + b"line\n" * 600_000)), max_bytes=1_000_000)
+        read_trace(write(tmp_path, gzip.compress(start + (b"line" * 250 + b"\n") * 3000)), max_bytes=1_000_000)
 
 
 def mutate(content, chance):

@@ -196,6 +196,14 @@ def test_res_list_is_never_run(tmp_path):
     assert (found["steps"], found["unreadable_rows"], (tmp_path / "ran").exists()) == (2, 1, False)
 
 
+def test_damaged_or_missing_span_names_are_reported(tmp_path):
+    rows = list(make.batch_rows("2026"))
+    assert "no name column" in summary(write(tmp_path, make.table(row[1:] for row in rows)))["notes"][0]
+    rows[1][0], rows[3][0] = "ＢａｔｃｈＳｃｈｅｄｕｌｅ", "Batch\tSchedule"
+    found = summary(write(tmp_path, make.table(rows)))
+    assert (found["steps"], found["unreadable_rows"]) == (2, 1)
+
+
 def test_the_oldest_form_is_named(tmp_path):
     content = make.in_memory(lambda database: database.execute("CREATE TABLE MsprofTxEx (pid, message)"))
     with pytest.raises(WorkbenchError, match=r"msproftx\.db.*ms_service_profiler\.parse"):

@@ -26,7 +26,7 @@ def test_a_long_trace_is_drawn_with_its_peaks_and_finer_when_narrowed():
     trace = recorder.finish()
     decoding, prefilling = CHARTS["batch_sizes"].draw(trace, "step").series
     assert len(decoding["x"]) < 3000
-    assert (decoding["x"][decoding["y"].argmax()], prefilling["y"].max()) == (pytest.approx(123_457), 3)
+    assert (decoding["x"][decoding["y"].argmax()], prefilling["y"].max()) == (pytest.approx(123_457, abs=250), 3)
     (narrowed,) = CHARTS["batch_sizes"].draw(trace.select(start=1000, end=1499, by="step"), "step").series
     assert narrowed["y"][:-1].tolist() == decode[1000:1500].tolist()
 

@@ -89,7 +89,7 @@ def _stacked(trace: Trace, axis: Axis, layers: dict[int, Column], y_title: Messa
             points, x_title, y_title, caption or Message("Each point is a logged step; those between are unknown.")
         )
     seconds = np.nan_to_num(steps["duration_ms"][rows]) / 1000 if x is steps["start"] else np.ones(len(rows))
-    edges, held = _outline(x[rows], seconds, thinned=caption is not None)
+    edges, held = _outline(x[rows], seconds, per_bucket=len(layers) + 1 if caption else 0)
     series = [
         _line(names[phase], COLOURS[phase], edges, np.append(values[rows], 0)[held], joined=True)
         | {
@@ -104,14 +104,16 @@ def _stacked(trace: Trace, axis: Axis, layers: dict[int, Column], y_title: Messa
     return Drawing(series, x_title, y_title, caption)
 
 
-def _outline(starts: Column, lengths: Column, thinned: bool) -> tuple[Column, Column]:
+def _outline(starts: Column, lengths: Column, per_bucket: int) -> tuple[Column, Column]:
     """Where a step line changes, and the row it shows from there; -1 is nothing. An idle gap stays empty."""
     intervals = np.diff(starts, append=np.inf)
-    usual = np.ptp(starts) / BUCKETS if thinned else np.median(intervals[:-1]) if len(starts) > 1 else lengths[0] or 1
+    usual = (
+        np.ptp(starts) / BUCKETS if per_bucket else np.median(intervals[:-1]) if len(starts) > 1 else lengths[0] or 1
+    )
     before_gap = np.flatnonzero(intervals - lengths > 2 * usual)
     edges = np.insert(starts, before_gap + 1, starts[before_gap] + np.maximum(lengths[before_gap], usual))
-    # Plotly stacks by x, so steps that share a moment are set a microsecond apart.
-    nudge = np.arange(len(edges)) * 1e-6
+    # Plotly stacks by x, so no two steps may share one, and a thinned row needs its share of a bucket to be seen.
+    nudge = np.arange(len(edges)) * (usual / per_bucket if per_bucket else 1e-6)
     return np.maximum.accumulate(edges - nudge) + nudge, np.insert(np.arange(len(starts)), before_gap + 1, -1)
 
 

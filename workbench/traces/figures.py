@@ -66,7 +66,7 @@ def _figure(drawings: Sequence[Drawing | Message], say: Say) -> Any:
                 }
             )
             in_legend.add(name)
-    return go.Figure(data, {**layout, "showlegend": len(in_legend) > 1})
+    return go.Figure(data, {**layout, "showlegend": bool(in_legend - {None})})
 
 
 def _translated(series: Series, say: Say) -> Series:

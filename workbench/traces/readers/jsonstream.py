@@ -18,11 +18,14 @@ _MOST_FAILURES = 200
 
 
 class ObjectStream(Generic[T]):
-    """The objects of an array, of several arrays or of one per line, from the first `{` after `after`."""
+    """The objects of an array, of several arrays or of one per line, from the first `{` after `after`.
 
-    def __init__(self, source: Source, kind: type[T], after: bytes = b"") -> None:
+    A stretch in which `needs` does not occur may be passed over.
+    """
+
+    def __init__(self, source: Source, kind: type[T], after: bytes = b"", needs: bytes = b"") -> None:
         self.unreadable = 0
-        self._source, self._after = source, after
+        self._source, self._after, self._needs = source, after, needs
         self._one = msgspec.json.Decoder(kind, strict=False)
         self._many = msgspec.json.Decoder(list[kind], strict=False)  # type: ignore[valid-type]
         self._opener = b""
@@ -39,7 +42,8 @@ class ObjectStream(Generic[T]):
                 self._opener, in_array = first[0], b"[" in pending[: first.start()]
                 pending = pending[first.start() :]
             if cut := self._last_boundary(pending):
-                yield self._decode(pending[:cut])
+                if pending.find(self._needs, 0, cut) >= 0:
+                    yield self._decode(pending[:cut])
                 pending = pending[cut:]
             elif len(pending) > _LONGEST_OBJECT:
                 self.unreadable += 1

@@ -111,6 +111,14 @@ def _read_batches(form: str, sources: list[Source], reading: Reading, refusals: 
         recorder = reading.recorder(FORMAT, processes.source)
         if count := processes.unreadable + sum(process.unreadable for process in processes.by_key.values()):
             recorder.unreadable[processes.source.name] += count
+        if processes.unnamed:
+            recorder.note(
+                Message(
+                    "{name} has no name column, so every row counts as a batch. "
+                    "Keep that column to count each batch once.",
+                    name=processes.source.name,
+                )
+            )
     if found:
         record_capture(everyone, recorder, timed)
         if not timed:

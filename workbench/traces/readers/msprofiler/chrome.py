@@ -36,7 +36,8 @@ def recognises(head: bytes) -> bool:
 
 def read_chrome(processes: Processes) -> None:
     source = processes.source
-    stream = ObjectStream(source, _Entry, after=b'"traceEvents"' if b'"traceEvents"' in source.head else b"")
+    after = b'"traceEvents"' if b'"traceEvents"' in source.head else b""
+    stream = ObjectStream(source, _Entry, after, needs=b'"args"')  # the long run of flow events has none
     for entries in stream:
         groups = defaultdict(list)
         for entry in [entry for entry in entries if entry.ph not in _FLOWS]:

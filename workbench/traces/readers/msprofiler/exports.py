@@ -26,8 +26,10 @@ _SPAN_NAMES = {name.lower(): name for name in (*SCHEDULING, *EXECUTION)}
 
 def add_batch(sheet: Sheet, row: Row, place: int, processes: Processes) -> None:
     """The export's own prefill and decode sizes are not used: they take every later chunk of a prompt for decode."""
-    if (written := sheet.text(row, "name") if "name" in sheet else SCHEDULING[0]) is None:
-        raise ValueError(row)
+    written = (sheet.text(row, "name") or "") if "name" in sheet else SCHEDULING[0]
+    if not written.isidentifier():
+        raise ValueError(written)
+    processes.unnamed = "name" not in sheet
     start = sheet.moment(row, "start_datetime", "start_time")
     if not (name := _SPAN_NAMES.get(written.lower())):
         return

@@ -115,6 +115,8 @@ class Processes:
         self.source, self.with_requests = source, with_requests
         self.by_key: dict[tuple[str, str], Process] = {}
         self.unreadable = 0
+        self.unnamed = False
+        """The file does not say which span each row is."""
         self._held: dict[tuple[str, Id, str], list[tuple[float, float, Event]]] = defaultdict(list)
         self._held_count = 0
 

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from math import nan
@@ -26,7 +27,7 @@ _TITLE_LINES = 30
 
 
 def _name_and_unit(heading: str) -> tuple[str, float | None]:
-    name, _, unit = heading.strip().lower().partition("(")
+    name, _, unit = unicodedata.normalize("NFKC", heading).strip().lower().partition("(")
     return re.sub(r"[\s-]+", "_", name.strip()), _UNITS.get(unit.strip(" )"))
 
 
@@ -61,6 +62,7 @@ class Sheet:
     def text(self, row: Sequence[object], name: str) -> str | None:
         place = self._columns.get(name, (len(row),))[0]
         text = str(row[place]).strip() if place < len(row) else ""
+        text = text if text.isascii() else unicodedata.normalize("NFKC", text)
         return None if len(text) < 5 and text.lower() in _MISSING else text
 
     def number(self, row: Sequence[object], name: str) -> float | None:
