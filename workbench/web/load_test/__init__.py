@@ -36,7 +36,7 @@ class _Panel:
                 ]
             self._start = gr.Button(t("Run the load test"), variant="primary", elem_id="load-test-run")
             self._cancel = gr.Button(t("Cancel"), visible=False, elem_id="load-test-cancel")
-            self._status = widgets.html(elem_id="load-test-status")
+            self._status = widgets.html(visible=False, elem_id="load-test-status")
             self._results = Results(page)
         controls = [self._start, self._cancel, self._status]
         quiet: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "undocumented"}
@@ -69,4 +69,8 @@ class _Panel:
         return self._state(markup.note(self._page.t("Cancelled.")))
 
     def _state(self, status: str, *, busy: bool = False) -> Updates:
-        return {self._status: status, self._start: gr.update(visible=not busy), self._cancel: gr.update(visible=busy)}
+        return {
+            self._status: gr.update(value=status, visible=bool(status)),
+            self._start: gr.update(visible=not busy),
+            self._cancel: gr.update(visible=busy),
+        }

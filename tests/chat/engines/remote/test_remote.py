@@ -147,6 +147,12 @@ def test_counts_are_labelled_as_estimates_when_the_server_gives_none(ending, ser
     assert (end.exact, end.completion_tokens, end.prefill_rate) == (False, 3, None)
 
 
+def test_a_cut_after_the_finish_reason_loses_only_the_counts(server, engine):
+    server.answer = lambda exchange: exchange.send(delta(content="Done"), delta("stop"))
+    reply = ask(engine())
+    assert (reply.text, reply.finished.finish_reason, reply.finished.exact) == ("Done", "stop", False)
+
+
 def test_a_server_that_neither_streams_nor_knows_stream_options(server, engine):
     def answer(exchange):
         if "stream_options" in exchange.body:

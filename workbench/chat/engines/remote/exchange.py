@@ -43,7 +43,8 @@ class Exchange:
         if not self._accepted and not error:
             self._reply.push(Accepted())
         self._reply.push(*self._transcript.held_back())
-        if error is None:
+        # After the finish reason only the counts can be lost, and those are then estimated.
+        if error is None or self._transcript.finish_reason in ("stop", "length"):
             self._reply.push(self._transcript.finished(cancelled=cancelled))
         elif isinstance(error, WorkbenchError):
             self._reply.push(error)
