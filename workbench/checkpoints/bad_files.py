@@ -46,7 +46,7 @@ def refuse_impostor(name: str, head: bytes) -> None:
         )
     if head.startswith((b"lmgg", b"fmgg", b"tjgg")):
         raise WorkbenchError("{name} is in the GGML format that came before GGUF. Get a GGUF file.", name=name)
-    pickled = head[0] == 0x80 and head[1:2] in (b"\2", b"\3", b"\4", b"\5") and head[4:8] != bytes(4)
+    pickled = head[0] == 0x80 and head[1:2] in (b"\2", b"\3", b"\4", b"\5")
     torch_zip = head.startswith(b"PK") and b"data.pkl" in head[:200]
     if pickled or torch_zip or name.lower().endswith(PICKLE_SUFFIXES):
         raise pickle_refusal(name)

@@ -10,7 +10,7 @@ import time
 from functools import partial
 from typing import Any
 
-from workbench.checkpoints.config import Config, items, text
+from workbench.checkpoints.config import Config, items
 from workbench.checkpoints.findings import warning
 from workbench.checkpoints.report import Report
 from workbench.errors import WorkbenchError
@@ -24,14 +24,14 @@ _UNSAFE = ("implementation", "auto_map", "quantization", "backbone", "kernel", "
 _REPEATS = ("layer", "label", "expert", "block", "depth")
 
 
+def can_fill_shapes(report: Report) -> bool:
+    wanted = any(tensor.shape is None and tensor.decoder for tensor in report.tensors)
+    has_extra = wanted and all(map(importlib.util.find_spec, ("torch", "transformers")))
+    return has_extra and "config.model_type" in report.metadata
+
+
 def fill_shapes(report: Report, config: Config, progress: OnProgress) -> None:
     wanted = [tensor for tensor in report.tensors if tensor.shape is None and tensor.decoder]
-    if (
-        not wanted
-        or not text(config, "model_type")
-        or not all(map(importlib.util.find_spec, ("torch", "transformers")))
-    ):
-        return
     stage, deadline = Message("Working out the int4 shapes from config.json"), time.monotonic() + _DEADLINE_SECONDS
 
     def watch(_: Progress) -> None:

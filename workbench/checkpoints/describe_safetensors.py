@@ -84,7 +84,8 @@ def _check_labels(precision: str, tensors: list[Tensor], contents: Contents, mod
         if label and label not in (precision, UNKNOWN):
             yield warning(
                 Message(
-                    "{source} says {label}, but the tensors are {found}. Loaders follow the tensors: correct the label.",
+                    "{source} says {label}, but the tensors are {found}. "
+                    "Loaders follow the tensors: correct the label.",
                     source=source,
                     label=label,
                     found=precision,

@@ -5,7 +5,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from workbench.checkpoints.config_shapes import fill_shapes
+from workbench.checkpoints.config_shapes import can_fill_shapes, fill_shapes
 from workbench.checkpoints.describe_axera import describe_axera
 from workbench.checkpoints.describe_gguf import describe_gguf
 from workbench.checkpoints.describe_safetensors import describe_safetensors
@@ -73,7 +73,7 @@ class Inspection:
     scan: bool = False
     against: Ref | None = None
     known_shapes: dict[str, tuple[int, ...] | None] | None = None
-    """From an earlier look at the same checkpoint, which spares building its model again."""
+    """If given, even empty, these stand in for the slow step of building the model from its config."""
 
     def run(self, progress: OnProgress = no_progress) -> Report:
         place, report = self._open(self.ref, progress, download=self.scan or self.against is not None)
@@ -83,7 +83,7 @@ class Inspection:
                 tensor.shape = self.known_shapes.get(tensor.name)
         if self.against:
             _compare(report, self._open(self.against, progress, download=True)[1], progress)
-        if self.known_shapes is None and any(tensor.shape is None for tensor in report.tensors):
+        if self.known_shapes is None and can_fill_shapes(report):
             fill_shapes(report, side.model_config(), progress)
         if any(tensor.shape is None and tensor.type == "int4" for tensor in report.tensors):
             report.findings.append(info(SHAPES_UNKNOWN))

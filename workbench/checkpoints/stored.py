@@ -105,6 +105,8 @@ class StoredTensor:
         raise self._unreadable()
 
     def _unreadable(self) -> WorkbenchError:
+        if self.path is None:
+            return WorkbenchError("Only the headers are here so far. Scan the model to download its weights.")
         return WorkbenchError(
             "Cannot read {tensor}: {name} is damaged, has changed or is gone. Open it again.",
             tensor=self.name,

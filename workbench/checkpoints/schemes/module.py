@@ -117,7 +117,8 @@ class Module:
     def misshapen(self, part: StoredTensor) -> Mismatch:
         return Mismatch(
             Message(
-                "{part} ({dtype}, shape {shape}) does not fit the rest of this {type} module. Quantize the model again.",
+                "{part} ({dtype}, shape {shape}) does not fit the rest of this {type} module. "
+                "Quantize the model again.",
                 part=part.name,
                 dtype=part.dtype,
                 shape=format_shape(part.shape),

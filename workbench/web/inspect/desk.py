@@ -11,6 +11,7 @@ from typing import Any
 
 import gradio as gr
 
+from workbench.checkpoints.config_shapes import can_fill_shapes
 from workbench.checkpoints.examples import Example, inspect_example
 from workbench.checkpoints.inspection import Inspection
 from workbench.checkpoints.report import Report
@@ -58,6 +59,8 @@ class Opened:
 class _Task:
     work: Callable[..., Report]
     finish: Callable[[Report], Opened]
+    defers_shapes: bool = False
+    """Working out int4 shapes takes seconds, so the rest is shown first."""
 
 
 class Desk:
@@ -109,15 +112,19 @@ class Desk:
             job, lambda: self._revisiting(require(opened), self._gather(paths, require(opened).scratch))
         )
 
-    def _opening(self, ref: Ref, scratch: TemporaryDirectory[str], **facts: bool) -> _Task:
-        inspection = Inspection(self.page.settings, Path(scratch.name), ref)
-        return _Task(inspection.run, partial(Opened, scratch=scratch, **facts))
+    def _opening(self, ref: Ref, scratch: TemporaryDirectory[str], **facts: Any) -> _Task:
+        inspection = Inspection(self.page.settings, Path(scratch.name), ref, known_shapes={})
+        return _Task(inspection.run, partial(Opened, scratch=scratch, **facts), defers_shapes=True)
+
+    def _shaping(self, opened: Opened) -> _Task:
+        inspection = Inspection(self.page.settings, Path(opened.scratch.name), opened.report.source)
+        return _Task(inspection.run, lambda report: replace(opened, report=report.continuing(opened.report)))
 
     def _revisiting(self, opened: Opened, against: Ref | None) -> _Task:
         """A scan, or a comparison if there is a reference. What the other one found is kept."""
         opened.check_readable()
         before = opened.report
-        shapes = {tensor.name: tensor.shape for tensor in before.tensors}
+        shapes = None if can_fill_shapes(before) else {tensor.name: tensor.shape for tensor in before.tensors}
         inspection = Inspection(
             self.page.settings, Path(opened.scratch.name), before.source, not against, against, shapes
         )
@@ -153,6 +160,8 @@ class Desk:
         except WorkbenchError as error:
             ending[self._status] = widgets.error_notice(self.page, error)
         yield ending
+        if self.opened in ending and task.defers_shapes and can_fill_shapes(opened.report):
+            yield from self._run(None, partial(self._shaping, opened))
 
 
 def require(opened: Opened | None) -> Opened:

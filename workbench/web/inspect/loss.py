@@ -33,7 +33,7 @@ def _references(desk: Desk) -> None:
         ref = gr.Textbox(
             label=t("Reference: a file, folder or hub id"), max_lines=1, scale=5, elem_id="inspect-against"
         )
-        button = gr.Button(t("Measure the loss"), variant="primary", scale=0)
+        button = gr.Button(t("Measure the loss"), variant="primary", scale=0, min_width=190)
     gr.on([ref.submit, button.click], desk.compare_typed, [ref, *held], desk.outputs, **WORK)
     with gr.Row(elem_classes="inspect-chips"):
         upload = gr.UploadButton(t("Upload a reference"), file_count="multiple", size="sm", visible=not policy.is_kiosk)

@@ -4,6 +4,7 @@ from functools import partial
 
 import gradio as gr
 
+from workbench.checkpoints.examples import Example
 from workbench.web import markup, widgets
 from workbench.web.inspect.desk import QUIET, WORK, Desk, listed_models
 
@@ -37,8 +38,13 @@ def build(desk: Desk) -> None:
 
 def _examples(desk: Desk) -> None:
     t = desk.page.t
-    widgets.html(markup.note(t("See what a model holds, whether it is intact, what it lost and whether it fits. Try:")))
-    examples = {"int4": t("Generated int4"), "damaged": t("Generated, damaged"), "gguf": t("Generated GGUF")}
+    intro = t("See what a model holds, whether it is intact, what it lost and whether it fits. Try:")
+    widgets.html(markup.note(intro), elem_id="inspect-intro")
+    examples: dict[Example, str] = {
+        "int4": t("Generated int4"),
+        "damaged": t("Generated, damaged"),
+        "gguf": t("Generated GGUF"),
+    }
     choices = [(label, partial(desk.open_example, example)) for example, label in examples.items()]
     choices += [(label, partial(desk.open_typed, ref)) for ref, label in listed_models(desk.page).items()]
     with gr.Row(elem_classes="inspect-chips"):

@@ -33,8 +33,6 @@ def build(desk: Desk, table: gr.HTML) -> None:
             tensor = _chosen(require(opened), getattr(event, "row", None))
             heading = _heading(tensor)
             require(opened).check_readable()
-            if not all(part.path for part in tensor.parts):
-                raise WorkbenchError("Only the headers are here so far. Scan the model to download its weights.")
             if tensor.count <= _QUICK_COUNT:
                 found = distribution(tensor)
             else:
