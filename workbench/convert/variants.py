@@ -119,7 +119,7 @@ class _Writer:
                 fallbacks = quantize_file(source, draft, name, threads=threads, progress=self.progress)
                 weights = measure_weights(draft)  # also proves that the file is whole
             message = Message(
-                "The rows of {count:,} of the tensors are not whole blocks of {type}, so those took a larger type.",
+                "In {type}, {count:,} of the tensors took a larger type: their rows do not divide into its blocks.",
                 count=fallbacks,
                 type=name,
             )

@@ -141,7 +141,7 @@ def _special_ids(
     values: dict[str, Any] = {}
     for kind, key in _SPECIAL_KEYS.items():
         named = options.get(f"{kind}_token")
-        text = named.get("content") if isinstance(named, dict) else named
+        text: Any = named.get("content") if isinstance(named, dict) else named
         if found := [ids[text]] if text in ids else configured(kind):
             values[f"{key}_token_id"] = found[0]
     # GGUF has room for two more ids that end a reply; llama.cpp also knows the usual ones by their text.
@@ -149,7 +149,7 @@ def _special_ids(
     values |= zip(("eot_token_id", "eom_token_id"), other_ends, strict=False)
 
     steps = _steps(tokenizer.get("post_processor"), "processors")
-    template = next((step["single"] for step in steps if step["type"] == "TemplateProcessing"), [{}])
+    template: Any = next((step["single"] for step in steps if step["type"] == "TemplateProcessing"), [{}])
     for kind, piece in (("bos", template[0]), ("eos", template[-1])):
         values[f"add_{kind}_token"] = "SpecialToken" in piece or options.get(f"add_{kind}_token") is True
     return values

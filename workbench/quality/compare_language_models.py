@@ -153,7 +153,7 @@ def _score_together(
 ) -> list[Score]:
     tallies = [Tally(passage.scored) for _ in group]
     with ExitStack() as stack:
-        runners = []
+        runners: list[Runner] = []
         for score, path in group:
             progress(Progress(Message("Loading {name}", name=score.name), len(runners), len(group)))
             runners.append(stack.enter_context(Runner(path, passage.context, settings)))

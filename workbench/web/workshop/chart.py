@@ -42,7 +42,7 @@ def quality_chart(t: Translator, comparison: Comparison, budget: float | None) -
     if budget is not None and min(sizes) / 2 <= budget / MB <= max(sizes) * 2:
         sizes.append(budget / MB)
         line = {"dash": "dash", "color": markup.PALETTE[4], "width": 1.5}
-        figure.add_vline(budget / MB, line=line, annotation_text=t("budget"), annotation_position="top")
+        figure.add_vline(budget / MB, line=line, annotation_text=t("budget"), annotation_position="bottom left")
     span = max(sizes) - min(sizes) or max(sizes)
     figure.update_xaxes(
         title=t("Stored size (MB)") if comparison.kind == "classifier" else t("Memory needed (MB, estimated)"),

@@ -19,7 +19,7 @@ from workbench.web.workshop.running import Controls, Updates, lines
 
 _EXAMPLE = [
     "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
-    "The battery lasts all week.\nIt stopped working after two days.",
+    "A warm and funny film.\nIt stopped working after two days.",
 ]
 MOST_TEXTS = 200
 

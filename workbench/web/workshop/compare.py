@@ -33,8 +33,8 @@ class ComparePanel:
                 label=t("Memory budget"), placeholder=t("Such as 300MB"), max_lines=1, elem_id="compare-budget"
             )
             with gr.Accordion(t("Use your own text"), open=False, elem_id="compare-own-text"):
-                label = t("Plain text; for classifiers, CSV or JSONL with 'text' and 'label'")
-                text = gr.File(label=label, height=130, elem_id="compare-text")
+                widgets.html(markup.note(t("Plain text; for classifiers, CSV or JSONL with 'text' and 'label'")))
+                text = gr.File(label=t("Text file"), height=130, elem_id="compare-text")
             self._controls = Controls(page, "compare", t("Compare"))
             self._lay_out_results()
 

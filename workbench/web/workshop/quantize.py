@@ -37,10 +37,14 @@ class QuantizePanel:
             with gr.Row():
                 formats = [(t("GGUF, for chat"), "gguf"), (t("safetensors, for classifiers"), "safetensors")]
                 self.format = kind = gr.Radio(formats, value="gguf", label=t("Format"), elem_id="quantize-format")
-                types = gr.Dropdown(**_TYPES["gguf"], multiselect=True, label=t("Types"), elem_id="quantize-types")
+                types = gr.Dropdown(
+                    **_TYPES["gguf"], multiselect=True, label=t("Types"), min_width=260, elem_id="quantize-types"
+                )
             with gr.Row():
                 default_folder = str(variants_folder(page.settings))
-                folder = gr.Textbox(default_folder, label=t("Output folder"), max_lines=1, elem_id="quantize-folder")
+                folder = gr.Textbox(
+                    default_folder, label=t("Output folder"), max_lines=1, min_width=260, elem_id="quantize-folder"
+                )
                 overwrite = gr.Checkbox(label=t("Overwrite earlier variants"), elem_id="quantize-overwrite")
             self._controls = Controls(page, "quantize", t("Write variants"))
         self.written = gr.State(())
