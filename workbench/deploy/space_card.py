@@ -66,7 +66,7 @@ def read_card(config: Path) -> dict[str, Any]:
     try:
         msgspec.convert(card, _Card)
     except msgspec.ValidationError as error:
-        key = re.search(r"(?:at `\$\.|field `)([^`\[]+)", str(error))
+        key = re.search(r"(?:`\$\.|field `)([^`\[]+)", str(error))
         raise WorkbenchError(
             "The card's '{key}' is not valid: {reason}. {remedy}",
             key=key[1] if key else "keys",

@@ -1,0 +1,37 @@
+"""Run inside a network namespace: starts a bundle, uses it, and prints what it saw as JSON."""
+
+import json
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+from playwright.sync_api import expect, sync_playwright
+
+from scripts.chromium import launch_chromium
+from tests.deploy.tour import started, use_every_tab
+
+URL = "http://127.0.0.1:7860"  # the namespace has ports of its own
+
+
+def main(bundle, ip):
+    subprocess.run([ip, "link", "set", "lo", "up"], check=True)
+    expect.set_options(timeout=90_000)
+    requests = []
+    serve = [sys.executable, "-m", "workbench", "--config", Path(bundle) / "workbench.yaml"]
+    with started(serve, URL, stdout=sys.stderr), sync_playwright() as playwright:
+        context = launch_chromium(playwright).new_context(viewport={"width": 800, "height": 480}, locale="en-US")
+        context.set_default_timeout(90_000)
+        context.on("request", lambda request: requests.append(request.url))
+        page = context.new_page()
+        # What the content policy stops is never sent, and was wanted all the same.
+        page.expose_function("blocked", lambda url: requests.append(url))
+        page.add_init_script("addEventListener('securitypolicyviolation', (event) => blocked(event.blockedURI))")
+        page.goto(URL)
+        use_every_tab(page)
+        seen = {"speed": page.locator(".chat-speed b").text_content(), "text": page.locator("body").text_content()}
+    print(json.dumps({"interfaces": [name for _, name in socket.if_nameindex()], "requests": requests, **seen}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
