@@ -100,11 +100,15 @@ def test_a_hub_model_gives_exact_counts_from_headers_and_is_fetched_for_a_scan(m
 
 def test_an_axera_folder_shows_its_parts_and_what_is_missing(tmp_path):
     config = {"model_type": "llama", "num_hidden_layers": 3, "vocab_size": 100, "hidden_size": 8}
-    (tmp_path / "config.json").write_text(json.dumps(config))
+    (tmp_path / "Toy").mkdir()
+    (tmp_path / "Toy" / "config.json").write_text(json.dumps(config))
+    (tmp_path / "Toy" / "tokenizer.json").write_text("{}")
+    (layers := tmp_path / "Toy_axmodel").mkdir()
     for name in ("llama_p128_l0_together", "llama_p128_l2_together", "llama_post"):
-        (tmp_path / f"{name}.axmodel").write_bytes(bytes(900))
-    (tmp_path / "model.embed_tokens.weight.bfloat16.bin").write_bytes(b"\x80\x3f" * 800)
-    report = inspect_checkpoint(tmp_path, scan=True)
+        (layers / f"{name}.axmodel").write_bytes(bytes(900))
+    (layers / "model.embed_tokens.weight.bfloat16.bin").write_bytes(b"\x80\x3f" * 800)
+    report = inspect_checkpoint(layers, scan=True)
+    assert report.findings == inspect_checkpoint(tmp_path, scan=True).findings
     only_alarm(report, "error", None, "these are missing: 1")
     assert (report.size, report.parameters_exact, report.tensors[-1].shape) == (4300, False, (100, 8))
     assert (report.tensors[-1].array() == 1).all()

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from workbench.archives import unpack
-from workbench.checkpoints.axera_folder import list_builds
+from workbench.checkpoints.axera_folder import list_builds, open_folder
 from workbench.checkpoints.bad_files import (
     HEAD_BYTES,
     PICKLE_SUFFIXES,
@@ -18,7 +18,7 @@ from workbench.checkpoints.bad_files import (
     refuse_impostor,
 )
 from workbench.checkpoints.files import HubFile, Listing, LocalFile, list_folder
-from workbench.checkpoints.gguf_file import split_parts
+from workbench.checkpoints.gguf_file import SPLIT
 from workbench.checkpoints.safetensors_file import INDEX_SUFFIX, safetensors_sets
 from workbench.errors import WorkbenchError
 from workbench.hub import Hub
@@ -28,7 +28,7 @@ from workbench.refs import HubRef, LocalRef, Ref
 
 Format = Literal["safetensors", "gguf", "axera"]
 _DEPTH = 3
-_NOT_WEIGHTS = (".json", ".txt", ".md", ".jinja", ".model", ".axmodel")
+_STAND_FOR_THEIR_FOLDER = ("config.json", ".axmodel")
 _WEIGHTS = (".gguf", ".safetensors", INDEX_SUFFIX)
 
 
@@ -83,7 +83,7 @@ class Locator:
         head = file.read(0, HEAD_BYTES)[0]
         if not name.lower().endswith(INDEX_SUFFIX):
             refuse_impostor(name, head)
-            if name.lower().endswith(_NOT_WEIGHTS):
+            if name.lower().endswith(_STAND_FOR_THEIR_FOLDER):
                 return self._in_folder(path.parent, path.parent.name, depth=0)
         if is_archive(head) and not in_archive:
             self.progress(Progress(Message("Unpacking {name}", name=name)))
@@ -98,7 +98,7 @@ class Locator:
         if not any(name.lower().endswith(_WEIGHTS) for name in files):
             files = list_folder(folder, depth)
         if list_builds(files):
-            return Place("axera", files, "", title, LocalRef(folder))
+            return _axera_place(folder, files, title)
         models = _models(list(files), title)
         nearest = [name for name in models if name.count("/") == models[0].count("/")]
         if len(folders := sorted({posixpath.dirname(name) for name in nearest})) > 1:
@@ -112,13 +112,22 @@ class Locator:
         return _place(files, models, title, LocalRef(first.parent if whole_folder else first))
 
 
+def _axera_place(folder: Path, files: Listing, title: str) -> Place:
+    """Given the layers' own folder, the config and tokenizer may be in one beside it."""
+    root, parts = open_folder(folder)
+    if root == folder or not parts.tokenizer_directory:
+        return Place("axera", files, "", title, LocalRef(folder))
+    folders = {folder.name: files, parts.tokenizer_directory: list_folder(root / parts.tokenizer_directory)}
+    around = {f"{within}/{name}": file for within, listing in folders.items() for name, file in listing.items()}
+    return Place("axera", around, folder.name, title, LocalRef(folder))
+
+
 def _models(names: list[str], title: str) -> list[str]:
     """One name for each model, the likeliest first: near the top, safetensors, not a vision projector, Q4_K_M."""
-    known = set(names)
-    ggufs = {
-        next(part for part in split_parts(name) if part in known) for name in names if name.lower().endswith(".gguf")
-    }
-    ranked = sorted(ggufs, key=lambda name: ("mmproj" in name.lower(), "q4_k_m" not in name.lower(), name))
+    ggufs: dict[str, str] = {}
+    for name in sorted(name for name in names if name.lower().endswith(".gguf")):
+        ggufs.setdefault(split["stem"] if (split := SPLIT.fullmatch(name)) else name, name)
+    ranked = sorted(ggufs.values(), key=lambda name: ("mmproj" in name.lower(), "q4_k_m" not in name.lower(), name))
     if models := sorted([*safetensors_sets(names), *ranked], key=lambda name: name.count("/")):
         return models
     if pickles := [name for name in names if name.lower().endswith(PICKLE_SUFFIXES)]:
