@@ -186,3 +186,8 @@ def test_conversations_as_people_save_them():
     assert read_conversation("[1, 2]") == [Turn("user", "[1, 2]")]
     with pytest.raises(WorkbenchError, match="Message 1 needs"):
         read_conversation('[{"role": "user"}]')
+
+
+def test_json_with_a_slip_is_not_silently_one_turn(smolvlm):
+    assert "not valid JSON" in str(count(smolvlm, '[{"role": "user", "content": "Hi"},]', chat=True).notes)
+    assert count(smolvlm, '[{"role": "user", "content": "Hi"}]', chat=True).notes == []

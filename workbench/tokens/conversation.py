@@ -26,6 +26,11 @@ def read_conversation(text: str) -> list[Turn]:
     return _checked(turns + [Turn(role.lower(), body) for role, body in zip(parts[::2], bodies, strict=True)])
 
 
+def is_broken_json(text: str) -> bool:
+    """Whether text that was read as one turn was probably meant as a list of messages."""
+    return bool(re.search(r"""\{\s*["']role["']\s*:""", text[:1000])) and _as_json(text) is None
+
+
 def write_conversation(turns: Sequence[Turn]) -> str:
     """The form that `read_conversation` reads back unchanged, even from a browser, which drops carriage returns."""
     text = "\n".join(f"[{turn.role}]\n{turn.content}" for turn in turns)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
-from workbench.tokens.conversation import Turn
+from workbench.tokens.conversation import Turn, is_broken_json
 from workbench.tokens.layout import Insert, Layout, lay_out_chat, lay_out_plain
 from workbench.tokens.media import check_item_count
 from workbench.tokens.model import Model
@@ -27,6 +27,8 @@ def count_prompt(model: Model, prompt: Prompt, options: Options) -> Count:
     notes: list[Message] = []
     prompt = _without_surrogates(prompt, notes)
     contents = [prompt.text] if prompt.turns is None else [turn.content for turn in prompt.turns]
+    if prompt.turns and contents == [prompt.text] and is_broken_json(prompt.text):
+        notes.append(Message("The text looks like JSON messages but is not valid JSON, so it counts as one turn."))
     pricer = Pricer(_family(model, options, notes), model.tokenizer) if prompt.media else None
     count = Count(
         model=_SURROGATE.sub("\ufffd", model.name),
