@@ -72,7 +72,7 @@ def read_conversation(data: str | bytes) -> Conversation:
         return _from_openai(document["messages"])
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError, msgspec.ValidationError) as error:
         raise WorkbenchError(
-            "This is not a conversation ({reason}). Give a file exported here, or JSON messages with a role and content.",
+            "This is not a conversation ({reason}). Give a file exported here, or a JSON list of chat messages.",
             reason=str(error)[:200],
         ) from error
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 _KEY_LENGTH = 3
 _LONGEST_MATCH = 32
-_MOST_DOUBT = 16
+# On a CPU, checking one drafted token costs half a step and checking seven costs two, so short matches do not pay.
+_LEAST_DOUBT, _MOST_DOUBT = 2, 16
 
 
 class Drafter:
@@ -14,7 +15,7 @@ class Drafter:
         self._follows: dict[tuple[int, ...], int] = {}
         self._indexed = _KEY_LENGTH
         self._shift = 0
-        self._doubt = 1
+        self._doubt = _LEAST_DOUBT + 1
 
     def propose(self, tokens: Sequence[int], limit: int) -> list[int]:
         """Up to `limit` tokens that may come next. `tokens` only ever grows between calls."""
@@ -28,11 +29,12 @@ class Drafter:
         if matched < _KEY_LENGTH:
             return []
         self._shift = end - source
-        return list(tokens[source : source + max(0, min(limit, matched - self._doubt))])
+        trusted = matched - self._doubt
+        return list(tokens[source : source + min(limit, trusted)]) if trusted > 1 else []
 
     def record(self, drafted: int, accepted: int) -> None:
         if accepted == drafted:
-            self._doubt = max(0, self._doubt - 1)
+            self._doubt = max(_LEAST_DOUBT, self._doubt - 1)
         elif 2 * accepted < drafted:
             self._doubt = min(_MOST_DOUBT, self._doubt + 2)
 

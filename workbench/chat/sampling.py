@@ -41,7 +41,9 @@ class Sampler:
             raise EngineUnavailableError("The model gave NaN or infinite logits. Scan its file in the Inspect tab.")
         if self._greedy:
             return best
-        tokens = np.flatnonzero(logits >= logits[best] - _NEGLIGIBLE * self._temperature)
+        tokens = np.flatnonzero(
+            logits >= max(logits[best] - _NEGLIGIBLE * self._temperature, self._top_k_floor(logits))
+        )
         if 0 < self._top_k < len(tokens):
             tokens = tokens[np.argpartition(logits[tokens], -self._top_k)[-self._top_k :]]
         weights = np.exp((logits[tokens] - logits[best]) / np.float32(self._temperature))
@@ -49,6 +51,13 @@ class Sampler:
         if self._min_p:
             weights *= weights >= self._min_p
         return int(tokens[self._draw_from_nucleus(weights, nucleus_mass)])
+
+    def _top_k_floor(self, logits: Row) -> float:
+        """A cheap bound that the k best tokens all reach: the k-th largest of the maxima of disjoint groups."""
+        if not 0 < self._top_k <= _BLOCK <= len(logits):
+            return -np.inf
+        maxima = logits[: len(logits) // _BLOCK * _BLOCK].reshape(-1, _BLOCK).max(axis=0)
+        return float(np.partition(maxima, -self._top_k)[-self._top_k])
 
     def _penalized(self, logits: Row, history: Sequence[int]) -> Row:
         recent = np.array(history[-self._window :])

@@ -26,7 +26,7 @@ from workbench.settings import Settings
 from workbench.steplog import Header, StepLog
 
 # Each message wakes the server, which then takes a core from the model's threads; so text is gathered this long.
-GATHER_SECONDS = 0.04
+GATHER_SECONDS = 0.06
 
 
 class Launch(NamedTuple):

@@ -14,6 +14,9 @@ from workbench.web.i18n import LANGUAGES, choose_language
 
 STATIC = Path(__file__).parent / "static"
 _KIOSK_ONLY = STATIC / "kiosk"
+# The system's own fonts have every weight, and Chinese.
+_FONTS = ["-apple-system", "Segoe UI", "Roboto", "Noto Sans", "Liberation Sans", "Noto Sans CJK SC", "sans-serif"]
+_MONO_FONTS = ["ui-monospace", "Consolas", "Liberation Mono", "monospace"]
 
 
 def mount_pages(app: FastAPI, settings: Settings, build: Callable[[str], gr.Blocks]) -> None:
@@ -35,7 +38,7 @@ def _mount(app: FastAPI, settings: Settings, build: Callable[[str], gr.Blocks], 
         app,
         build(language),
         path,
-        theme=gr.themes.Default(primary_hue="blue", neutral_hue="slate"),
+        theme=gr.themes.Default(primary_hue="blue", neutral_hue="slate", font=_FONTS, font_mono=_MONO_FONTS),
         css_paths=[sheet for folder in folders for sheet in sorted(folder.glob("*.css"))],
         head=f"<script>(() => {{ {constants}\n{scripts} }})();</script>",
         footer_links=[],

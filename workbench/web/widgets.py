@@ -21,6 +21,11 @@ def html(value: str = "", **options: Any) -> gr.HTML:
     return gr.HTML(value, **{"js_on_load": None, **options})
 
 
+def hidden_text() -> gr.Textbox:
+    """Carries a value to or from a script. The class keeps it hidden when Gradio shows its column again."""
+    return gr.Textbox(visible="hidden", container=False, elem_classes="wb-hidden")
+
+
 def progress_bar(page: Page, progress: Progress) -> str:
     share = "" if progress.fraction is None else f" · {progress.fraction:.0%}"
     return markup.meter(page.t(progress.stage) + share, progress.fraction)
@@ -45,7 +50,7 @@ def download_button(
 ) -> gr.Button:
     """A button that saves `produce(*inputs)`, a file name and its content, made only when it is clicked."""
     button = gr.Button(label, **{"size": "sm", **options})
-    address = gr.Textbox(visible="hidden")
+    address = hidden_text()
 
     @functools.wraps(produce)
     def offer(*values: Any) -> str:

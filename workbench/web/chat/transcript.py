@@ -36,9 +36,7 @@ class Transcript:
             t("Explain in two sentences why small language models suit edge devices."),
             t("Write a Python function that checks whether a number is prime."),
             t("Give me three tips for a first hiking trip."),
-            t(
-                "Fix the spelling and keep the rest: The quick brown fox jumpd over the lazy dog and ran into the forrest."
-            ),
+            t("Write a four-line poem about a robot that lives on one battery."),
         )
         buttons = "".join(f'<button type="button" data-action="example">{escape(text)}</button>' for text in prompts)
         heading = (
@@ -50,7 +48,7 @@ class Transcript:
         parts = [self._body(entry.reasoning, entry.content, final=True)]
         if entry.dropped_messages:
             left_out = self._t(
-                "The oldest {count} messages no longer fit in the context and were left out. The system prompt was kept.",
+                "The oldest {count} messages no longer fit in the context and were left out. Any system prompt stays.",
                 count=entry.dropped_messages,
             )
             parts.insert(0, markup.notice("warning", left_out))

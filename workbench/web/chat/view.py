@@ -17,7 +17,7 @@ class View:
     def __init__(self, page: Page) -> None:
         t, kiosk = page.t, page.policy.is_kiosk
         self.visit = gr.State(Visit(), delete_callback=Visit.stop)
-        self.stored = gr.Textbox(visible="hidden")
+        self.stored = widgets.hidden_text()
         if kiosk:
             self.gauge = widgets.html(gauges.speedometer(page, None), elem_id="chat-gauge")
         self.model_state = widgets.html(elem_id="chat-state")

@@ -1,0 +1,79 @@
+"""The real engine on SmolLM2-135M, checked against transformers."""
+
+import json
+
+import pytest
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from workbench.chat.contract import ChatRequest, Sampling, Turn
+from workbench.chat.engines import llamacpp
+from workbench.chat.generation import Generation
+from workbench.chat.prompt import build_prompt
+from workbench.chat.scheduler import Scheduler
+from workbench.progress import no_progress
+from workbench.settings import load_settings
+from workbench.steplog import Header, StepLog
+
+GREEDY = Sampling(temperature=0)
+PASSAGE = "Fishing boats slid past the breakwater while gulls argued over the empty crates on the quay."
+QUESTIONS = [
+    f"Repeat this text exactly, word for word:\n\n{PASSAGE}",
+    "What is the capital of France?",
+    "Name a fruit.",
+]
+
+
+@pytest.fixture(scope="module")
+def backend(small_gguf):
+    return llamacpp.load(small_gguf, load_settings({"context": 1024}), no_progress)
+
+
+@pytest.fixture(scope="module")
+def engine(backend):
+    log = StepLog(Header())
+    scheduler = Scheduler(backend, lambda *_: None, log, prefill_chunk=16, draft_tokens=7)
+
+    def run(*questions, **options):
+        requests = [ChatRequest(messages=(Turn("user", question),), **options) for question in questions]
+        prompts = [build_prompt(request, backend.vocabulary, 1024) for request in requests]
+        generations = [Generation(0, *pair, backend, 0) for pair in zip(requests, prompts, strict=True)]
+        for generation in generations:
+            scheduler.add(generation)
+        while scheduler.busy:
+            scheduler.step()
+        return generations
+
+    run.log = log
+    return run
+
+
+def test_batched_and_drafted_tokens_are_those_that_transformers_would_pick(engine, small_checkpoint):
+    generations = engine(*QUESTIONS, sampling=GREEDY, max_tokens=24)
+    steps = [json.loads(line) for line in engine.log.dump().splitlines()]
+    assert sum(step.get("accepted_tokens", 0) for step in steps) > 5
+    assert max(step.get("decode_requests", 0) for step in steps) > 1
+
+    tokenizer = AutoTokenizer.from_pretrained(small_checkpoint)
+    model = AutoModelForCausalLM.from_pretrained(small_checkpoint, dtype=torch.float32)
+    for question, generation in zip(QUESTIONS, generations, strict=True):
+        start, tokens = generation.prompt_tokens, generation.tokens
+        chat = [{"role": "user", "content": question}]
+        assert tokens[:start] == tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]
+        with torch.no_grad():
+            logits = model(torch.tensor([tokens])).logits[0, start - 1 : -1]
+        # Q8_0 may part from float32 at a near-tie, and only there.
+        assert (logits.max(-1).values - logits[range(len(logits)), tokens[start:]]).max() < 0.7
+
+
+def test_a_seed_repeats_its_reply_from_the_cache_and_temperature_varies_it(engine):
+    def story(seed):
+        return engine("Tell me a story.", sampling=Sampling(temperature=1.2, seed=seed), max_tokens=24)[0].tokens
+
+    assert story(1) == story(1) != story(2)
+
+
+def test_an_emoji_is_several_tokens_whose_bytes_join_up(backend):
+    ids = backend.vocabulary.encode_prompt(" a 🫠<|im_end|>")
+    assert len(ids) > 3
+    assert b"".join(map(backend.vocabulary.piece, ids)).decode() == " a 🫠"
