@@ -88,6 +88,12 @@ def test_what_is_not_one_model_is_refused(files, said):
         find(files)
 
 
+@pytest.mark.parametrize("typed", ["13", "13.0", '"13"'])
+def test_the_number_of_layers_as_people_type_it(typed):
+    (problem,) = find({**build(), "config.json": PACKAGE.replace(": 12,", f": {typed},")}).missing
+    assert "missing: 12." in str(problem)
+
+
 def test_the_layers_folder_finds_its_own_sibling_and_no_strangers(tmp_path):
     write(tmp_path, {**build("Q_axmodel/"), "llama_tokenizer/tokenizer.json": "", "Other/tokenizer.json": ""})
     assert open_folder(tmp_path / "Q_axmodel")[1].tokenizer_directory is None

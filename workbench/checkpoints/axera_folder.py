@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+import msgspec
+
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
 
@@ -59,11 +61,11 @@ class AxeraFolder:
 
     @property
     def vocabulary_size(self) -> int | None:
-        return _count(self.package, "tokens_embed_num") or _count(self.model, "vocab_size")
+        return read_count(self.package, "tokens_embed_num") or read_count(self.model, "vocab_size")
 
     @property
     def hidden_size(self) -> int | None:
-        return _count(self.package, "tokens_embed_size") or _count(self.model, "hidden_size")
+        return read_count(self.package, "tokens_embed_size") or read_count(self.model, "hidden_size")
 
 
 def is_axera(names: Iterable[str]) -> bool:
@@ -98,7 +100,7 @@ def find_parts(sizes: Mapping[str, int | None], read: Callable[[str], bytes], wi
     first, layers = _find_layers(beside, _named(package, "template_filename_axmodel"))
     post = _first_ending(beside, _named(package, "filename_post_axmodel"), f"{first['prefix']}_post.axmodel")
     embeddings = _first_ending(beside, _named(package, "filename_tokens_embed"), *_EMBEDDINGS)
-    expected = _count(package, "axmodel_num") or _count(model, "num_hidden_layers") or 0
+    expected = read_count(package, "axmodel_num") or read_count(model, "num_hidden_layers") or 0
     return AxeraFolder(
         layout=layout,
         directory=directory,
@@ -167,6 +169,14 @@ def text_config(config: Config) -> Config:
     return {"model_type": config.get("model_type"), **nested} if isinstance(nested, dict) else config
 
 
+def read_count(config: Config, key: str) -> int | None:
+    """A positive whole number, which a config edited by hand may hold as 28.0 or "28"."""
+    try:
+        return max(0, msgspec.convert(config.get(key), int, strict=False)) or None
+    except msgspec.ValidationError:
+        return None
+
+
 def _choose_build(names: Iterable[str], within: str) -> str:
     builds = [build for build in list_builds(names) if not within or f"{build}/".startswith(f"{within}/")]
     if within in builds:
@@ -230,11 +240,6 @@ def _first_ending(names: list[str], *endings: str) -> str | None:
 
 def _named(package: Config, key: str) -> str:
     return posixpath.basename(str(package.get(key) or ""))
-
-
-def _count(config: Config, key: str) -> int | None:
-    value = config.get(key)
-    return value if isinstance(value, int) and value > 0 else None
 
 
 def _read_config(name: str, size: int | None, read: Callable[[str], bytes]) -> Config:

@@ -179,6 +179,7 @@ def test_a_package_with_no_model_type_is_refused_by_its_prefix(build):
 )
 def test_sampling_defaults_come_from_post_config(switches, expected, build, double):
     values = {"temperature": 0.9, "repetition_penalty": 2.25, "penalty_window": 20, "top_p": 0.8, "top_k": 10}
+    values["enable_top_p_sampling"] = "false"
     (build / "post_config.json").write_text(json.dumps(values | {f"enable_{name}": True for name in switches}))
     assert load(build).capabilities.sampling == expected.over(DEFAULT_SAMPLING)
 

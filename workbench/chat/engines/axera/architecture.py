@@ -2,8 +2,10 @@
 
 import math
 
+import msgspec
+
 from workbench.chat.contract import DEFAULT_SAMPLING, InvalidRequestError, Sampling
-from workbench.checkpoints.axera_folder import AxeraFolder, Config
+from workbench.checkpoints.axera_folder import AxeraFolder, Config, read_count
 from workbench.errors import WorkbenchError
 
 # Hugging Face model types and Pulsar2's file prefixes. RoPE, norms and biases are inside the layer files.
@@ -38,12 +40,12 @@ def attention_windows(parts: AxeraFolder, tokenizer_config: Config) -> tuple[int
     if kinds := _layer_types(config):
         sliding = [kind == "sliding_attention" for kind in kinds]
     elif is_gemma:
-        pattern = _whole(config.get("sliding_window_pattern")) or _GEMMA3_PATTERN
+        pattern = read_count(config, "sliding_window_pattern") or _GEMMA3_PATTERN
         sliding = [(layer + 1) % pattern != 0 for layer in layers]
     else:
-        first = _whole(config.get("max_window_layers")) if config.get("use_sliding_window") else math.inf
+        first = (read_count(config, "max_window_layers") or 0) if config.get("use_sliding_window") else math.inf
         sliding = [layer >= first for layer in layers]
-    window = _whole(config.get("sliding_window"))
+    window = read_count(config, "sliding_window")
     if len(sliding) != len(layers) or (any(sliding) and not window):
         raise WorkbenchError(
             "The config does not give the sliding window of each of the {count} layers. "
@@ -59,7 +61,8 @@ def default_sampling(config: Config) -> Sampling:
         return DEFAULT_SAMPLING
 
     def switched(name: str, switch: str) -> float | None:
-        return float(config[name]) if config.get(switch) and name in config else None
+        is_on = msgspec.convert(config.get(switch, False), bool, strict=False)
+        return float(config[name]) if is_on and name in config else None
 
     try:
         top_p, top_k = switched("top_p", "enable_top_p_sampling"), switched("top_k", "enable_top_k_sampling")
@@ -74,7 +77,7 @@ def default_sampling(config: Config) -> Sampling:
                 top_k=int(top_k or 0) if top_p is None else 0,
             )
         if penalty is not None:  # ax-llm applies the square root of the stated value
-            window = _whole(config.get("penalty_window")) or None
+            window = read_count(config, "penalty_window")
             chosen = Sampling(repeat_penalty=math.sqrt(penalty), repeat_window=window).over(chosen)
     except (InvalidRequestError, TypeError, ValueError, OverflowError) as error:
         raise WorkbenchError(
@@ -87,7 +90,3 @@ def default_sampling(config: Config) -> Sampling:
 def _layer_types(config: Config) -> list[object]:
     kinds = config.get("layer_types")
     return kinds if isinstance(kinds, list) else []
-
-
-def _whole(value: object) -> int:
-    return value if isinstance(value, int) and value > 0 else 0
