@@ -1,12 +1,14 @@
 """Chromium for the tests that drive the real page."""
 
+import os
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from scripts.chromium import launch_chromium
 
 # Generous, because these limits only keep a broken test from hanging on a slow machine.
-PATIENCE_MS = 90_000
+PATIENCE_MS = int(os.environ.get("BROWSER_PATIENCE_MS", 90_000))
 expect.set_options(timeout=PATIENCE_MS)
 
 

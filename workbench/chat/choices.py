@@ -1,5 +1,6 @@
 """The models that a visitor may pick, under names that give away no key and no path on a shared server."""
 
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 from workbench.chat.loading import display_name
@@ -20,6 +21,15 @@ def model_choices(policy: Policy) -> dict[str, str]:
         name = shown_name(ref, policy)
         choices[f"{name} ({len(choices) + 1})" if name in choices else name] = ref
     return choices
+
+
+def find_listed(ref: str, policy: Policy) -> str | None:
+    """The operator's own spelling of a reference, if it is one of theirs."""
+    for listed in policy.listed_models:
+        with suppress(WorkbenchError):
+            if parse_ref(listed) == parse_ref(ref):
+                return listed
+    return None
 
 
 def shown_name(ref: str, policy: Policy) -> str:

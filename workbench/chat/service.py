@@ -110,23 +110,28 @@ class ChatService:
 
     def submit(self, request: ChatRequest) -> Reply:
         """Start a reply. The operator's system prompt is added to a conversation that has none."""
-        if self.settings.system_prompt and request.messages and request.messages[0].role != "system":
-            messages = (Turn("system", self.settings.system_prompt), *request.messages)
-            request = msgspec.structs.replace(request, messages=messages)
+        request = msgspec.structs.replace(request, messages=self.with_system_prompt(request.messages))
         reply = self._require_engine().submit(request)
         self._replies.add(reply)
         return reply
 
+    def with_system_prompt(self, messages: Sequence[Turn]) -> tuple[Turn, ...]:
+        if self.settings.system_prompt and messages and messages[0].role != "system":
+            return (Turn("system", self.settings.system_prompt), *messages)
+        return tuple(messages)
+
     def count_tokens(self, messages: Sequence[Turn]) -> int | None:
         """A conversation's length in the loaded model's tokens; None where the engine cannot tell."""
         engine = self._engine
-        return engine.count_tokens(messages) if isinstance(engine, LocalEngine) else None
+        return engine.count_tokens(self.with_system_prompt(messages)) if isinstance(engine, LocalEngine) else None
+
+    def check_step_log(self) -> None:
+        if not self.require_info().has_step_log:
+            raise InvalidRequestError("A remote server keeps its own steps. Open its log in the Traces tab.")
 
     def step_log(self) -> bytes:
-        engine = self._require_engine()
-        if not engine.info.has_step_log:
-            raise InvalidRequestError("A remote server keeps its own steps. Open its log in the Traces tab.")
-        return engine.step_log()
+        self.check_step_log()
+        return self._require_engine().step_log()
 
     def __enter__(self) -> Self:
         return self

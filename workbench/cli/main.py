@@ -1,6 +1,7 @@
 """Finds the command, runs it, and turns failures into one line and an exit status."""
 
 import importlib
+import io
 import sys
 from collections.abc import Callable, Sequence
 
@@ -62,4 +63,6 @@ def _fail(reason: str) -> int:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal that lacks a character must not end the run
     sys.exit(run(sys.argv[1:]))

@@ -1,8 +1,8 @@
 """Assembles the tabs into one Gradio page, in one language."""
 
-import importlib
 from collections.abc import Collection
 from html import escape
+from typing import Any
 
 import gradio as gr
 
@@ -10,13 +10,15 @@ from workbench.chat.service import ChatService
 from workbench.hub import Hub
 from workbench.policy import Policy
 from workbench.settings import Settings
-from workbench.web import widgets, workshop
+from workbench.web import chat as chat_tab
+from workbench.web import inspect, load_test, tokens, traces, widgets, workshop
 from workbench.web.downloads import Downloads
 from workbench.web.i18n import Translator
+from workbench.web.links import Links
 from workbench.web.page import Page
 
-# Each is a module or package here, with `build(page, tab)`.
-TABS = ("chat", "tokens", "inspect", "traces")
+_BUILDERS = {"chat": chat_tab.build, "tokens": tokens.build, "inspect": inspect.build, "traces": traces.build}
+TABS = tuple(_BUILDERS)
 
 # A chart is clipped if the window changed size while its tab was hidden.
 _REFIT_CHARTS = "() => { setTimeout(() => window.dispatchEvent(new Event('resize')), 50); }"
@@ -27,14 +29,28 @@ def build_interface(
 ) -> gr.Blocks:
     t = Translator(language)
     labels = {"chat": t("Chat"), "tokens": t("Tokens"), "inspect": t("Inspect"), "traces": t("Traces")}
-    with gr.Blocks(title=settings.title, analytics_enabled=False, delete_cache=(600, 3600)) as blocks:
+    with gr.Blocks(title=settings.title, analytics_enabled=False) as blocks:
         page = Page(blocks, t, settings, Policy(settings), Hub.from_settings(settings), chat, downloads)
         widgets.html(f"<h1>{escape(settings.title)}</h1>", elem_id="title")
-        with gr.Tabs(elem_id="tabs"):
+        built: dict[str, Any] = {}
+        with gr.Tabs(elem_id="tabs") as strip:
             for name in tabs:
                 with gr.Tab(labels[name], id=name) as tab:
-                    built = importlib.import_module(f"workbench.web.{name}").build(page, tab)
+                    built[name] = _BUILDERS[name](page, tab)
                     if name == "inspect":
-                        workshop.build(page, built.opened)
+                        built["workshop"] = workshop.build(page, built[name].opened)
+                    elif name == "traces":
+                        load_test.build(page, built[name])
                 tab.select(None, js=_REFIT_CHARTS)
+        if set(tabs) == set(TABS):
+            _link(Links(page, strip, built["chat"]), built)
     return blocks
+
+
+def _link(links: Links, built: dict[str, Any]) -> None:
+    links.to_tokens(built["tokens"])
+    links.to_inspect(built["inspect"])
+    links.to_traces(built["traces"])
+    links.from_inspect(built["inspect"])
+    if built["workshop"]:
+        links.from_comparison(built["workshop"])

@@ -26,7 +26,7 @@ class ChatTab:
     options: Options
     dialogue: Dialogue
     picker: Picker
-    links: gr.Column
+    links: gr.Column | gr.Row
     """Where buttons that lead to other tabs go."""
 
     def after_model_change(self, event: Any) -> None:
@@ -49,6 +49,8 @@ def build(page: Page, tab: gr.Tab) -> ChatTab:
             dialogue = Dialogue(page, view, options)
             _add_files(page, view, options, dialogue)
             links = gr.Column(elem_id="chat-links")
+    if page.policy.is_kiosk:  # it has no side panel
+        links = gr.Row(elem_id="chat-links-below")
     built = ChatTab(view, options, dialogue, picker, links)
     _wire_conversation(view, dialogue)
     if not page.policy.is_kiosk:

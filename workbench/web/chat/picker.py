@@ -50,6 +50,13 @@ class Picker:
             await asyncio.sleep(0.25)
         yield await asyncio.to_thread(self._settled)
 
+    def switch_to(self, ref: str) -> None:
+        page = self._page
+        page.policy.check_model(ref)
+        if not page.policy.is_local and (page.chat.busy or page.chat.status.loading):
+            raise NotAllowedError("Someone else is using the model. Switch when it is idle.")
+        page.chat.start_loading(ref)
+
     def _settled(self) -> Updates:
         page, info = self._page, self._page.chat.info
         choices = model_choices(page.policy)
@@ -65,10 +72,7 @@ class Picker:
         page = self._page
         ref = (await asyncio.to_thread(model_choices, page.policy)).get(str(name), str(name or ""))
         with widgets.errors_as_toasts(page):
-            page.policy.check_model(ref)
-            if not page.policy.is_local and (page.chat.busy or page.chat.status.loading):
-                raise NotAllowedError("Someone else is using the model. Switch when it is idle.")
-        page.chat.start_loading(ref)
+            self.switch_to(ref)
         async for updates in self.follow():
             yield updates
 

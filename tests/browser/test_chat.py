@@ -1,0 +1,166 @@
+"""The Chat tab in Chromium: on the real model, and on a scripted one where the reply's words matter."""
+
+import json
+import os
+import re
+import signal
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.chat.scripted_engine import plug_in
+from tests.support import SMALL_MODEL, wait_until
+
+
+def send(page, text):
+    box = page.locator("#chat-message textarea")
+    box.fill(text)
+    box.press("Enter")
+
+
+def replies(page):
+    return page.locator("#chat-log .chat-reply:not(.chat-streaming)")
+
+
+def ask(page, text):
+    count = replies(page).count()
+    send(page, text)
+    expect(replies(page)).to_have_count(count + 1)
+    return replies(page).last
+
+
+def start_counting(page):
+    send(page, "count")
+    expect(page.locator(".chat-streaming")).to_contain_text(re.compile(r"\d{5}"))
+
+
+@pytest.fixture(scope="module")
+def scripted(serve):
+    with serve(tabs=["chat"], context=100_000) as server:
+        plug_in(server.chat)
+        yield server
+
+
+@pytest.fixture
+def open_chat(visit, scripted):
+    def opened():
+        page = visit(scripted.url)
+        expect(page.locator("#chat-gauge")).to_contain_text("Context: 0")
+        return page
+
+    return opened
+
+
+def test_a_conversation_with_the_real_model(serve, visit, small_gguf, tmp_path):
+    with serve(tabs=["chat"], context=256) as server:
+        page = visit(server.url)
+        expect(page.locator("#chat-state")).to_contain_text("No model is loaded")
+        picker = page.locator("#chat-model input")
+        for ref, shown in ((str(tmp_path / "gone.gguf"), "There is no file"), (SMALL_MODEL, "256 tokens of context")):
+            picker.fill(ref)
+            picker.press("Enter")
+            page.locator("#chat-load").click()
+            expect(page.locator("#chat-state")).to_contain_text(shown)
+        expect(page.locator("#chat-gauge")).to_contain_text("0 of 256")
+        page.get_by_role("button", name="Sampling").click()
+        page.get_by_label("number input for Temperature").fill("0")
+        page.get_by_label("Max tokens").fill("8")
+
+        first = ask(page, "What is the capital of France?")
+        expect(first).to_contain_text("Paris")
+        expect(first).to_contain_text(re.compile(r"First token .*Prefill .*Decode .*37 prompt, 0 cached, 8 generated"))
+        expect(page.locator("#chat-gauge")).to_contain_text("45 of 256")
+        expect(ask(page, "And of Japan?")).to_contain_text("44 cached")
+
+        send(page, "word " * 300)
+        expect(page.locator("#chat-notice")).to_contain_text("no room in the context")
+        expect(page.locator("#chat-message textarea")).to_have_value("word " * 300)
+        expect(ask(page, "word " * 200)).to_contain_text("The oldest 4 messages no longer fit")
+
+        page.get_by_role("button", name="Unload").click()
+        expect(page.locator("#chat-state")).to_contain_text("No model is loaded")
+        expect(replies(page)).to_have_count(3)
+
+
+def test_edit_retry_reload_export_clear_and_import(open_chat):
+    page = open_chat()
+    page.get_by_role("button", name="System prompt").click()
+    page.locator("#chat-system textarea").fill("Be brief.")
+    ask(page, "say:one")
+    ask(page, "say:two")
+    page.get_by_role("button", name="Edit").first.click()
+    page.locator("#chat-log textarea").fill("say:<think>pondering</think>**bold**\n```python\nreturn 1\n```")
+    page.get_by_role("button", name="Save and send").click()
+    expect(replies(page)).to_have_count(1)
+    expect(replies(page).locator("strong")).to_have_text("bold")
+    expect(replies(page).locator("pre .k")).to_have_text("return")
+    expect(replies(page).get_by_text("pondering")).to_be_hidden()
+    replies(page).locator("summary").click()
+    expect(replies(page).get_by_text("pondering")).to_be_visible()
+
+    page.locator("#chat-retry").click()
+    expect(replies(page)).to_contain_text("95 prompt, 94 cached")
+    page.wait_for_function("localStorage['workbench-conversation'].includes('\"cached_tokens\": 94')")
+    page.reload()
+    expect(replies(page)).to_contain_text("95 prompt, 94 cached")
+
+    with page.expect_download() as download:
+        page.locator("#chat-export").click()
+    saved = download.value.path()
+    assert json.loads(saved.read_text())["system"] == "Be brief."
+    page.locator("#chat-clear").click()
+    expect(page.locator(".chat-welcome")).to_be_visible()
+    for content, place, shown in (
+        (saved.read_bytes(), "#chat-log", "bold"),
+        (b"oops", "#chat-notice", "not a conversation"),
+    ):
+        with page.expect_file_chooser() as chooser:
+            page.locator("#chat-import").click()
+        chooser.value.set_files({"name": "chat.json", "mimeType": "application/json", "buffer": content})
+        expect(page.locator(place)).to_contain_text(shown)
+    expect(replies(page)).to_have_count(1)
+
+
+def test_two_visitors_neither_see_nor_stop_each_other(open_chat, scripted):
+    first, second = open_chat(), open_chat()
+    start_counting(first)
+    second.locator(".chat-welcome button").first.click()
+    expect(second.locator(".chat-streaming")).to_contain_text(re.compile(r"\d"))
+    second.locator("#chat-stop").click()
+    send(second, "say:after the stop")
+    expect(replies(second)).to_have_count(2)
+    expect(replies(second).first).to_contain_text("Stopped")
+    expect(replies(second).last).to_contain_text("after the stop")
+
+    assert scripted.chat.busy
+    expect(first.locator(".chat-streaming")).to_be_visible()
+    expect(first.locator("#chat-log")).not_to_contain_text("after the stop")
+    first.close()
+    wait_until(lambda: not scripted.chat.busy, seconds=30)
+
+
+def test_streaming_leaves_old_turns_alone_and_a_crash_keeps_the_partial_reply(open_chat, scripted):
+    page = open_chat()
+    ask(page, "say:old turn")
+    page.evaluate("""() => { window.redrawn = 0; new MutationObserver(() => window.redrawn++).observe(
+        document.querySelector('.chat-reply').parentElement,
+        {subtree: true, childList: true, characterData: true}); }""")
+    start_counting(page)
+    assert page.evaluate("window.redrawn") == 0
+    os.kill(scripted.chat.pid, signal.SIGKILL)
+    expect(replies(page).last).to_contain_text(re.compile(r"\d{5}\s*The engine stopped unexpectedly"))
+    expect(ask(page, "say:alive")).to_contain_text("alive")
+
+
+def test_a_reply_runs_no_script_and_fetches_nothing(open_chat, scripted):
+    page, requests = open_chat(), []
+    page.on("request", lambda request: requests.append(request.url))
+    bait = f"{scripted.url}/bait"
+    written = (
+        f"<script>window.ran=1</script><img src={bait} onerror='window.ran=1'> ![x]({bait}) <video src={bait}></video> "
+        "[y](javascript:window.ran=1) ${window.ran=1} {{value}}"
+    )
+    expect(ask(page, f"say:{written}")).to_contain_text("<script>window.ran=1</script>")
+    expect(page.locator("#chat-log").locator("img, video, script, a[href^=javascript]")).to_have_count(0)
+    assert page.evaluate("window.ran") is None
+    assert bait not in requests

@@ -1,0 +1,86 @@
+"""The whole loop on SmolLM2-135M, as docs/tutorial.md walks it.
+
+With SCREENSHOTS=docs/images it also takes the tutorial's pictures.
+"""
+
+import os
+import re
+
+from playwright.sync_api import expect
+
+from tests.support import SMALL_MODEL
+
+TEXT = (
+    "The harbour town woke slowly that morning. Fishing boats slid past the breakwater while gulls argued over the "
+    "empty crates. At the bakery on the corner, the first loaves were already cooling on their racks."
+)
+
+
+def picture(page, name, part=None):
+    if folder := os.environ.get("SCREENSHOTS"):
+        page.wait_for_timeout(1500)
+        (page.locator(part) if part else page).screenshot(path=f"{folder}/{name}.png")
+
+
+def open_tab(page, name):
+    page.get_by_role("tab", name=name, exact=True).click()
+
+
+def test_inspect_quantize_compare_chat_count_load_and_trace(serve, visit, small_checkpoint, tmp_path):
+    with serve(cache_dir=str(tmp_path)) as server:
+        page, requests = visit(server.url, viewport={"width": 1200, "height": 760}), []
+        page.on("request", lambda request: requests.append(request.url))
+
+        open_tab(page, "Inspect")
+        page.locator("#inspect-ref input").fill(SMALL_MODEL)
+        page.locator("#inspect-open").click()
+        expect(page.locator("#inspect-summary")).to_contain_text("134,515,008")
+        expect(page.locator("#link-chat")).to_be_visible()
+        picture(page, "inspect")
+
+        page.get_by_text("Quantize: write").click()
+        expect(page.locator("#quantize-source input")).to_have_value(SMALL_MODEL)
+        page.locator("#quantize-start").click()
+        expect(page.locator("#quantize-status tbody tr")).to_have_count(3, timeout=300_000)
+        if not os.environ.get("SCREENSHOTS"):  # the tutorial scores the bundled text, which takes minutes
+            page.locator("#compare-own-text button").first.click()
+            page.locator("#compare-text textarea").fill(TEXT)
+        page.locator("#compare-start").click()
+        expect(page.locator("#compare-table tr", has_text="★ best")).to_contain_text("Q8_0", timeout=600_000)
+        picture(page, "compare", "#compare")
+
+        page.locator("#link-best").click()
+        expect(page.locator("#chat-state b")).to_contain_text("Q8_0.gguf")
+        expect(page.locator("#chat-gauge")).to_contain_text("Context: 0")
+        page.get_by_role("button", name="Sampling").click()
+        page.get_by_label("number input for Temperature").fill("0")
+        page.get_by_label("Max tokens").fill("120" if os.environ.get("SCREENSHOTS") else "12")
+        page.get_by_role("button", name="Sampling").click()
+        for number, question in enumerate(["What is 2 + 2?", "Write a Python function that adds two numbers."], 1):
+            page.locator("#chat-message textarea").fill(question)
+            page.locator("#chat-message textarea").press("Enter")
+            expect(page.locator(".chat-stats")).to_have_count(number)
+        prompt_tokens = re.search(r"(\d+) prompt", page.locator(".chat-stats").last.inner_text())[1]
+        picture(page, "chat")
+
+        page.locator("#link-tokens").click()
+        expect(page.locator("#tokens-text textarea")).to_have_value(re.compile("adds two numbers"))
+        expect(page.locator("#tokens-total")).to_contain_text(re.compile(rf"(?<![\d,]){prompt_tokens}(?![\d,])"))
+        picture(page, "tokens")
+
+        open_tab(page, "Chat")
+        page.locator("#link-inspect").click()
+        expect(page.locator("#inspect-summary")).to_contain_text("Q8_0.gguf")
+        page.locator("#link-chat").click()
+        page.locator("#link-traces").click()
+        expect(page.locator("#traces-heading")).to_contain_text("Q8_0.gguf")
+
+        page.get_by_role("button", name="Load test").click()
+        if not os.environ.get("SCREENSHOTS"):
+            for label, value in {"Concurrency": "1, 4", "Prompt words": "8", "Reply tokens": "4"}.items():
+                page.locator("#load-test").get_by_label(label).fill(value)
+        page.locator("#load-test-run").click()
+        expect(page.locator("#traces-heading")).to_contain_text("Load test of", timeout=300_000)
+        picture(page, "load-test", "#load-test")
+        picture(page, "traces", "#traces-results")
+    assert [url for url in requests if not url.startswith((server.url, "data:", "blob:"))] == []

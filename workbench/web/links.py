@@ -1,0 +1,129 @@
+"""The buttons that carry something from one tab to another."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import gradio as gr
+
+from workbench.chat.choices import find_listed
+from workbench.errors import WorkbenchError
+from workbench.web import widgets
+from workbench.web.chat import ChatTab
+from workbench.web.inspect import InspectTab
+from workbench.web.page import Page
+from workbench.web.tokens import TokensTab
+from workbench.web.traces import TracesTab
+from workbench.web.workshop import Workshop
+
+Updates = dict[Any, Any]
+_QUIET: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private"}
+_TO_TOP = "() => { window.scrollTo(0, 0); }"
+
+
+class Links:
+    """Each link first takes what it carries, so that a refusal leaves the visitor where they are."""
+
+    def __init__(self, page: Page, tabs: gr.Tabs, chat: ChatTab) -> None:
+        self._page, self._tabs, self._chat = page, tabs, chat
+
+    def to_tokens(self, tokens: TokensTab) -> None:
+        page, chat = self._page, self._chat
+
+        def conversation(values: Updates) -> tuple[list[dict[str, str]], bool | None]:
+            if not page.chat.require_info().tokenizer_path:
+                raise WorkbenchError("A remote server keeps its tokenizer to itself. Name the model in the Tokens tab.")
+            turns = chat.dialogue.current(values).last_prompt()
+            if not any(turn.role == "user" for turn in turns):
+                raise WorkbenchError("There is nothing to count yet. Send a message first.")
+            messages = [{"role": turn.role, "content": turn.content} for turn in page.chat.with_system_prompt(turns)]
+            return messages, chat.options.thinking(values)
+
+        with chat.links:
+            button = self._button(page.t("Count this conversation"), "link-tokens")
+        arrived, carried = self._lead(button, "tokens", conversation, chat.dialogue.inputs)
+        arrived.success(lambda taken: tokens.show_conversation(*taken), carried, tokens.outputs, **_QUIET)
+
+    def to_inspect(self, inspect: InspectTab) -> None:
+        page = self._page
+
+        def loaded_path() -> str:
+            if not (path := page.chat.require_info().path):
+                raise WorkbenchError("The model is on a remote server. Name its file or hub id in the Inspect tab.")
+            return path
+
+        with self._chat.links:
+            button = self._button(page.t("Inspect this model"), "link-inspect")
+        arrived, carried = self._lead(button, "inspect", loaded_path, [])
+
+        def show(path: str | None) -> Iterator[Updates]:
+            if path:
+                yield from inspect.open_trusted(path)
+
+        arrived.success(show, carried, inspect.outputs, **_QUIET)
+
+    def to_traces(self, traces: TracesTab) -> None:
+        page = self._page
+
+        def show() -> Iterator[Updates]:
+            with widgets.errors_as_toasts(page):
+                name, log = page.chat.require_info().model, page.chat.step_log()
+            yield from traces.open_log(name, log)
+
+        with self._chat.links:
+            from_chat = self._button(page.t("Chart the engine's batches"), "link-traces")
+        with traces.sources:
+            from_traces = self._button(page.t("Open the chat engine's own batches"), "traces-engine")
+        for button in (from_chat, from_traces):
+            arrived, _ = self._lead(button, "traces", page.chat.check_step_log, [])
+            arrived.success(show, None, traces.outputs, **_QUIET)
+
+    def from_inspect(self, inspect: InspectTab) -> None:
+        page = self._page
+
+        def runnable(opened: Any) -> str | None:
+            if opened is None or opened.generated:  # the examples have no tokenizer
+                return None
+            if page.policy.is_local:
+                return str(opened.ref)
+            info = page.chat.info
+            return page.chat.ref if info and info.path == opened.ref else find_listed(opened.ref, page.policy)
+
+        with inspect.actions:
+            button = self._button(page.t("Chat with this model"), "link-chat", visible=False)
+        inspect.opened.change(lambda shown: gr.update(visible=bool(runnable(shown))), inspect.opened, button, **_QUIET)
+        self._to_chat(button, runnable, inspect.opened)
+
+    def from_comparison(self, workshop: Workshop) -> None:
+        with workshop.actions:
+            button = self._button(self._page.t("Chat with the best"), "link-best", variant="primary")
+        self._to_chat(button, lambda best: best, workshop.best)
+
+    def _to_chat(self, button: gr.Button, find: Callable[[Any], str | None], source: gr.State) -> None:
+        page, picker = self._page, self._chat.picker
+
+        def start(value: Any) -> None:
+            if not (ref := find(value)):
+                raise WorkbenchError("Open a model that this server may run first.")
+            if ref != page.chat.ref and not (page.chat.info and page.chat.info.path == ref):
+                picker.switch_to(ref)
+
+        arrived, _ = self._lead(button, "chat", start, [source])
+        self._chat.after_model_change(
+            arrived.success(picker.follow, None, picker.outputs, concurrency_limit=None, **_QUIET)
+        )
+
+    def _lead(self, button: gr.Button, tab: str, take: Callable[..., Any], inputs: Sequence[Any] | set[Any]) -> Any:
+        """The event of arriving in `tab`, and the state that then holds what `take` returned."""
+        carried = gr.State()
+
+        def go(*values: Any) -> tuple[gr.Tabs, Any]:
+            with widgets.errors_as_toasts(self._page):
+                return gr.Tabs(selected=tab), take(*values)
+
+        arrived = button.click(go, inputs, [self._tabs, carried], **_QUIET)
+        arrived.success(None, js=_TO_TOP)
+        return arrived, carried
+
+    @staticmethod
+    def _button(label: str, elem_id: str, **options: Any) -> gr.Button:
+        return gr.Button(f"{label} →", size="sm", elem_id=elem_id, **options)
