@@ -1,0 +1,110 @@
+"""The kiosk's page. A scripted server stands in for the model, to show what each visitor's request held."""
+
+import re
+import threading
+import time
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.chat.engines.remote.scripted import delta, scripted_server, usage
+from tests.deploy.tour import open_tab
+from tests.support import wait_until
+
+TITLE, SYSTEM, DEVICE = "Hall <b>7</b>", "Speak as the museum's guide.", "Board <i>One</i>"
+IDLE_MS = 600_000  # the tests move the page's clock
+SMALL_TARGETS = """() => [...document.querySelectorAll('button, summary, textarea, label:has(> input)')]
+    .filter((control) => control.checkVisibility({ visibilityProperty: true }) && !control.closest('[aria-hidden]'))
+    .filter((control) => control.getBoundingClientRect().height < 43.5).map((control) => control.outerHTML)"""
+
+
+@pytest.fixture(scope="module")
+def model():
+    with scripted_server() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def kiosk(serve, model):
+    settings = {"title": TITLE, "system_prompt": SYSTEM, "device_name": DEVICE, "idle_seconds": IDLE_MS // 1000}
+    with serve(profile="kiosk", model=f"{model.url}/v1", **settings) as server:
+        wait_until(lambda: server.chat.info)
+        yield server
+
+
+def send(page, text):
+    page.locator("#chat-message textarea").fill(text)
+    page.keyboard.press("Enter")
+
+
+def test_a_visit_from_the_welcome_to_the_reset(kiosk, model, visit):
+    may_finish = threading.Event()
+
+    def answer(exchange):
+        exchange.send(delta(content="word "))
+        may_finish.wait(90)
+        time.sleep(0.05)  # a rate needs some time between two words
+        exchange.finish_with(delta(content="end"), delta("stop"), usage(9, 12))
+
+    model.answer = answer
+    page = visit("about:blank", viewport={"width": 800, "height": 480}, has_touch=True)
+    page.clock.install()
+    page.goto(kiosk.url)
+    expect(page.locator("#title h1")).to_have_text(TITLE)
+    expect(page.locator(".chat-speed")).to_have_text(f"–tokens per second on {DEVICE}")
+
+    example = page.locator(".chat-welcome button").first
+    question = example.inner_text()
+    example.tap()
+    expect(page.locator(".chat-streaming")).to_contain_text("word")
+    assert model.seen[-1].body["messages"] == [
+        {"role": "system", "content": SYSTEM},
+        {"role": "user", "content": question},
+    ]
+    page.clock.fast_forward(2 * IDLE_MS)  # someone who is reading a reply is not idle
+    may_finish.set()
+    expect(page.locator("#chat-log .chat-stats")).to_contain_text("12 generated")
+    expect(page.locator(".chat-speed b")).to_have_text(re.compile(r"^\d+\.\d$"))
+
+    send(page, "My secret")
+    expect(page.locator("#chat-log .chat-stats")).to_have_count(2)
+    page.locator("#chat-message textarea").fill("An unsent secret")
+    open_tab(page, "Tokens")
+    page.locator("#tokens-text textarea").fill("A counted secret")
+    page.clock.fast_forward(IDLE_MS // 2)
+    expect(page.locator("#tokens-text textarea")).to_have_value("A counted secret")
+    pages_behind = page.evaluate("history.length")
+
+    with page.expect_navigation():
+        page.clock.fast_forward(IDLE_MS)
+    expect(page.locator(".chat-welcome")).to_be_visible()
+    expect(page.locator(".chat-speed b")).to_have_text("–")
+    expect(page.locator("#chat-message textarea")).to_have_value("")
+    assert page.evaluate("history.length") == pages_behind
+    send(page, "Hello")
+    expect(page.locator("#chat-log .chat-stats")).to_have_count(1)
+    assert [turn["content"] for turn in model.seen[-1].body["messages"]] == [SYSTEM, "Hello"]
+    open_tab(page, "Tokens")
+    assert "secret" not in page.locator("#tokens-text textarea").input_value()
+    assert "secret" not in page.content() + str(page.context.storage_state(indexed_db=True))
+
+
+def test_every_tab_suits_a_touch_screen_and_shows_no_settings(kiosk, visit):
+    page = visit(kiosk.url, has_touch=True)
+    landmarks = {
+        "Chat": "#chat-send",
+        "Tokens": "#tokens-text",
+        "Inspect": "#inspect-intro",
+        "Traces": "#traces-sources",
+    }
+    for width, height in ((800, 480), (1280, 800), (390, 780)):
+        page.set_viewport_size({"width": width, "height": height})
+        for tab, landmark in landmarks.items():
+            open_tab(page, tab)
+            expect(page.locator(landmark)).to_be_visible()
+            assert page.evaluate("document.documentElement.scrollWidth") <= width, (tab, width)
+            assert page.evaluate(SMALL_TARGETS) == [], (tab, width)
+            assert not re.search(r"Settings|Sampling|System prompt|[Uu]pload|folder|127\.0", page.inner_text("body"))
+        open_tab(page, "Chat")
+        for control in (*page.locator(".chat-welcome button").all(), page.locator("#chat-send")):
+            expect(control).to_be_in_viewport(ratio=0.99)
