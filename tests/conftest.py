@@ -1,10 +1,14 @@
 """Fixtures that many areas share: real models, llama.cpp's own source and tools, and the running app."""
 
+import os
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
+
+# Before numpy is imported. Spinning thread pools that share cores with a browser or another test are many times slower.
+os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", WORKBENCH_THREADS="1")
 
 from tests.support import SMALL_MODEL, running_app
 from workbench.hub import Hub

@@ -57,7 +57,7 @@ def _encode(text: str, vocabulary: Vocabulary, context: int) -> list[int]:
     if len(ids) >= context:
         raise ContextOverflowError(
             "The prompt has {count:,} tokens, which leaves no room in the context of {context:,}. "
-            "Shorten it, or raise the context setting.",
+            "Shorten it, or run the model with a larger context.",
             count=len(ids),
             context=context,
         )

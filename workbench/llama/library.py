@@ -7,14 +7,17 @@ from typing import Any
 
 from workbench.errors import import_extra
 
-_WARNING, _ERROR = 2, 3
+_WARNING, _ERROR = 3, 4  # as in ggml.h; the bindings list older numbers
 
 
 class Library:
     """The process's one copy of llama.cpp, whose log callback is process-wide."""
 
     def __init__(self) -> None:
-        self.api: Any = import_extra("llama_cpp", "llama")
+        import_extra("llama_cpp", "llama")
+        import llama_cpp
+
+        self.api: Any = llama_cpp
         self.log: deque[tuple[int, str]] = deque(maxlen=2000)
         self._callback = self.api.llama_log_callback(self._remember)  # C holds only a pointer to it
         self.api.llama_log_set(self._callback, ctypes.c_void_p(0))

@@ -18,7 +18,8 @@ from workbench.web.traces import TracesTab
 
 def build(page: Page, traces: TracesTab) -> None:
     if page.policy.is_local:
-        _Panel(page, traces)
+        with traces.panels:
+            _Panel(page, traces)
 
 
 class _Panel:

@@ -19,11 +19,14 @@ class TracesTab:
     outputs: list[Any]
     sources: gr.Row
     """An empty row beside the examples, for other tabs' buttons."""
+    panels: gr.Column
+    """An empty column above the results, for other ways of getting a trace."""
 
 
 def build(page: Page, tab: gr.Tab) -> TracesTab:
     sources = Sources(page)
+    panels = gr.Column()
     results = Results(page)
     opener = Opener(page, results)
     sources.connect(opener)
-    return TracesTab(opener.open_log, results.outputs, sources.extra)
+    return TracesTab(opener.open_log, results.outputs, sources.extra, panels)
