@@ -1,6 +1,10 @@
 """What each profile lets a visitor do. Handlers ask here; hiding a control enforces nothing."""
 
+import os
+import re
+import tempfile
 from dataclasses import dataclass
+from pathlib import Path
 
 from workbench.errors import LimitError, NotAllowedError
 from workbench.messages import format_bytes
@@ -40,9 +44,26 @@ class Policy:
         # The disk is not consulted, so that the answer does not tell which paths exist.
         if "/" in ref and not ref.lstrip(" \"'").startswith(("/", ".", "~")):
             parsed = parse_ref(ref, allow_local=False)
-            if isinstance(parsed, HubRef):
+            # Joined to a cache's folder, a part that starts with a slash would replace it.
+            if isinstance(parsed, HubRef) and not any(
+                part.startswith("/") for part in (parsed.path, parsed.revision or "")
+            ):
                 return parsed
         raise NotAllowedError("This server opens no paths or addresses. Give a hub id such as owner/name.")
+
+    def without_folders(self, text: str) -> str:
+        """A message for strangers: a path under the server's own folders is cut down to its last name."""
+        settings = self.settings
+        refs = (*self.listed_models, settings.tokenizer or "")
+        places = [Path.home(), Path.cwd(), settings.cache, tempfile.gettempdir(), settings.hub_mirror]
+        places += [os.environ.get(name) for name in ("HF_HOME", "HF_HUB_CACHE")]
+        places += [Path(ref).parent for ref in refs if ref.startswith(("/", "~"))]
+        folders = sorted({str(place).rstrip("/") for place in places if place} - {""}, key=len, reverse=True)
+        return re.sub(rf"(?<![\w/])(?:{'|'.join(map(re.escape, folders))})/(?:[^/\s]+/)*", "", text)
+
+    def shown(self, text: str) -> str:
+        """A message as this profile's visitors may read it."""
+        return text if self.is_local else self.without_folders(text)
 
     def check_upload(self) -> None:
         if self.is_kiosk:

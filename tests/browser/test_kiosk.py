@@ -106,5 +106,6 @@ def test_every_tab_suits_a_touch_screen_and_shows_no_settings(kiosk, visit):
             assert page.evaluate(SMALL_TARGETS) == [], (tab, width)
             assert not re.search(r"Settings|Sampling|System prompt|[Uu]pload|folder|127\.0", page.inner_text("body"))
         open_tab(page, "Chat")
+        assert page.evaluate("document.documentElement.scrollHeight") <= height
         for control in (*page.locator(".chat-welcome button").all(), page.locator("#chat-send")):
             expect(control).to_be_in_viewport(ratio=0.99)

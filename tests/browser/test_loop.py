@@ -42,9 +42,11 @@ def test_inspect_quantize_compare_chat_count_load_and_trace(serve, visit, small_
         expect(page.locator("#quantize-source input")).to_have_value(SMALL_MODEL)
         page.locator("#quantize-start").click()
         expect(page.locator("#quantize-status tbody tr")).to_have_count(3, timeout=300_000)
-        if not os.environ.get("SCREENSHOTS"):  # the tutorial scores the bundled text, which takes minutes
+        if not os.environ.get("SCREENSHOTS"):  # the tutorial scores the bundled text, which takes longer
             page.locator("#compare-own-text button").first.click()
-            page.locator("#compare-text textarea").fill(TEXT)
+            text = {"name": "harbour.txt", "mimeType": "text/plain", "buffer": TEXT.encode()}
+            page.locator("#compare-text input[type=file]").set_input_files(text)
+            expect(page.locator("#compare-text .download")).to_contain_text(" B")
         page.locator("#compare-start").click()
         expect(page.locator("#compare-table tr", has_text="★ best")).to_contain_text("Q8_0", timeout=600_000)
         picture(page, "compare", "#compare")

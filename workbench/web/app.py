@@ -3,8 +3,12 @@
 import asyncio
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 from fastapi import FastAPI
+from gradio.routes import App as GradioApp
+from gradio.utils import get_upload_folder
+from starlette.routing import Mount
 
 from workbench.chat.service import ChatService
 from workbench.policy import Policy
@@ -15,20 +19,23 @@ from workbench.web.gradio_gate import GradioGate
 from workbench.web.guard import Guard
 from workbench.web.interface import TABS, build_interface
 from workbench.web.mounting import mount_pages
+from workbench.web.sessions import Sessions
 from workbench.web.uploads import Uploads
 
-_SWEEP_SECONDS = 60
+_SWEEP_SECONDS = 5
 
 
 def create_app(settings: Settings, tabs: Collection[str] = TABS, chat: ChatService | None = None) -> FastAPI:
     """The app starts the settings' model loading, unless it is given a `chat` that has already been started."""
-    service, downloads, uploads = chat or ChatService(settings), Downloads(), Uploads(settings)
+    service, downloads = chat or ChatService(settings), Downloads(settings.limits.upload_bytes)
+    uploads = Uploads(settings, Path(get_upload_folder()))
 
     async def sweep() -> None:
         while True:
             await asyncio.sleep(_SWEEP_SECONDS)
             uploads.sweep()
             downloads.sweep()
+            sessions.sweep()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -40,11 +47,17 @@ def create_app(settings: Settings, tabs: Collection[str] = TABS, chat: ChatServi
         finally:
             sweeping.cancel()
             service.close()
+            uploads.close()
 
     app = FastAPI(title=settings.title, lifespan=lifespan, docs_url=None, redoc_url=None)
-    app.state.chat = service
     add_routes(app, service)
     app.get("/downloads/{token}", include_in_schema=False)(downloads.take)
     mount_pages(app, settings, lambda language: build_interface(settings, language, service, downloads, tabs))
-    app.add_middleware(Guard, settings=settings, gate=GradioGate(Policy(settings), uploads))  # last, so outermost
+    pages = [route.app for route in app.routes if isinstance(route, Mount) and isinstance(route.app, GradioApp)]
+    for page in pages:
+        page.uploaded_file_dir = str(uploads.folder)
+    sessions = Sessions(settings, [page.get_blocks() for page in pages])
+    app.state.chat, app.state.uploads, app.state.sessions = service, uploads, sessions
+    gate = GradioGate(Policy(settings), uploads, sessions)
+    app.add_middleware(Guard, settings=settings, gate=gate)  # last, so outermost
     return app

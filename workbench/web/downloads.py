@@ -11,6 +11,8 @@ from urllib.parse import quote
 from starlette.background import BackgroundTask
 from starlette.responses import PlainTextResponse, Response, StreamingResponse
 
+from workbench.settings import GB
+
 KEEP_SECONDS = 300
 MAX_WAITING = 32
 
@@ -19,29 +21,33 @@ MAX_WAITING = 32
 class _Export:
     name: str
     file: IO[bytes]
+    size: int
     expires: float
 
 
 class Downloads:
-    def __init__(self) -> None:
+    def __init__(self, most_bytes: int = GB) -> None:
+        """Past `most_bytes` the oldest exports go, but never the only one."""
+        self._most_bytes = most_bytes
         self._waiting: dict[str, _Export] = {}
         self._lock = threading.Lock()
 
     def offer(self, name: str, content: str | bytes) -> str:
         """Keep the content for a few minutes, and return its address."""
         file = tempfile.TemporaryFile()  # noqa: SIM115 - nameless, so that even a kill leaves nothing behind
-        file.write(content.encode(errors="replace") if isinstance(content, str) else content)
+        size = file.write(content.encode(errors="replace") if isinstance(content, str) else content)
         file.seek(0)
         token = secrets.token_urlsafe(24)
         with self._lock:
-            self._waiting[token] = _Export(name, file, time.monotonic() + KEEP_SECONDS)
+            self._waiting[token] = _Export(name, file, size, time.monotonic() + KEEP_SECONDS)
         self.sweep()
         return f"/downloads/{token}"
 
     def sweep(self) -> None:
         with self._lock:
             for token, export in list(self._waiting.items()):
-                if export.expires < time.monotonic() or len(self._waiting) > MAX_WAITING:
+                count, size = len(self._waiting), sum(one.size for one in self._waiting.values())
+                if export.expires < time.monotonic() or count > MAX_WAITING or (count > 1 and size > self._most_bytes):
                     self._waiting.pop(token).file.close()
 
     def take(self, token: str) -> Response:

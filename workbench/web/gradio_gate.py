@@ -8,34 +8,45 @@ import re
 from collections.abc import Iterator
 
 from starlette.requests import Request
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from workbench.errors import NotAllowedError, WorkbenchError
 from workbench.policy import Policy
+from workbench.web.sessions import Sessions
 from workbench.web.uploads import Uploads
 
 _API = "/gradio_api/"
 _USED = re.compile(
     r"(queue/(join|data|status)|(heartbeat|run|api|call)/.*|info|upload|upload_progress|cancel|reset|app_id"
-    r"|component_server|startup-events|openapi\.json)/?"
+    r"|openapi\.json)/?"
 )
 
 
 class GradioGate:
-    def __init__(self, policy: Policy, uploads: Uploads) -> None:
+    def __init__(self, policy: Policy, uploads: Uploads, sessions: Sessions) -> None:
         self._policy = policy
         self._uploads = uploads
+        self._sessions = sessions
 
     def check_route(self, path: str) -> None:
         if _API in path and not _USED.fullmatch(path.partition(_API)[2]):
             raise NotAllowedError("This server does not offer that route.")
 
-    def is_upload(self, path: str) -> bool:
-        return path.partition(_API)[2].rstrip("/") == "upload"
+    def is_upload(self, request: Request) -> bool:
+        return request.method == "POST" and request.scope["path"].partition(_API)[2].rstrip("/") == "upload"
 
     def admit_upload(self, request: Request, gradio: ASGIApp) -> ASGIApp:
         self._policy.check_upload()
         return self._uploads.receiver(request.headers, gradio)
+
+    def noting_presence(self, path: str, gradio: ASGIApp) -> ASGIApp:
+        session = path.partition(f"{_API}heartbeat/")[2]
+
+        async def heartbeat(scope: Scope, receive: Receive, send: Send) -> None:
+            with self._sessions.present(session):
+                await gradio(scope, receive, send)
+
+        return heartbeat if session else gradio
 
     def check_call(self, path: str, body: bytes) -> None:
         if _API not in path or not body:

@@ -56,11 +56,11 @@ class Guard:
         if self._login and path != "/health" and (challenge := await self._login.check(request)):
             return challenge, request.receive
         self._gate.check_route(path)
-        if self._gate.is_upload(path):
+        if self._gate.is_upload(request):
             return self._gate.admit_upload(request, self._app), request.receive
         body = await read_body(request, self._settings.limits.request_bytes)
         self._gate.check_call(path, body)
-        return self._app, replay(body, request.receive)
+        return self._gate.noting_presence(path, self._app), replay(body, request.receive)
 
     def _check_source(self, headers: Headers) -> None:
         """Keep a foreign web page from driving the app through its owner's browser."""

@@ -1,15 +1,20 @@
 """Opening the port and running the application until it is told to stop."""
 
 import asyncio
+import atexit
 import errno
 import logging
 import os
+import shutil
 import signal
 import socket
 import sys
 import tempfile
+import threading
+from contextlib import suppress
 from types import FrameType
 
+import psutil
 import uvicorn
 
 from workbench.chat.service import ChatService
@@ -18,6 +23,7 @@ from workbench.errors import WorkbenchError
 from workbench.settings import Settings
 
 logger = logging.getLogger(__name__)
+_STOP_SECONDS = 3
 
 
 def serve(settings: Settings) -> None:
@@ -31,13 +37,16 @@ def serve(settings: Settings) -> None:
     signal.signal(signal.SIGTERM, _exit_cleanly)
     with (
         _listen(settings) as listener,
-        tempfile.TemporaryDirectory(prefix="workbench-", dir=os.environ.get("GRADIO_TEMP_DIR")) as uploads,
+        tempfile.TemporaryDirectory(
+            prefix="workbench-", dir=os.environ.get("GRADIO_TEMP_DIR"), ignore_cleanup_errors=True
+        ) as scratch,
         ChatService(settings) as chat,
     ):
         if settings.active_profile == "local":
             remove_leftovers(settings)
         chat.start_loading(settings.model)  # while Gradio, which takes seconds, is imported
-        os.environ.update(GRADIO_ANALYTICS_ENABLED="False", GRADIO_TEMP_DIR=uploads)
+        os.environ.update(GRADIO_ANALYTICS_ENABLED="False", GRADIO_TEMP_DIR=scratch)
+        tempfile.tempdir = scratch  # so that every visitor's folder goes with this one
         from workbench.web.app import create_app
 
         # No access log: an address can hold a download's token.
@@ -45,19 +54,37 @@ def serve(settings: Settings) -> None:
         config = uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=1)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         logger.info("Serving http://%s:%d in the %s profile", host, listener.getsockname()[1], settings.active_profile)
-        _Server(config, chat).run([listener])
+        _Server(config, chat, scratch).run([listener])
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, chat: ChatService) -> None:
+    def __init__(self, config: uvicorn.Config, chat: ChatService, scratch: str) -> None:
         super().__init__(config)
         self._chat = chat
+        self._scratch = scratch
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """Open replies are told first, so that they end with a message and not a cut connection."""
+        deadline = threading.Timer(_STOP_SECONDS, self._leave)
+        deadline.daemon = True
+        deadline.start()
+        atexit.register(self._leave)
         await asyncio.to_thread(self._chat.close)
+        _signal_children(signal.SIGTERM)  # jobs unwind while the connections close
         logging.getLogger("uvicorn.error").disabled = True  # open pages never hang up, and each would log a traceback
         await super().shutdown(sockets)
+
+    def _leave(self) -> None:
+        """Python would wait for every thread, even one in a long download, and then free its modules slowly."""
+        _signal_children(signal.SIGKILL)
+        shutil.rmtree(self._scratch, ignore_errors=True)
+        os._exit(0)
+
+
+def _signal_children(number: int) -> None:
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            child.send_signal(number)
 
 
 def _exit_cleanly(number: int, frame: FrameType | None) -> None:

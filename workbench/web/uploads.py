@@ -1,12 +1,15 @@
 """Visitors' uploads: whose each one is, and how many bytes of them are kept, for how long."""
 
 import json
+import shutil
+import tempfile
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from workbench.errors import LimitError, NotAllowedError
@@ -17,6 +20,7 @@ from workbench.settings import Settings
 KEPT_UPLOADS = 4
 _MOST_FILES = 10_000
 _FORM_OVERHEAD = 64_000
+_STALLED_SECONDS = 300
 
 
 @dataclass
@@ -31,7 +35,10 @@ class _Upload:
 class Uploads:
     """Used from the event loop only. An upload belongs to the first browser session that names it."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, gradio_folder: Path) -> None:
+        gradio_folder.mkdir(parents=True, exist_ok=True)
+        self.folder = Path(tempfile.mkdtemp(prefix="uploads-", dir=gradio_folder))
+        """Gradio writes an upload here as a loose file, and moves it to a subfolder once it is whole."""
         self._limit = settings.limits.upload_bytes
         self._keep_seconds = 24 * 3600 if settings.active_profile == "local" else 3600
         self._files: dict[str, _Upload] = {}
@@ -40,16 +47,17 @@ class Uploads:
     def receiver(self, headers: Headers, gradio: ASGIApp) -> ASGIApp:
         """Make room for an upload, or refuse it before a byte is read."""
         declared = headers.get("content-length", "")
-        if not declared.isdecimal():
+        if not declared.isdecimal() or "transfer-encoding" in headers:
             raise LimitError("An upload must state its length. Send it with a Content-Length header.")
         size = int(declared)
         if size > self._limit + _FORM_OVERHEAD:
             raise LimitError(
                 "The upload is over the limit of {limit}. Give a smaller file.", limit=format_bytes(self._limit)
             )
-        if self._arriving and self._arriving + size > KEPT_UPLOADS * self._limit:
+        taken = self._arriving + self._sweep_loose()
+        if taken and taken + size > KEPT_UPLOADS * self._limit:
             raise LimitError("Too many large uploads are under way. Try again shortly.")
-        self.sweep(room_for=self._arriving + size)
+        self.sweep(room_for=taken + size)
 
         async def receive_upload(scope: Scope, receive: Receive, send: Send) -> None:
             status = 0
@@ -65,9 +73,11 @@ class Uploads:
             plain = [(name, value) for name, value in scope["headers"] if name != b"accept-encoding"]
             self._arriving += size
             try:
-                await gradio({**scope, "headers": plain}, receive, note_paths)
+                with suppress(ClientDisconnect):
+                    await gradio({**scope, "headers": plain}, receive, note_paths)
             finally:
                 self._arriving -= size
+                self._sweep_loose()
 
         return receive_upload
 
@@ -83,6 +93,7 @@ class Uploads:
 
     def sweep(self, room_for: int = 0) -> None:
         """Delete what has expired, and then the stalest files until `room_for` more bytes fit."""
+        self._sweep_loose()
         total = room_for + sum(upload.size for upload in self._files.values())
         for path, upload in sorted(self._files.items(), key=lambda item: item[1].used):
             fits = total <= KEPT_UPLOADS * self._limit and len(self._files) <= _MOST_FILES
@@ -92,6 +103,25 @@ class Uploads:
             Path(path).unlink(missing_ok=True)
             with suppress(OSError):  # an equal file under another name may share the folder
                 Path(path).parent.rmdir()
+
+    def close(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _sweep_loose(self) -> int:
+        """Delete what broken uploads left behind. Returns the bytes of the loose files that may still be growing."""
+        growing, stalled = 0, time.time() - _STALLED_SECONDS
+        for file in self.folder.glob("tmp*"):
+            with suppress(OSError):
+                if self._arriving and (status := file.stat()).st_mtime > stalled:
+                    growing += status.st_size
+                else:
+                    file.unlink()
+        # Gradio also leaves an empty file each time that it hands an upload to a handler.
+        for file in self.folder.parent.glob("tmp*"):
+            with suppress(OSError):
+                if not (status := file.stat()).st_size and status.st_mtime < stalled:
+                    file.unlink()
+        return growing
 
     def _add(self, paths: list[str], size: int) -> None:
         for path in paths:

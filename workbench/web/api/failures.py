@@ -1,14 +1,17 @@
 """Errors as HTTP answers, all in OpenAI's shape."""
 
+from collections.abc import Callable
 from typing import Any
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 
 from workbench.chat.contract import ContextOverflowError, EngineUnavailableError, InvalidRequestError, QueueFullError
 from workbench.errors import LimitError, NotAllowedError, WorkbenchError
+from workbench.policy import Policy
 
 
 class UnknownModelError(WorkbenchError):
@@ -18,6 +21,23 @@ class UnknownModelError(WorkbenchError):
 class UnauthorizedError(WorkbenchError):
     """The key is missing or wrong."""
 
+
+class ErrorDetail(BaseModel):
+    message: str
+    type: str
+    param: str | None
+    code: str | None
+
+
+class ErrorBody(BaseModel):
+    error: ErrorDetail
+
+
+# For /openapi.json, which would otherwise promise FastAPI's own 422.
+DOCUMENTED: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": ErrorBody, "description": "Refused; the message says why"},
+    503: {"model": ErrorBody, "description": "No model answers just now"},
+}
 
 # The first class that matches decides: status, OpenAI's error type, and its code.
 _KINDS: tuple[tuple[type[WorkbenchError], int, str, str | None], ...] = (
@@ -33,24 +53,24 @@ _KINDS: tuple[tuple[type[WorkbenchError], int, str, str | None], ...] = (
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "2"}}
 
 
-def describe(error: WorkbenchError) -> tuple[int, dict[str, Any]]:
+def describe(error: WorkbenchError, censor: Callable[[str], str] = str) -> tuple[int, dict[str, Any]]:
     """The status, and the body."""
     status, kind, code = next(row[1:] for row in _KINDS if isinstance(error, row[0]))
     option = str(error.values.get("name", "")) if isinstance(error, InvalidRequestError) else ""
     return status, {
-        "error": {"message": _valid(str(error)), "type": kind, "param": _valid(option) or None, "code": code}
+        "error": {"message": _valid(censor(str(error))), "type": kind, "param": _valid(option) or None, "code": code}
     }
 
 
-def error_response(error: WorkbenchError) -> JSONResponse:
-    status, body = describe(error)
+def error_response(error: WorkbenchError, censor: Callable[[str], str] = str) -> JSONResponse:
+    status, body = describe(error, censor)
     return JSONResponse(body, status, _HEADERS.get(status))
 
 
-def install(app: FastAPI) -> None:
+def install(app: FastAPI, policy: Policy) -> None:
     @app.exception_handler(WorkbenchError)
     async def refused(_: Request, error: WorkbenchError) -> JSONResponse:
-        return error_response(error)
+        return error_response(error, policy.shown)
 
     @app.exception_handler(RequestValidationError)
     async def malformed(_: Request, error: RequestValidationError) -> JSONResponse:

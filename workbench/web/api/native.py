@@ -8,15 +8,16 @@ from starlette.responses import JSONResponse, Response
 from workbench.chat.contract import Event, Finished, Reasoning, Text
 from workbench.chat.service import ChatService
 from workbench.errors import WorkbenchError
+from workbench.policy import Policy
 from workbench.web.api.bodies import GenerateBody
 from workbench.web.api.failures import describe
-from workbench.web.api.streaming import Payload, StreamedReply
+from workbench.web.api.streaming import STREAMS, Payload, StreamedReply
 
 
 def router(chat: ChatService) -> APIRouter:
     routes = APIRouter()
 
-    @routes.post("/generate")
+    @routes.post("/generate", response_class=Response, responses=STREAMS)
     async def generate(body: GenerateBody) -> Response:
         """Stream the reply to one user turn."""
         return StreamedReply(
@@ -29,10 +30,11 @@ def router(chat: ChatService) -> APIRouter:
         try:
             chat.check_ready()
         except WorkbenchError as error:
-            return JSONResponse({"status": "unavailable", "reason": str(error), **describe(error)[1]}, 503)
+            _, body = describe(error, Policy(chat.settings).without_folders)  # in any profile, since it needs no key
+            return JSONResponse({"status": "unavailable", "reason": body["error"]["message"], **body}, 503)
         return JSONResponse({"status": "ok"})
 
-    @routes.get("/trace")
+    @routes.get("/trace", response_class=Response, responses={200: {"content": {"application/x-ndjson": {}}}})
     def trace() -> Response:
         """The engine's step log, which `workbench trace` reads."""
         disposition = {"Content-Disposition": 'attachment; filename="workbench-steps.jsonl"'}

@@ -12,7 +12,7 @@ from workbench.chat.reply import Completion
 from workbench.chat.service import ChatService
 from workbench.web.api.bodies import ChatBody, CompletionBody
 from workbench.web.api.failures import UnknownModelError
-from workbench.web.api.streaming import Payload, StreamedReply, WholeReply
+from workbench.web.api.streaming import STREAMS, Payload, StreamedReply, WholeReply
 
 
 def router(chat: ChatService) -> APIRouter:
@@ -35,11 +35,11 @@ def router(chat: ChatService) -> APIRouter:
             return StreamedReply(chat.submit(request), wording.chunks, trailer=b"data: [DONE]\n\n")
         return WholeReply(chat.submit(request), wording.whole)
 
-    @routes.post("/chat/completions")
+    @routes.post("/chat/completions", responses=STREAMS)
     async def chat_completions(body: ChatBody) -> Response:
         return answer(body)
 
-    @routes.post("/completions")
+    @routes.post("/completions", responses=STREAMS)
     async def completions(body: CompletionBody) -> Response:
         return answer(body)
 

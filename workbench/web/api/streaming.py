@@ -19,6 +19,8 @@ _STREAM_HEADERS = [
     (b"x-accel-buffering", b"no"),
 ]
 Payload = dict[str, Any]
+# For /openapi.json.
+STREAMS: dict[int | str, dict[str, Any]] = {200: {"content": {"text/event-stream": {}}}}
 
 
 class _ReplyResponse(Response):

@@ -1,0 +1,142 @@
+"""The real server in the public profile, on loopback: under load, with a full queue, and with its engine killed.
+
+python -m benchmarks.load [--seconds N] [--kills N] [--model REF] [--case NAME]...
+
+Exits with status 1 if a target is missed.
+"""
+
+import argparse
+import itertools
+import os
+import statistics
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import partial
+
+import httpx
+import numpy as np
+import psutil
+from safetensors.numpy import save
+
+from benchmarks import faults
+from benchmarks.faults import Outcome, client_of, completion, texts
+from benchmarks.servers import Running, running, workbench_command
+from benchmarks.visitor import Visitor
+from workbench.traces.simulation import Scenario, as_step_log
+
+# One for each client. Its prompt repeats the word, so the model does too, and any other of these is a crossed reply.
+WORDS = (
+    *("apple", "river", "stone", "cloud", "tiger", "lemon", "piano", "glass", "horse", "bread", "chair", "ocean"),
+    *("maple", "robot", "candle", "garden", "silver", "window", "rabbit", "pepper", "castle", "violin", "butter"),
+    *("planet", "monkey", "hammer", "circle", "forest", "orange", "pencil", "winter", "dragon"),
+)
+Tally = Counter[str]
+
+
+def chatter(server: Running, word: str, hangs_up: bool, deadline: float) -> Tally:
+    tally: Tally = Counter()
+    with client_of(server) as http:
+        while time.monotonic() < deadline:
+            prompt = f"{tally.total()}:" + f" {word}" * 8
+            with completion(http, prompt, max_tokens=200 if hangs_up else 24) as response:
+                if response.status_code != 200:
+                    tally[f"FAILED with {response.status_code}"] += 1
+                    continue
+                said = set("".join(itertools.islice(texts(response), 3 if hangs_up else None)).split())
+            if "ERROR" in said or said & (set(WORDS) - {word}):
+                tally["FAILED with an error event" if "ERROR" in said else "FAILED as crossed"] += 1
+            else:
+                tally[("hung up" if hangs_up else "whole") + ("" if word in said else ", without its word")] += 1
+    return tally
+
+
+def upload_trace(visitor: Visitor, number: int) -> bool:
+    file = visitor.upload(f"steps-{number}.jsonl", as_step_log(Scenario(seed=number)))
+    return f"<h2>steps-{number}.jsonl" in visitor.trigger("traces-upload", "upload", {"traces-upload": [file]})
+
+
+def upload_checkpoint(visitor: Visitor, number: int) -> bool:
+    weights = np.random.default_rng(number).random((8, 512, 512), np.float32)
+    file = visitor.upload("model.safetensors", save({f"layers.{n}.weight": one for n, one in enumerate(weights)}))
+    said = visitor.trigger("inspect-upload", "upload", {"inspect-upload": [file]})
+    return "layers.7.weight" in said + visitor.trigger("inspect-filter", "change")
+
+
+def uploader(server: Running, upload: Callable[[Visitor, int], bool], deadline: float) -> Tally:
+    """Each upload is a different file from a new visitor, who never says goodbye. Sends one at the least."""
+    tally: Tally = Counter()
+    with client_of(server) as http:
+        config = http.get("/config").json()
+        while not tally or time.monotonic() < deadline:
+            try:
+                opened = upload(Visitor(http, config), tally.total())
+                tally[upload.__name__ if opened else f"FAILED to open in {upload.__name__}"] += 1
+            except httpx.HTTPStatusError as error:
+                tally[f"FAILED with {error.response.status_code}"] += 1
+    return tally
+
+
+def resident_megabytes(root: psutil.Process) -> float:
+    total = 0
+    for process in (root, *root.children(recursive=True)):
+        with suppress(psutil.Error):  # a job that has just ended
+            total += process.memory_info().rss
+    return total / 1e6
+
+
+def sustain(server: Running, seconds: float) -> Outcome:
+    uploads = (upload_trace, upload_checkpoint)
+    for upload in uploads:  # so that imports on first use do not count as growth
+        uploader(server, upload, 0)
+    deadline, memory = time.monotonic() + seconds, []
+    with ThreadPoolExecutor(len(WORDS) + len(uploads)) as pool:
+        clients = [pool.submit(chatter, server, word, n % 3 == 0, deadline) for n, word in enumerate(WORDS)]
+        clients += [pool.submit(uploader, server, upload, deadline) for upload in uploads]
+        while time.monotonic() < deadline:
+            memory.append(resident_megabytes(server.process))
+            time.sleep(0.5)
+    tally: Tally = sum((client.result() for client in clients), Counter())
+    fifth = max(1, len(memory) // 5)
+    first, last = statistics.mean(memory[:fifth]), statistics.mean(memory[-fifth:])
+    met = not any(kind.startswith("FAILED") for kind in tally) and abs(last / first - 1) <= 0.1
+    counts = "; ".join(f"{kind} {count}" for kind, count in sorted(tally.items()))
+    return Outcome(
+        met, f"{counts}; memory {first:.0f} MB in the first fifth, {last:.0f} MB in the last ({last / first:.3f}x)"
+    )
+
+
+@contextmanager
+def public_server(model: str, waiting: int) -> Iterator[Running]:
+    environment = {**os.environ, "WORKBENCH_MAX_WAITING_REQUESTS": str(waiting)}
+    with running([*workbench_command(model), "--profile", "public", "--slots", faults.SLOTS], environment) as server:
+        yield server
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--seconds", type=float, default=300, help="how long the load lasts")
+    parser.add_argument("--kills", type=int, default=10)
+    parser.add_argument("--case", action="append", choices=("load", "queue", "kills", "sigterm"))
+    given = parser.parse_args(arguments)
+    cases: dict[str, Callable[[Running], Outcome]] = {
+        "load": partial(sustain, seconds=given.seconds),
+        "queue": faults.overfill,
+        "kills": partial(faults.kill_engine, times=given.kills),
+        "sigterm": partial(faults.terminate, meanwhile=partial(uploader, upload=upload_trace, deadline=float("inf"))),
+    }
+    missed = False
+    for name in given.case or cases:
+        with public_server(given.model, faults.WAITING if name == "queue" else 32) as server:
+            outcome = cases[name](server)
+        print(f"{name}: {'met' if outcome.met else 'MISSED'}: {outcome.figures}", flush=True)
+        missed |= not outcome.met
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

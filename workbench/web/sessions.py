@@ -1,0 +1,66 @@
+"""Bounds what Gradio holds for visitors. Left alone, it keeps 10,000 of them, with their conversations, for good.
+
+Gradio has no public way to do this, so the attributes of its pinned version are used here, and only here.
+"""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+
+import gradio as gr
+
+from workbench.settings import Settings
+
+MOST_SESSIONS = 200
+MOST_DEPARTED = 8
+MOST_QUEUED_CALLS = 256
+# A page whose connection dropped finds its open trace again within this time.
+_KEEP_SECONDS = {"local": 3600, "public": 600, "kiosk": 0}
+_BETWEEN_CALLS_SECONDS = 5
+_OTHER_TABS_CALLS = 40
+
+
+class Sessions:
+    """Used from the event loop only. A visitor is present while their page holds its heartbeat open."""
+
+    def __init__(self, settings: Settings, pages: Sequence[gr.Blocks]) -> None:
+        self._pages = pages
+        self._keep_seconds = max(_KEEP_SECONDS[settings.active_profile], _BETWEEN_CALLS_SECONDS)
+        self._heartbeats: Counter[str] = Counter()
+        for page in pages:
+            page.state_holder.capacity = MOST_SESSIONS
+            page.api_open = False  # /run would skip the queue, and each handler's limit with it
+            queue = page._queue
+            queue.max_size = MOST_QUEUED_CALLS
+            # Waiting replies hold a place each, and must leave some for the other tabs.
+            queue.max_thread_count = settings.slots + settings.limits.waiting_requests + _OTHER_TABS_CALLS
+            # Or it would build a table of its last 10,000 calls after each one, for a page that we do not serve.
+            queue.ANALYTICS_MAX_EVENTS, queue.ANAYLTICS_CACHE_FREQUENCY = 1, sys.maxsize
+
+    @contextmanager
+    def present(self, session: str) -> Iterator[None]:
+        self._heartbeats[session] += 1
+        try:
+            yield
+        finally:
+            self._heartbeats -= Counter([session])
+
+    def sweep(self, now: datetime | None = None) -> None:
+        """Forget those who have left, but for the latest few."""
+        now = now or datetime.now()
+        for page in self._pages:
+            holder, queue = page.state_holder, page._queue
+            working = {event.session_hash for event in queue.event_ids_to_events.values()}
+            departed = sorted(
+                ((now - used).total_seconds(), session)
+                for session, used in list(holder.time_last_used.items())
+                if session not in self._heartbeats and session not in working
+            )
+            for place, (idle, session) in enumerate(departed):
+                if idle > (self._keep_seconds if place < MOST_DEPARTED else _BETWEEN_CALLS_SECONDS):
+                    holder.session_data.pop(session, None)
+                    holder.time_last_used.pop(session, None)
+                    queue.pending_messages_per_session.pop(session, None)
+                    queue.pending_event_ids_session.pop(session, None)
