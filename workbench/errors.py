@@ -3,7 +3,7 @@
 import importlib
 from functools import partial
 from types import ModuleType
-from typing import Any
+from typing import Any, Self
 
 from workbench.messages import Message
 
@@ -16,6 +16,11 @@ class WorkbenchError(Exception):
         self.values = values
         self.message = Message(template, **values)
         super().__init__(str(self.message))
+
+    @classmethod
+    def of(cls, message: Message) -> Self:
+        """A finding's or another error's sentence, as this kind of error."""
+        return cls(message.template, **message.values)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Errors cross from child processes.

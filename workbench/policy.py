@@ -8,7 +8,7 @@ from pathlib import Path
 
 from workbench.errors import LimitError, NotAllowedError
 from workbench.messages import format_bytes
-from workbench.refs import HubRef, Ref, parse_ref
+from workbench.refs import HubRef, Ref, names_server, parse_ref
 from workbench.settings import Settings
 
 
@@ -28,6 +28,11 @@ class Policy:
     def listed_models(self) -> tuple[str, ...]:
         """The operator's models, the default first."""
         return tuple(dict.fromkeys(ref for ref in (self.settings.model, *self.settings.models) if ref))
+
+    @property
+    def listed_files(self) -> tuple[str, ...]:
+        """Those of them that have files to read, which a remote server has not."""
+        return tuple(ref for ref in self.listed_models if not names_server(ref))
 
     def trusts(self, ref: str) -> bool:
         """Whether a model may be run, or its weights downloaded."""

@@ -8,6 +8,7 @@ import pytest
 
 from tests.mock_hub import running_hub
 from tests.tokens.support import write_model
+from workbench.errors import WorkbenchError
 from workbench.hub import Hub
 from workbench.refs import HubRef, LocalRef
 from workbench.settings import Settings
@@ -99,6 +100,14 @@ def test_visitors_downloads_are_bounded_in_size_and_number(hub, tmp_path, monkey
     hub.requests.clear()
     assert "download limit" in str(opener.open(HubRef("acme/huge"), trusted=False).why_no_tokenizer)
     assert hub.downloads() == []
+
+
+def test_a_stranger_s_template_cannot_take_the_server_s_memory(tmp_path):
+    greedy = "{{ messages[0].content | center(messages[0].content | int) | length }}"
+    model = Library(Settings()).open(LocalRef(write_model(tmp_path, greedy)), trusted=False)
+    with pytest.raises(WorkbenchError, match="MemoryError"):
+        count(model, "3000000000", chat=True)
+    assert count(model, "300", chat=True).encoded.text == "300"
 
 
 def test_the_library_keeps_few_tokenizers_and_replaces_a_dead_one(tmp_path):

@@ -245,4 +245,7 @@ def test_a_model_that_fails_to_load_does_not_give_away_its_folder(serve, disk):
     with serve(tabs=["chat"], profile="public", model=str(disk / "gone.gguf")) as server:
         wait_until(lambda: server.chat.status.error)
         answers = [httpx.get(f"{server.url}/health"), httpx.post(f"{server.url}/generate", json={"prompt": "a"})]
-    assert [("gone.gguf" in answer.text, str(disk) in answer.text) for answer in answers] == [(True, False)] * 2
+        client = Client(server.url, verbose=False, analytics_enabled=False)
+        said = [*(answer.text for answer in answers), str(client.predict(api_name="/model_state"))]
+        client.close()
+    assert [("gone.gguf" in text, str(disk) in text) for text in said] == [(True, False)] * 3

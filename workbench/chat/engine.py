@@ -1,13 +1,17 @@
 """What the chat service needs of an engine, local or remote."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
-from workbench.chat.contract import ChatRequest, EngineInfo
+from workbench.chat.contract import ChatRequest, EngineInfo, Turn
 from workbench.chat.reply import Reply
+from workbench.errors import WorkbenchError
 
 
 class Engine(Protocol):
     info: EngineInfo
+    trouble: WorkbenchError | None
+    """Why it is not answering just now."""
 
     @property
     def pid(self) -> int | None:
@@ -15,6 +19,9 @@ class Engine(Protocol):
 
     def submit(self, request: ChatRequest) -> Reply:
         """Start a reply without blocking. A refusal is raised here or from the reply's first event."""
+
+    def count_tokens(self, messages: Sequence[Turn]) -> int | None:
+        """A conversation's length; None without a tokenizer."""
 
     def step_log(self) -> bytes:
         """The log as a file. Called only if `info.has_step_log`."""

@@ -91,7 +91,6 @@ class LocalEngine:
         self._process = _Process(launch)
         self.info = self._process.wait_until_loaded(progress)
         self.trouble: WorkbenchError | None = None
-        """Why the engine is not answering just now."""
         threading.Thread(target=self._supervise, daemon=True).start()
 
     @property
@@ -124,7 +123,7 @@ class LocalEngine:
         limit = self._launch.settings.limits.waiting_requests
         with self._lock:
             if self._ended:
-                raise EngineUnavailableError(self._ended.template, **self._ended.values)
+                raise EngineUnavailableError.of(self._ended.message)
             replies = sum(isinstance(entry.command, Submit) for entry in self._open.values())
             if isinstance(command, Submit) and replies >= (self.info.slots or 0) + limit:
                 raise QueueFullError("The queue is full: {limit} requests are waiting. Try again shortly.", limit=limit)
@@ -183,7 +182,7 @@ class LocalEngine:
 
     def _end(self, error: WorkbenchError) -> None:
         with self._lock:
-            self.trouble = self._ended = self._ended or EngineUnavailableError(error.template, **error.values)
+            self.trouble = self._ended = self._ended or EngineUnavailableError.of(error.message)
             while self._open:
                 self._open.popitem()[1].deliver(self._ended)
         self._process.stop()

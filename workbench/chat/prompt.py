@@ -43,7 +43,7 @@ def render(
     try:
         return vocabulary.template.render(plain, thinking=thinking, generation_prompt=generation_prompt)
     except WorkbenchError as error:
-        raise InvalidRequestError(error.template, **error.values) from error
+        raise InvalidRequestError.of(error.message) from error
 
 
 def _encode(text: str, vocabulary: Vocabulary, context: int) -> list[int]:

@@ -159,7 +159,7 @@ class Scheduler:
     def _fail(self, generation: Generation, error: WorkbenchError) -> None:
         self._slots.forget(self._running[generation])
         self._remove(generation, "error")
-        self._emit(generation.number, EngineUnavailableError(error.template, **error.values))
+        self._emit(generation.number, EngineUnavailableError.of(error.message))
 
     def _remove(self, generation: Generation, reason: str) -> None:
         if generation in self._running:

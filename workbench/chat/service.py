@@ -101,7 +101,7 @@ class ChatService:
     def check_ready(self) -> EngineInfo:
         """The model that answers now, or an EngineUnavailableError that says why none does."""
         if trouble := self._trouble():
-            raise EngineUnavailableError(trouble.template, **trouble.values)
+            raise EngineUnavailableError.of(trouble.message)
         return self._require_engine().info
 
     def require_info(self) -> EngineInfo:
@@ -123,7 +123,7 @@ class ChatService:
     def count_tokens(self, messages: Sequence[Turn]) -> int | None:
         """A conversation's length in the loaded model's tokens; None where the engine cannot tell."""
         engine = self._engine
-        return engine.count_tokens(self.with_system_prompt(messages)) if isinstance(engine, LocalEngine) else None
+        return engine.count_tokens(self.with_system_prompt(messages)) if engine else None
 
     def check_step_log(self) -> None:
         if not self.require_info().has_step_log:
@@ -190,8 +190,7 @@ class ChatService:
             engine.close()
 
     def _trouble(self) -> WorkbenchError | None:
-        engine = self._engine
-        return engine.trouble if isinstance(engine, LocalEngine) else None
+        return engine.trouble if (engine := self._engine) else None
 
     def _require_engine(self) -> Engine:
         if engine := self._engine:

@@ -40,7 +40,7 @@ def raise_first_error(findings: Iterable[Finding]) -> None:
     for finding in findings:
         if finding.severity == "error":
             if finding.tensor is None:
-                raise WorkbenchError(finding.message.template, **finding.message.values)
+                raise WorkbenchError.of(finding.message)
             raise WorkbenchError("Tensor {tensor}: {problem}", tensor=finding.tensor, problem=finding.message)
 
 

@@ -1,7 +1,6 @@
 """Finds the model that a reference means, among the files of a folder, an archive or a repository."""
 
 import posixpath
-import re
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,7 +23,7 @@ from workbench.errors import WorkbenchError
 from workbench.hub import Hub
 from workbench.messages import Message
 from workbench.progress import OnProgress, Progress
-from workbench.refs import HubRef, LocalRef, Ref
+from workbench.refs import HubRef, LocalRef, Ref, has_quant
 
 Format = Literal["safetensors", "gguf", "axera"]
 _DEPTH = 3
@@ -70,8 +69,7 @@ class Locator:
         within = posixpath.dirname(ref.path) if ref.path in files else ref.path
         models = _models([name for name in files if name.startswith(f"{within}/") or not within], title)
         if ref.quant:
-            wanted = re.compile(rf"(?<![a-z0-9]){re.escape(ref.quant)}(?![a-z0-9_])", re.IGNORECASE)
-            if not (matching := [name for name in models if wanted.search(name)]):
+            if not (matching := [name for name in models if has_quant(name, ref.quant)]):
                 raise WorkbenchError(
                     "{name} has no {quant} model. It has: {models}.", name=title, quant=ref.quant, models=_some(models)
                 )

@@ -37,12 +37,14 @@ class SideFiles:
 
     def text(self, name: str) -> str:
         try:
-            content = read_side_file(self._files[name.lower()]) if self.has(name) else b""
+            return read_side_file(self._files[name.lower()]).decode("utf-8-sig") if self.has(name) else ""
         except WorkbenchError as failure:
             self.findings.append(warning(failure.message))
-            return ""
-        # PowerShell's `>` writes UTF-16.
-        return content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
+        except UnicodeDecodeError:
+            self.findings.append(
+                warning(Message("{name} is not UTF-8 text. Save it as UTF-8 and try again.", name=name))
+            )
+        return ""
 
     def model_config(self) -> dict[str, Any]:
         config = self.json("config.json")

@@ -9,6 +9,7 @@ from workbench.checkpoints.bad_files import PICKLE_SUFFIXES, pickle_refusal
 from workbench.checkpoints.gguf_file import split_parts
 from workbench.checkpoints.safetensors_file import INDEX_SUFFIX, SHARD
 from workbench.errors import WorkbenchError
+from workbench.refs import has_quant
 
 _NOT_A_MODEL = re.compile(r"mmproj|(^|[-_.])imatrix\.gguf$|^\.", re.IGNORECASE)
 
@@ -20,9 +21,8 @@ def gguf_models(names: Sequence[str]) -> list[str]:
 
 
 def with_quant(ggufs: Sequence[str], quant: str) -> list[str]:
-    """Q4_K must not match Q4_K_M, nor F16 BF16. Of `x-Q4_0` and `x-UD-Q4_0`, the plain one is meant."""
-    pattern = re.compile(rf"(?<![^\W_]){re.escape(quant)}(?!\w)", re.IGNORECASE)
-    matches = [name for name in ggufs if pattern.search(name)]
+    """Of `x-Q4_0` and `x-UD-Q4_0`, the plain one is meant."""
+    matches = [name for name in ggufs if has_quant(name, quant)]
     whole = [name for name in matches if split_parts(name) == [name]] or matches
     return [name for name in whole if f"-ud-{quant}".lower() not in name.lower()] or whole
 

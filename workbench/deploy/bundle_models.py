@@ -11,8 +11,8 @@ from pathlib import Path
 import msgspec
 
 from workbench.chat.engines import axera
-from workbench.chat.engines.axera.architecture import check_supported
-from workbench.checkpoints.axera_folder import AxeraFolder, find_parts, list_folder, open_folder
+from workbench.chat.engines.axera.source import find_build
+from workbench.checkpoints.axera_folder import list_folder
 from workbench.checkpoints.gguf_file import split_parts
 from workbench.convert.resolve import model_ref, resolve_gguf
 from workbench.convert.staging import check_disk
@@ -29,7 +29,7 @@ def add_model(ref: LocalRef | HubRef, models: Path, settings: Settings, progress
     """Copy it under `models`, and return what chat should open. Neither llama.cpp nor an NPU is needed for this."""
     names = list(list_folder(ref.path)) if isinstance(ref, LocalRef) else Hub.from_settings(settings).list_files(ref)
     if axera.recognises(ref, names):
-        return _add_axera(ref, names, models, settings, progress)
+        return _add_axera(ref, models, settings, progress)
     first = resolve_gguf(ref, settings, progress)
     target = _vacant(models, first.name)
     copy_files({_plain(name): first.with_name(name) for name in split_parts(first.name)}, target.parent, progress)
@@ -45,23 +45,17 @@ def copy_files(sources: Mapping[str, Path], folder: Path, progress: OnProgress) 
         shutil.copyfile(source, folder / name)
 
 
-def _add_axera(
-    ref: LocalRef | HubRef, names: list[str], models: Path, settings: Settings, progress: OnProgress
-) -> Path:
+def _add_axera(ref: LocalRef | HubRef, models: Path, settings: Settings, progress: OnProgress) -> Path:
     """Whatever the source's layout, the layers go at the top, and the Hugging Face files in `tokenizer/`."""
     hub = Hub.from_settings(settings)
-    own: LocalRef | HubRef
-    if isinstance(ref, LocalRef):
-        root, parts = open_folder(ref.path)
-        own, name = LocalRef(root / (parts.tokenizer_directory or "")), (root / parts.directory).resolve().name
-    else:
-        parts = find_parts(dict.fromkeys(names), lambda name: (hub.fetch(ref, [name]) / name).read_bytes(), ref.path)
-        own, name = replace(ref, path=parts.tokenizer_directory or ""), ref.repo.partition("/")[2]
-    _check_build(parts, settings)
+    top, parts, own = find_build(ref, hub)
+    if parts.tokenizer_directory is None and not settings.tokenizer:
+        raise WorkbenchError("This Axera model has no tokenizer.json. Name the original model with --tokenizer.")
     tokenizer = _tokenizer_files(model_ref(settings.tokenizer) if settings.tokenizer else own, hub, progress)
-    if isinstance(ref, HubRef):
-        root = hub.fetch(ref, parts.weights, progress=progress)
-
+    if isinstance(top, Path):
+        root, name = top, (top / parts.directory).resolve().name
+    else:
+        root, name = hub.fetch(top, parts.weights, progress=progress), top.repo.partition("/")[2]
     target = _vacant(models, name)
     copy_files({posixpath.basename(name): root / name for name in parts.weights}, target, progress)
     copy_files(tokenizer, target / "tokenizer", progress)
@@ -71,14 +65,6 @@ def _add_axera(
             (target / name).write_text(json.dumps(config, indent=2))
     axera.prepare(LocalRef(target), msgspec.structs.replace(settings, tokenizer=None))  # as the kiosk will
     return target
-
-
-def _check_build(parts: AxeraFolder, settings: Settings) -> None:
-    check_supported(parts)
-    if parts.missing:
-        raise WorkbenchError(parts.missing[0].template, **parts.missing[0].values)
-    if parts.tokenizer_directory is None and not settings.tokenizer:
-        raise WorkbenchError("This Axera model has no tokenizer.json. Name the original model with --tokenizer.")
 
 
 def _tokenizer_files(ref: LocalRef | HubRef, hub: Hub, progress: OnProgress) -> dict[str, Path]:

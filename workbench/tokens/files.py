@@ -1,7 +1,6 @@
 """Getting a model's tokenizer and config files from the hub, and never its weights."""
 
 import hashlib
-import re
 import shutil
 import tempfile
 from dataclasses import dataclass, field, replace
@@ -10,7 +9,7 @@ from pathlib import Path
 from workbench.hub import Hub, HubError, MissingFileError
 from workbench.messages import Message
 from workbench.progress import OnProgress, Progress, no_progress
-from workbench.refs import HubRef
+from workbench.refs import HubRef, has_quant
 
 CONFIG_FILES = (
     "config.json",
@@ -57,8 +56,7 @@ def fetch_tokenizer_files(ref: HubRef | str, hub: Hub, progress: OnProgress = no
 def pick_gguf(names: list[str], quant: str = "") -> str | None:
     """Every quantization has the same vocabulary, and a split file has it in its first part."""
     models = [name for name in sorted(names) if name.lower().endswith(".gguf") and "mmproj" not in name.lower()]
-    wanted = re.compile(rf"(?<![a-z0-9]){re.escape(quant)}(?![a-z0-9])" if quant else "", re.IGNORECASE)
-    return next(filter(wanted.search, models), None)
+    return next((name for name in models if not quant or has_quant(name, quant)), None)
 
 
 @dataclass(frozen=True)

@@ -1,26 +1,30 @@
-"""A tokenizer in a process of its own, where it can neither crash the page nor take the CPU from chat."""
+"""A tokenizer and its chat template in a process of their own, where they can neither crash the page nor slow chat."""
 
 import os
+import resource
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import cache
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 from workbench.child import Child
 from workbench.errors import LimitError, WorkbenchError
-from workbench.tokens.tokenizer import Facts, Piece, Span, Tokenizer
+from workbench.tokens.tokenizer import Facts, Piece, Span, Tokenizer, template_of
 
 PATIENCE_SECONDS = 180
+UNTRUSTED_BYTES = 2_000_000_000
 
 
 class Isolated:
     """`opener` is a class or a module-level function. The process ends when this object is dropped."""
 
-    def __init__(self, opener: Callable[[Path], Tokenizer], path: Path) -> None:
+    def __init__(self, opener: Callable[[Path], Tokenizer], path: Path, *, trusted: bool = True) -> None:
         self._lock = threading.Lock()
-        self._child = Child(_serve, opener, path)
+        self._child = Child(_serve, opener, path, trusted)
         self._stop = weakref.finalize(self, self._child.stop)
         try:
             self.facts: Facts = self._ask(None)
@@ -41,7 +45,12 @@ class Isolated:
     def describe(self, ids: Iterable[int]) -> list[Piece]:
         return self._ask(("describe", list(ids), {}))
 
-    def _ask(self, request: tuple[str, object, dict[str, bool]] | None) -> Any:
+    def render(
+        self, messages: Sequence[Mapping[str, Any]], *, generation_prompt: bool = True, thinking: bool | None = None
+    ) -> str:
+        return self._ask(("render", messages, {"generation_prompt": generation_prompt, "thinking": thinking}))
+
+    def _ask(self, request: tuple[str, object, dict[str, Any]] | None) -> Any:
         with self._lock:
             try:
                 if request:
@@ -62,13 +71,21 @@ class Isolated:
         return answer
 
 
-def _serve(connection: Connection, opener: Callable[[Path], Tokenizer], path: Path) -> None:
+def _serve(connection: Connection, opener: Callable[[Path], Tokenizer], path: Path, trusted: bool) -> None:
     os.nice(5)
+    if not trusted:  # no sandbox can list all the ways in which a template asks for memory
+        with suppress(ValueError):  # the limit is lower already
+            resource.setrlimit(resource.RLIMIT_DATA, (UNTRUSTED_BYTES, UNTRUSTED_BYTES))
     try:
         tokenizer = opener(path)
-        connection.send(tokenizer.facts)
-        while True:
-            method, argument, options = connection.recv()
-            connection.send(getattr(tokenizer, method)(argument, **options))
     except WorkbenchError as error:
         connection.send(error)
+        return
+    template = cache(lambda: template_of(tokenizer.facts))
+    connection.send(tokenizer.facts)
+    while True:
+        method, argument, options = connection.recv()
+        try:
+            connection.send(getattr(template() if method == "render" else tokenizer, method)(argument, **options))
+        except WorkbenchError as error:
+            connection.send(error)

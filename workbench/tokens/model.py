@@ -25,7 +25,7 @@ from workbench.tokens.folder import FolderTokenizer
 from workbench.tokens.isolated import Isolated
 from workbench.tokens.legacy import open_with_transformers
 from workbench.tokens.presets import family_by_name, preset_for
-from workbench.tokens.tokenizer import Tokenizer
+from workbench.tokens.tokenizer import Tokenizer, template_of
 from workbench.tokens.vision import FAMILIES, family_of, read_configs
 from workbench.tokens.vision.family import Configs, Family
 
@@ -45,13 +45,11 @@ class Model:
     context: int | None = None
 
     @cached_property
-    def template(self) -> "ChatTemplate":
-        from workbench.tokens.templates import ChatTemplate  # a plain count need not wait for Jinja's import
-
+    def template(self) -> "ChatTemplate | Isolated":
         facts = self.tokenizer.facts if self.tokenizer else None
         if not facts or not facts.chat_template:
             raise WorkbenchError("{model} has no chat template. Count the text as plain text.", model=self.name)
-        return ChatTemplate(facts.chat_template, facts.special_tokens)
+        return self.tokenizer if isinstance(self.tokenizer, Isolated) else template_of(facts)
 
 
 @dataclass(frozen=True)
@@ -103,13 +101,13 @@ class Opener:
             path = path.parent
         if not path.is_dir():
             if path.suffix.lower() == ".json":
-                return _described(Model(name, self._start(FolderTokenizer, path)), path.parent)
-            return _described(Model(name, self._open_gguf(path)), None)
+                return _described(Model(name, self._start(FolderTokenizer, path, trusted)), path.parent)
+            return _described(Model(name, self._open_gguf(path, trusted)), None)
         names = [entry.name for entry in path.iterdir()]
         if "tokenizer.json" in names:
-            return _described(Model(name, self._start(FolderTokenizer, path)), path)
+            return _described(Model(name, self._start(FolderTokenizer, path, trusted)), path)
         if gguf := pick_gguf(names):
-            return _described(Model(name, self._open_gguf(path / gguf)), path)
+            return _described(Model(name, self._open_gguf(path / gguf, trusted)), path)
         if not set(names) & {*CONFIG_FILES, *VOCABULARY_FILES}:
             raise WorkbenchError("{name} holds no tokenizer.json. Name the folder that does.", name=name)
         try:
@@ -119,11 +117,11 @@ class Opener:
                 raise WorkbenchError(
                     "This server opens only tokenizer.json and GGUF files, and this model has neither."
                 )
-            return _described(Model(name, self._start(open_with_transformers, path)), path)
+            return _described(Model(name, self._start(open_with_transformers, path, trusted)), path)
         except WorkbenchError as error:
             return _described(Model(name, why_no_tokenizer=error.message), path)
 
-    def _open_gguf(self, path: Path) -> Tokenizer:
+    def _open_gguf(self, path: Path, trusted: bool) -> Tokenizer:
         from workbench.checkpoints.gguf_file import split_parts
         from workbench.tokens.gguf import GgufTokenizer
 
@@ -132,10 +130,10 @@ class Opener:
                 raise WorkbenchError(
                     "{name} is not a tokenizer. Name a tokenizer.json, its folder or a GGUF file.", name=path.name
                 )
-        return Isolated(GgufTokenizer, path.with_name(split_parts(path.name)[0]))
+        return Isolated(GgufTokenizer, path.with_name(split_parts(path.name)[0]), trusted=trusted)
 
-    def _start(self, opener: Callable[[Path], Tokenizer], path: Path) -> Tokenizer:
-        return Isolated(opener, path) if self.isolate else opener(path)
+    def _start(self, opener: Callable[[Path], Tokenizer], path: Path, trusted: bool) -> Tokenizer:
+        return Isolated(opener, path, trusted=trusted) if self.isolate else opener(path)
 
 
 def _described(model: Model, folder: Path | None) -> Model:

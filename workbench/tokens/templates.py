@@ -56,7 +56,8 @@ class ChatTemplate:
                         raise SecurityError("it writes too much text")
         except Exception as error:  # a template is a stranger's program, and can fail in any way
             raise WorkbenchError(
-                "The model's chat template refused this conversation: {reason}", reason=str(error)[:300]
+                "The model's chat template refused this conversation: {reason}",
+                reason=str(error)[:300] or type(error).__name__,
             ) from error
         return "".join(parts)
 

@@ -2,7 +2,10 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+if TYPE_CHECKING:
+    from workbench.tokens.templates import ChatTemplate
 
 Span = tuple[int, int]
 
@@ -22,6 +25,12 @@ class Facts:
     """The variables that chat templates expect, such as `bos_token`."""
     control_ids: frozenset[int]
     context: int | None = None
+
+
+def template_of(facts: Facts) -> "ChatTemplate":
+    from workbench.tokens.templates import ChatTemplate  # a plain count need not wait for Jinja's import
+
+    return ChatTemplate(facts.chat_template or "", facts.special_tokens)
 
 
 class Tokenizer(Protocol):

@@ -16,6 +16,7 @@ from workbench.settings import Settings
 from workbench.web.api import add_routes
 from workbench.web.downloads import Downloads
 from workbench.web.gradio_gate import GradioGate
+from workbench.web.gradio_queue import tune_queue
 from workbench.web.guard import Guard
 from workbench.web.interface import TABS, build_interface
 from workbench.web.mounting import mount_pages
@@ -56,6 +57,7 @@ def create_app(settings: Settings, tabs: Collection[str] = TABS, chat: ChatServi
     pages = [route.app for route in app.routes if isinstance(route, Mount) and isinstance(route.app, GradioApp)]
     for page in pages:
         page.uploaded_file_dir = str(uploads.folder)
+        tune_queue(page.get_blocks(), settings)
     sessions = Sessions(settings, [page.get_blocks() for page in pages])
     app.state.chat, app.state.uploads, app.state.sessions = service, uploads, sessions
     gate = GradioGate(Policy(settings), uploads, sessions)

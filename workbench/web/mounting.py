@@ -1,6 +1,5 @@
 """Putting the Gradio page on the application, once for each language that is served."""
 
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -37,7 +36,7 @@ def _mount(app: FastAPI, settings: Settings, build: Callable[[str], gr.Blocks], 
     constants = f"const LANGUAGE = '{language}', IDLE_SECONDS = {settings.idle_seconds};"
     gr.mount_gradio_app(
         app,
-        _calmed(build(language)),
+        build(language),
         path,
         theme=gr.themes.Default(primary_hue="blue", neutral_hue="slate", font=_FONTS, font_mono=_MONO_FONTS),
         css_paths=[sheet for folder in folders for sheet in sorted(folder.glob("*.css"))],
@@ -51,15 +50,6 @@ def _mount(app: FastAPI, settings: Settings, build: Callable[[str], gr.Blocks], 
         show_error=False,
         max_file_size=settings.limits.upload_bytes,
     )
-
-
-def _calmed(blocks: gr.Blocks) -> gr.Blocks:
-    """Slow the habits of Gradio's queue that take CPU from the model. None has a public switch."""
-    queue = blocks._queue
-    queue.sleep_when_free = 0.03  # it looks for new events 1,000 times a second
-    queue.progress_update_sleep_when_free = 1.0  # and 100 times for gr.Progress, which we do not use
-    queue.ANAYLTICS_CACHE_FREQUENCY = sys.maxsize  # and tabulates all past events with pandas after each one
-    return blocks
 
 
 class _FollowBrowserLanguage:

@@ -1,9 +1,8 @@
 """Bounds what Gradio holds for visitors. Left alone, it keeps 10,000 of them, with their conversations, for good.
 
-Gradio has no public way to do this, so the attributes of its pinned version are used here, and only here.
+Gradio has no public way to do this, so the attributes of its pinned version are used.
 """
 
-import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,11 +14,9 @@ from workbench.settings import Settings
 
 MOST_SESSIONS = 200
 MOST_DEPARTED = 8
-MOST_QUEUED_CALLS = 256
 # A page whose connection dropped finds its open trace again within this time.
 _KEEP_SECONDS = {"local": 3600, "public": 600, "kiosk": 0}
 _BETWEEN_CALLS_SECONDS = 5
-_OTHER_TABS_CALLS = 40
 
 
 class Sessions:
@@ -31,13 +28,6 @@ class Sessions:
         self._heartbeats: Counter[str] = Counter()
         for page in pages:
             page.state_holder.capacity = MOST_SESSIONS
-            page.api_open = False  # /run would skip the queue, and each handler's limit with it
-            queue = page._queue
-            queue.max_size = MOST_QUEUED_CALLS
-            # Waiting replies hold a place each, and must leave some for the other tabs.
-            queue.max_thread_count = settings.slots + settings.limits.waiting_requests + _OTHER_TABS_CALLS
-            # Or it would build a table of its last 10,000 calls after each one, for a page that we do not serve.
-            queue.ANALYTICS_MAX_EVENTS, queue.ANAYLTICS_CACHE_FREQUENCY = 1, sys.maxsize
 
     @contextmanager
     def present(self, session: str) -> Iterator[None]:

@@ -11,6 +11,7 @@ import gradio as gr
 from workbench.errors import WorkbenchError
 from workbench.progress import Progress
 from workbench.web import markup
+from workbench.web.events import QUIET
 from workbench.web.page import Page
 
 _FOLLOW_LINK = "(url) => { if (url) Object.assign(document.createElement('a'), {href: url, download: ''}).click(); }"
@@ -32,7 +33,7 @@ def progress_bar(page: Page, progress: Progress) -> str:
 
 
 def error_notice(page: Page, error: WorkbenchError) -> str:
-    return markup.notice("error", page.t(error))
+    return markup.notice("error", page.policy.shown(page.t(error)))
 
 
 @contextmanager
@@ -42,7 +43,7 @@ def errors_as_toasts(page: Page) -> Iterator[None]:
         yield
     except WorkbenchError as error:
         # A toast is HTML.
-        raise gr.Error(escape(page.t(error)), title=page.t("Error"), print_exception=False) from None
+        raise gr.Error(escape(page.policy.shown(page.t(error))), title=page.t("Error"), print_exception=False) from None
 
 
 def download_button(
@@ -57,9 +58,7 @@ def download_button(
         with errors_as_toasts(page):
             return page.downloads.offer(*produce(*values))
 
-    button.click(offer, list(inputs), address, show_progress="hidden", api_visibility="undocumented").success(
-        None, address, js=_FOLLOW_LINK
-    )
+    button.click(offer, list(inputs), address, **QUIET).success(None, address, js=_FOLLOW_LINK)
     return button
 
 

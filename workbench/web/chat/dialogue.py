@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
 from pathlib import Path
-from typing import Any
 
 import gradio as gr
 import msgspec
@@ -19,9 +18,8 @@ from workbench.web.chat import gauges
 from workbench.web.chat.options import Options, Values
 from workbench.web.chat.transcript import Transcript
 from workbench.web.chat.view import View
+from workbench.web.events import Updates
 from workbench.web.page import Page
-
-Updates = dict[Any, Any]
 
 
 class Dialogue:
@@ -133,7 +131,7 @@ class Dialogue:
                 async for updates in self._stream(values, asked, completion, typed):
                     yield updates
             except WorkbenchError as error:
-                failure = page.t(error)
+                failure = page.policy.shown(page.t(error))
                 if not completion.accepted:
                     notice = "" if isinstance(error, CancelledError) else widgets.error_notice(page, error)
                     refusal = await self._show(self.current(values)) | {view.notice: notice}

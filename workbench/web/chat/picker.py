@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from typing import Any
 
 import gradio as gr
 
@@ -10,9 +9,8 @@ from workbench.chat.choices import model_choices, shown_name
 from workbench.errors import NotAllowedError
 from workbench.web import widgets
 from workbench.web.chat import gauges
+from workbench.web.events import Updates
 from workbench.web.page import Page
-
-Updates = dict[Any, Any]
 
 
 class Picker:
@@ -26,7 +24,6 @@ class Picker:
                 label=t("Model"),
                 info=t("Pick one, or type a path, a hub id or a server's URL.") if policy.is_local else None,
                 allow_custom_value=True,
-                filterable=policy.is_local,
                 elem_id="chat-model",
             )
             self._remote = gr.Dropdown([], label=t("Model on the server"), allow_custom_value=True, visible=False)

@@ -19,10 +19,9 @@ from workbench.errors import CancelledError, NotAllowedError, WorkbenchError
 from workbench.jobs import Job
 from workbench.refs import LocalRef, Ref, parse_ref
 from workbench.web import markup, widgets
+from workbench.web.events import QUIET, Updates
 from workbench.web.page import Page
 
-Updates = Iterator[dict[Any, Any]]
-QUIET = {"show_progress": "hidden", "api_visibility": "undocumented"}
 WORK = {**QUIET, "concurrency_limit": 4, "concurrency_id": "inspect-work"}
 REDRAW = {**QUIET, "concurrency_limit": 4, "concurrency_id": "inspect-redraw", "trigger_mode": "always_last"}
 
@@ -74,10 +73,10 @@ class Desk:
         self.outputs = [self.opened, self.job, self._status, self._cancel, self.results]
         self._cancel.click(_cancel, self.job, concurrency_limit=None, **QUIET)
 
-    def open_trusted(self, ref: str) -> Updates:
+    def open_trusted(self, ref: str) -> Iterator[Updates]:
         yield from self._run(None, lambda: self._opening(parse_ref(ref), _scratch()))
 
-    def open_typed(self, text: str, job: Job[Report] | None) -> Updates:
+    def open_typed(self, text: str, job: Job[Report] | None) -> Iterator[Updates]:
         policy, text = self.page.policy, (text or "").strip()
 
         def plan() -> _Task:
@@ -88,26 +87,28 @@ class Desk:
 
         yield from self._run(job, plan)
 
-    def open_upload(self, paths: Sequence[str] | None, job: Job[Report] | None) -> Updates:
+    def open_upload(self, paths: Sequence[str] | None, job: Job[Report] | None) -> Iterator[Updates]:
         scratch = _scratch()
         yield from self._run(job, lambda: self._opening(self._gather(paths, scratch), scratch, uploaded=True))
 
-    def open_example(self, example: Example, job: Job[Report] | None) -> Updates:
+    def open_example(self, example: Example, job: Job[Report] | None) -> Iterator[Updates]:
         scratch = _scratch()
         work = partial(inspect_example, example, self.page.settings, Path(scratch.name))
         yield from self._run(job, lambda: _Task(work, partial(Opened, scratch=scratch, generated=True)))
 
-    def scan(self, opened: Opened | None, job: Job[Report] | None) -> Updates:
+    def scan(self, opened: Opened | None, job: Job[Report] | None) -> Iterator[Updates]:
         yield from self._run(job, lambda: self._revisiting(require(opened), None))
 
-    def compare_typed(self, text: str, opened: Opened | None, job: Job[Report] | None) -> Updates:
+    def compare_typed(self, text: str, opened: Opened | None, job: Job[Report] | None) -> Iterator[Updates]:
         def plan() -> _Task:
             self.page.policy.check_model((text or "").strip())
             return self._revisiting(require(opened), parse_ref(text or ""))
 
         yield from self._run(job, plan)
 
-    def compare_upload(self, paths: Sequence[str] | None, opened: Opened | None, job: Job[Report] | None) -> Updates:
+    def compare_upload(
+        self, paths: Sequence[str] | None, opened: Opened | None, job: Job[Report] | None
+    ) -> Iterator[Updates]:
         yield from self._run(
             job, lambda: self._revisiting(require(opened), self._gather(paths, require(opened).scratch))
         )
@@ -143,9 +144,9 @@ class Desk:
             link.symlink_to(path)
         return LocalRef(link if len(paths) == 1 else folder)
 
-    def _run(self, earlier: Job[Report] | None, plan: Callable[[], _Task]) -> Updates:
+    def _run(self, earlier: Job[Report] | None, plan: Callable[[], _Task]) -> Iterator[Updates]:
         """A failure leaves whatever was open as it was."""
-        ending: dict[Any, Any] = {self.job: None, self._cancel: gr.update(visible=False)}
+        ending: Updates = {self.job: None, self._cancel: gr.update(visible=False)}
         try:
             task = plan()
             _cancel(earlier)
@@ -171,9 +172,8 @@ def require(opened: Opened | None) -> Opened:
 
 
 def listed_models(page: Page) -> dict[str, str]:
-    """The operator's models that have weights to read, by a name that shows no path of the server."""
-    refs = (ref for ref in page.policy.listed_models if "://" not in ref or "huggingface.co/" in ref)
-    return {ref: posixpath.basename(ref.rstrip("/")) for ref in refs}
+    """The operator's models, each with a name that shows no path of the server."""
+    return {ref: posixpath.basename(ref.rstrip("/")) for ref in page.policy.listed_files}
 
 
 def _scratch() -> TemporaryDirectory[str]:

@@ -9,9 +9,10 @@ import gradio as gr
 from workbench.checkpoints.grouping import Cell, Grid
 from workbench.checkpoints.loss import Loss
 from workbench.web import markup, widgets
+from workbench.web.events import QUIET
 from workbench.web.i18n import Translator
 from workbench.web.inspect.charts import label, layer_label, titled
-from workbench.web.inspect.desk import QUIET, REDRAW, WORK, Desk, Opened, listed_models
+from workbench.web.inspect.desk import REDRAW, WORK, Desk, Opened, listed_models
 from workbench.web.inspect.values import number
 
 _MOST_UNMATCHED = 200

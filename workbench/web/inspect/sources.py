@@ -6,7 +6,8 @@ import gradio as gr
 
 from workbench.checkpoints.examples import Example
 from workbench.web import markup, widgets
-from workbench.web.inspect.desk import QUIET, WORK, Desk, listed_models
+from workbench.web.events import QUIET
+from workbench.web.inspect.desk import WORK, Desk, listed_models
 
 
 def build(desk: Desk) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import gradio as gr
 
@@ -11,7 +10,8 @@ from workbench.jobs import Job
 from workbench.quality.load_job import Loaded, measure_loaded
 from workbench.quality.load_result import LoadPlan, parse_levels
 from workbench.web import markup, widgets
-from workbench.web.load_test.results import Results, Updates
+from workbench.web.events import QUIET, Updates
+from workbench.web.load_test.results import Results
 from workbench.web.page import Page
 from workbench.web.traces import TracesTab
 
@@ -40,11 +40,10 @@ class _Panel:
             self._status = widgets.html(visible=False, elem_id="load-test-status")
             self._results = Results(page)
         controls = [self._start, self._cancel, self._status]
-        quiet: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "undocumented"}
         outputs = [*controls, *self._results.outputs, *traces.outputs]
         # One at a time: a second test would spoil the figures of both.
-        running = self._start.click(self._run, inputs, outputs, api_name="load_test", concurrency_limit=1, **quiet)
-        self._cancel.click(self._cancelled, None, controls, cancels=[running], **quiet)
+        running = self._start.click(self._run, inputs, outputs, api_name="load_test", concurrency_limit=1, **QUIET)
+        self._cancel.click(self._cancelled, None, controls, cancels=[running], **QUIET)
 
     def _run(self, levels: str | None, rounds: int, words: int, tokens: int, request: gr.Request) -> Iterator[Updates]:
         page = self._page

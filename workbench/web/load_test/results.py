@@ -10,9 +10,8 @@ from workbench.messages import Message
 from workbench.quality.load_result import LoadReport
 from workbench.quality.load_table import tabulate
 from workbench.web import markup, widgets
+from workbench.web.events import Updates
 from workbench.web.page import Page
-
-Updates = dict[Any, Any]
 
 
 class Results:

@@ -13,6 +13,7 @@ from workbench.tokens.counting import compare_models
 from workbench.tokens.presets import PRESETS
 from workbench.tokens.result import Comparison, Count
 from workbench.web import markup, widgets
+from workbench.web.events import QUIET, Updates
 from workbench.web.i18n import Translator
 from workbench.web.page import Page
 from workbench.web.tokens import summary
@@ -40,10 +41,10 @@ def build_comparison(page: Page, form: Form, models: Models) -> None:
         csv = gr.State("")
         save = widgets.download_button(page, t("Export CSV"), lambda text: ("tokens.csv", text), [csv], visible=False)
 
-    def only(html: str) -> dict[Any, Any]:
+    def only(html: str) -> Updates:
         return {shown: html, chart: gr.update(visible=False), save: gr.update(visible=False), csv: ""}
 
-    def compare(values: Values) -> Iterator[dict[Any, Any]]:
+    def compare(values: Values) -> Iterator[Updates]:
         results: list[Comparison] = []
 
         def work(progress: OnProgress) -> None:
@@ -70,10 +71,9 @@ def build_comparison(page: Page, form: Form, models: Models) -> None:
         compare,
         {*form.inputs, chosen},
         [shown, chart, save, csv],
-        show_progress="hidden",
         concurrency_limit=2,
         api_name="compare_tokens",
-        api_visibility="undocumented",
+        **QUIET,
     )
 
 

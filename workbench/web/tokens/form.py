@@ -11,6 +11,7 @@ from workbench.tokens.media import parse_images, parse_videos
 from workbench.tokens.prompt import Options, Prompt, parse_amount, parse_rate, parse_settings
 from workbench.tokens.vision import FAMILIES
 from workbench.web import markup, widgets
+from workbench.web.events import QUIET, Updates
 from workbench.web.page import Page
 from workbench.web.tokens.examples import EXAMPLE_TEXT
 from workbench.web.tokens.models import Models
@@ -92,8 +93,7 @@ class Form:
             lambda mode: gr.Column(visible=mode == "chat"),
             self.mode,
             chat_tools,
-            show_progress="hidden",
-            api_visibility="undocumented",
+            **QUIET,
         )
 
     def _build_media(self) -> None:
@@ -157,7 +157,7 @@ class Form:
         )
         return Request(typed(self.model).strip(), Prompt(text, turns, media), options, uploads)
 
-    def for_conversation(self, model: str, text: str, thinking: bool | None) -> dict[Any, Any]:
+    def for_conversation(self, model: str, text: str, thinking: bool | None) -> Updates:
         """Values that count this conversation and nothing else."""
         cleared = dict.fromkeys((self.images, self.videos, self.context, self.upload_status), "")
         return cleared | {

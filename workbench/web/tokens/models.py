@@ -19,9 +19,7 @@ class Models:
         self.loaded = page.t("The model loaded in Chat")
         # A visitor sees a listed file's name, and neither its place on the server nor a server's address.
         self._listed = {
-            Path(ref).name if ref.startswith(("/", "~", ".")) else ref: ref
-            for ref in page.policy.listed_models
-            if "://" not in ref or "huggingface.co/" in ref
+            Path(ref).name if ref.startswith(("/", "~", ".")) else ref: ref for ref in page.policy.listed_files
         }
         self._presets = [preset.repo for preset in PRESETS]
         self.choices = list(dict.fromkeys([self.loaded, *self._presets, *self._listed]))

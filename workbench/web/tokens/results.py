@@ -10,6 +10,7 @@ from workbench.errors import WorkbenchError
 from workbench.tokens.counting import count_prompt
 from workbench.tokens.result import Count
 from workbench.web import markup, widgets
+from workbench.web.events import QUIET, Updates
 from workbench.web.page import Page
 from workbench.web.tokens import summary
 from workbench.web.tokens.form import Form, Request, Values
@@ -37,13 +38,12 @@ class Results:
             {*form.inputs, self.page_number},
             self.outputs,
             trigger_mode="always_last",
-            show_progress="hidden",
             concurrency_limit=8,
             api_name="count_tokens",
-            api_visibility="undocumented",
+            **QUIET,
         )
 
-    def show(self, values: Values) -> dict[Any, Any]:
+    def show(self, values: Values) -> Updates:
         t = self._page.t
         try:
             request = self._form.read(values)
@@ -58,7 +58,7 @@ class Results:
         except WorkbenchError as error:
             return self._only(widgets.error_notice(self._page, error))
 
-    def _refresh(self, values: Values) -> Iterator[dict[Any, Any]]:
+    def _refresh(self, values: Values) -> Iterator[Updates]:
         name = str(values[self._form.model] or "").strip()
         try:
             if not self._models.is_open(name):
@@ -69,7 +69,7 @@ class Results:
         else:
             yield self.show(values)
 
-    def _only(self, html: str) -> dict[Any, Any]:
+    def _only(self, html: str) -> Updates:
         """The last count must not stay beside an input that it was not made for."""
         return {
             self.total: "",

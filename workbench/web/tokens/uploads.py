@@ -11,6 +11,7 @@ from workbench.errors import WorkbenchError
 from workbench.jobs import Job
 from workbench.tokens.media import check_item_count
 from workbench.web import markup, widgets
+from workbench.web.events import QUIET
 from workbench.web.page import Page
 from workbench.web.tokens.form import Form
 
@@ -39,8 +40,7 @@ def read_on_arrival(page: Page, form: Form) -> None:
         form.files,
         [form.uploads, form.upload_status],
         trigger_mode="always_last",
-        show_progress="hidden",
         concurrency_limit=2,
         api_name="read_media",
-        api_visibility="undocumented",
+        **QUIET,
     )

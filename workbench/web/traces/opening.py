@@ -13,8 +13,9 @@ from workbench.traces.examples import EXAMPLES, open_example
 from workbench.traces.reading import read_bytes, read_trace
 from workbench.traces.trace import Trace
 from workbench.web import widgets
+from workbench.web.events import Updates
 from workbench.web.page import Page
-from workbench.web.traces.results import Results, Updates
+from workbench.web.traces.results import Results
 from workbench.web.traces.state import Named, Opened
 
 

@@ -12,11 +12,10 @@ from workbench.traces import html_report, steps_csv, summarize
 from workbench.traces.charts import CHARTS, default_axis
 from workbench.traces.figures import draw_panels
 from workbench.web import markup, widgets
+from workbench.web.events import QUIET, Updates
 from workbench.web.page import Page
 from workbench.web.traces import account
 from workbench.web.traces.state import Filters, Named, Opened
-
-Updates = dict[Any, Any]
 
 # gr.Plot has no zoom event. Charts come and go, so each is listened to when the pointer reaches it.
 _REPORT_ZOOMS = """
@@ -32,7 +31,6 @@ document.addEventListener('pointerover', (event) => {
   if (chart.layout?.meta?.narrows) chart.on('plotly_relayout', report);
 }, true);
 """
-_QUIET: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "undocumented"}
 _WIDE_CHARTS = ("batch_sizes", "concurrency", "waterfall")
 
 
@@ -122,12 +120,12 @@ class Results:
         inputs = [self.state, *self._filters]
         numbers = [event for box in (self._start, self._end) for event in (box.submit, box.blur)]
         changes = [*(control.input for control in self._filters[:3]), *numbers]
-        gr.on(changes, self._draw, inputs, self.outputs, trigger_mode="always_last", **_QUIET)
-        self._axis.input(self._change_axis, inputs, self.outputs, **_QUIET)
-        self._zooms.select(self._zoom, inputs, self.outputs, trigger_mode="always_last", **_QUIET)
-        self._reset.click(self.show, self.state, self.outputs, **_QUIET)
-        self._keep.click(self._keep_as_before, self.state, self.outputs, **_QUIET)
-        self._drop.click(lambda opened: self.show(replace(opened, before=None)), self.state, self.outputs, **_QUIET)
+        gr.on(changes, self._draw, inputs, self.outputs, trigger_mode="always_last", **QUIET)
+        self._axis.input(self._change_axis, inputs, self.outputs, **QUIET)
+        self._zooms.select(self._zoom, inputs, self.outputs, trigger_mode="always_last", **QUIET)
+        self._reset.click(self.show, self.state, self.outputs, **QUIET)
+        self._keep.click(self._keep_as_before, self.state, self.outputs, **QUIET)
+        self._drop.click(lambda opened: self.show(replace(opened, before=None)), self.state, self.outputs, **QUIET)
 
     def _keep_as_before(self, opened: Opened) -> Updates:
         return self.show(Opened(None, opened.current._replace(is_example=False)) if opened.current else opened)

@@ -1,12 +1,12 @@
 """The controls that choose a trace: uploads, a path, and the examples."""
 
 from functools import partial
-from typing import Any
 
 import gradio as gr
 
 from workbench.traces.examples import EXAMPLES
 from workbench.web import markup, widgets
+from workbench.web.events import QUIET
 from workbench.web.page import Page
 from workbench.web.traces.opening import Opener
 
@@ -47,17 +47,12 @@ class Sources:
 
     def connect(self, opener: Opener) -> None:
         state, outputs = opener.results.state, opener.results.outputs
-        options: dict[str, Any] = {
-            "show_progress": "hidden",
-            "api_visibility": "undocumented",
-            "concurrency_limit": 2,
-            "concurrency_id": "traces-open",
-        }
+        options = {**QUIET, "concurrency_limit": 2, "concurrency_id": "traces-open"}
         events = [self._path.submit(opener.open_path, [self._path, state], outputs, **options)]
         for box, handler in ((self._upload, opener.open_upload), (self._before, opener.open_before)):
             events.append(box.upload(handler, [box, state], outputs, **options))
             # Emptied, the box takes the next trace; otherwise it would add to this one.
-            events[-1].then(lambda: None, None, box, show_progress="hidden", api_visibility="undocumented")
+            events[-1].then(lambda: None, None, box, **QUIET)
         events.append(self._folder.upload(opener.open_upload, [self._folder, state], outputs, **options))
         for name, button in self._examples.items():
             button.click(partial(opener.open_example, name), None, outputs, api_name=f"example_{name}", **options)

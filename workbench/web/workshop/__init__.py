@@ -5,12 +5,12 @@ from typing import Any
 
 import gradio as gr
 
+from workbench.web.events import QUIET
 from workbench.web.inspect.desk import Opened
 from workbench.web.page import Page
 from workbench.web.workshop.classify import ClassifyPanel
 from workbench.web.workshop.compare import ComparePanel
 from workbench.web.workshop.quantize import QuantizePanel
-from workbench.web.workshop.running import QUIET
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,9 @@ from workbench.quality.classification import MAIN_HEAD, ClassifiedText
 from workbench.quality.classifier import DTYPES
 from workbench.quality.report import one_line
 from workbench.web import markup
+from workbench.web.events import Updates
 from workbench.web.page import Page
-from workbench.web.workshop.running import Controls, Updates, lines
+from workbench.web.workshop.running import Controls, lines
 
 _EXAMPLE = [
     "distilbert/distilbert-base-uncased-finetuned-sst-2-english",

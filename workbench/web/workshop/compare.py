@@ -11,10 +11,11 @@ from workbench.checkpoints.fit import parse_memory
 from workbench.errors import WorkbenchError
 from workbench.quality import Comparison, compare, report
 from workbench.web import markup, widgets
+from workbench.web.events import QUIET, Updates
 from workbench.web.page import Page
 from workbench.web.workshop.chart import quality_chart
 from workbench.web.workshop.quantize import EXAMPLE
-from workbench.web.workshop.running import QUIET, Controls, Updates, lines
+from workbench.web.workshop.running import Controls, lines
 
 _MOST_CHANGES = 200
 

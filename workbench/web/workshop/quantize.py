@@ -14,8 +14,9 @@ from workbench.convert.variants import Request, Variant, write_variants
 from workbench.llama.quantize import FILE_TYPES
 from workbench.messages import format_bytes
 from workbench.web import markup
+from workbench.web.events import QUIET, Updates
 from workbench.web.page import Page
-from workbench.web.workshop.running import QUIET, Controls, Updates
+from workbench.web.workshop.running import Controls
 
 EXAMPLE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _TYPES = {

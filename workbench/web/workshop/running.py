@@ -10,10 +10,8 @@ from workbench.convert import remove_leftovers
 from workbench.errors import CancelledError, WorkbenchError
 from workbench.jobs import Job
 from workbench.web import markup, widgets
+from workbench.web.events import QUIET, Updates
 from workbench.web.page import Page
-
-QUIET: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "undocumented"}
-Updates = dict[Any, Any]
 
 
 @dataclass

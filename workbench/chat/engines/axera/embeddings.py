@@ -13,7 +13,7 @@ from workbench.errors import WorkbenchError
 def map_embeddings(path: Path, vocabulary_size: int, hidden_size: int) -> Array:
     shape = (vocabulary_size, hidden_size)
     if problem := embedding_mismatch(path.name, path.stat().st_size, *shape):
-        raise WorkbenchError(problem.template, **problem.values)
+        raise WorkbenchError.of(problem)
     if path.suffix != ".npy":
         dtype = bfloat16 if embedding_value_bytes(path.name) == 2 else np.float32
         return np.asarray(np.memmap(path, np.uint8, "r")).view(dtype).reshape(shape)

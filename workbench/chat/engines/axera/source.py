@@ -2,7 +2,7 @@
 
 import importlib.util
 import posixpath
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from workbench.chat.contract import Sampling
@@ -31,28 +31,32 @@ class Prepared:
         return str(self.post.parent)
 
 
+def find_build(ref: LocalRef | HubRef, hub: Hub) -> tuple[Path | HubRef, AxeraFolder, LocalRef | HubRef]:
+    """A whole build that the engine can run: where its names start, its parts, and where its own tokenizer would be."""
+    top: Path | HubRef
+    if isinstance(ref, LocalRef):
+        top, parts = open_folder(ref.path)
+    else:
+        names = dict.fromkeys(hub.list_files(ref))
+        top, parts = ref, find_parts(names, lambda name: (hub.fetch(ref, [name]) / name).read_bytes(), ref.path)
+    check_supported(parts)
+    if parts.missing:
+        raise WorkbenchError.of(parts.missing[0])
+    inside = parts.tokenizer_directory or ""
+    return top, parts, LocalRef(top / inside) if isinstance(top, Path) else replace(top, path=inside)
+
+
 def locate(ref: LocalRef | HubRef, settings: Settings, progress: OnProgress) -> Prepared:
     hub = Hub.from_settings(settings)
-    own: LocalRef | HubRef
-    if isinstance(ref, LocalRef):
-        root, parts = open_folder(ref.path)
-        own = LocalRef(root / (parts.tokenizer_directory or ""))
-    else:
-        parts = find_parts(
-            dict.fromkeys(hub.list_files(ref)), lambda name: (hub.fetch(ref, [name]) / name).read_bytes(), ref.path
-        )
-        own = HubRef(ref.repo, parts.tokenizer_directory or "", revision=ref.revision)
-    check_supported(parts)
-    if parts.missing or not (parts.post and parts.embeddings):
-        raise WorkbenchError(parts.missing[0].template, **parts.missing[0].values)
+    top, parts, own = find_build(ref, hub)
+    assert parts.post and parts.embeddings
 
     tokenizer = _fetch_tokenizer(_choose_tokenizer(parts, own, settings), hub, progress)
     config = text_config(read_config(tokenizer.parent, "config.json")) if settings.tokenizer else {}
     windows, sampling = attention_windows(parts, config), default_sampling(parts.sampling)
-    if isinstance(ref, HubRef):
-        if not importlib.util.find_spec("axengine"):
-            raise not_installed()
-        root = hub.fetch(ref, parts.weights, progress=progress)
+    if isinstance(top, HubRef) and not importlib.util.find_spec("axengine"):
+        raise not_installed()
+    root = top if isinstance(top, Path) else hub.fetch(top, parts.weights, progress=progress)
     for name in parts.weights:
         _check_downloaded(root / name)
     return Prepared(

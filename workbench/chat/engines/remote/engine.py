@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -14,6 +15,7 @@ from workbench.chat.contract import (
     EngineUnavailableError,
     InvalidRequestError,
     QueueFullError,
+    Turn,
 )
 from workbench.chat.engines.remote import failures
 from workbench.chat.engines.remote.address import parse_address
@@ -41,6 +43,7 @@ class RemoteEngine:
     """Replies are tasks on one event loop, in a thread of its own, so that Stop can cut a read short."""
 
     pid = None
+    trouble = None
 
     def __init__(self, client: Client, settings: Settings) -> None:
         self._client, self._patience = client, settings.remote_timeout
@@ -70,6 +73,9 @@ class RemoteEngine:
                 raise _unloaded()
             self._loop.call_soon_threadsafe(self._start, request, reply)
         return reply
+
+    def count_tokens(self, messages: Sequence[Turn]) -> None:
+        return None
 
     def step_log(self) -> bytes:
         raise InvalidRequestError("A remote server keeps its own steps. Open its log in the Traces tab.")
