@@ -20,7 +20,7 @@ install:
 	@$(SET_UP) llama torch dev --test-tools
 
 test: install
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m pytest $(ARGS)
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
 
 lint:
 	@$(SET_UP) dev

@@ -21,7 +21,7 @@ class Visitor:
         return as_file(path)
 
     def trigger(self, element: str, event: str, values: Mapping[str, object] | None = None) -> str:
-        """Fire an element's event, and return all that the server says. `values` fill inputs, by their element ids."""
+        """Fire an element's event, and return what the server says, less timings. `values` fill inputs, by id."""
         (number,) = (number for number, props in self._components.items() if props.get("elem_id") == element)
         handler = next(one for one in self._handlers if one["backend_fn"] and [number, event] in one["targets"])
         inputs = [self._components[number] for number in handler["inputs"]]
@@ -32,7 +32,9 @@ class Visitor:
         self._http.post("/gradio_api/queue/join", json=call).raise_for_status()
         stream = self._http.get("/gradio_api/queue/data", params={"session_hash": self.session}).raise_for_status()
         messages = [json.loads(line[6:]) for line in stream.text.split("\n") if line.startswith("data: ")]
-        return json.dumps([message.get("output") for message in messages], ensure_ascii=False)
+        outputs = [message.get("output") or {} for message in messages]
+        said = [{key: value for key, value in output.items() if "duration" not in key} for output in outputs if output]
+        return json.dumps(said, ensure_ascii=False)
 
 
 def as_file(path: str) -> dict[str, Any]:

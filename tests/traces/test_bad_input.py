@@ -12,6 +12,7 @@ from tests.traces.fixtures import BATCHES, FORMATS, OTHER_FORMATS, batches, summ
 from workbench.errors import LimitError, WorkbenchError
 from workbench.traces import read_trace, steps_csv, summarize
 from workbench.traces.charts import CHARTS
+from workbench.traces.sources import Allowance, Source
 
 EVERY_FORMAT = FORMATS | OTHER_FORMATS
 LOGS = ("vllm log", "trtllm log", "sglang log", "vllm periodic", "llama log")
@@ -131,6 +132,21 @@ def test_no_batch_information_says_how_to_capture_some(content, tmp_path):
 def test_gzip_that_swells_past_the_limit_is_refused(start, tmp_path):
     with pytest.raises(LimitError, match="1 MB"):
         read_trace(write(tmp_path, gzip.compress(start + (b"line" * 250 + b"\n") * 3000)), max_bytes=1_000_000)
+
+
+def packed_source(folder, content, limit):
+    return Source(write(folder, gzip.compress(content, 1)), Allowance(limit), lambda progress: None)
+
+
+def test_gzip_on_course_to_pass_the_limit_is_refused_before_much_is_parsed(tmp_path):
+    source = packed_source(tmp_path, random.Random(0).randbytes(500).hex().encode() * 50_000, 10_000_000)
+    with source.open() as stream, pytest.raises(LimitError, match="10 MB"):
+        stream.read(2_000_000)
+
+
+def test_gzip_that_only_starts_like_one_past_the_limit_is_read_whole(tmp_path):
+    content = bytes(3_000_000) + random.Random(0).randbytes(2_000_000)
+    assert b"".join(packed_source(tmp_path, content, 5_100_000).chunks()) == content
 
 
 def mutate(content, chance):

@@ -41,7 +41,7 @@ class Source:
         self.path, self.name, self.size = path, path.name, path.stat().st_size
         self.cut_off = False
         self._allowance, self._progress = allowance, progress
-        self._charged = self.size
+        self._charged, self._measured = self.size, False
         with path.open("rb") as file:
             self.gzipped = file.read(2) == b"\x1f\x8b"
 
@@ -69,6 +69,14 @@ class Source:
             self._allowance.spend(position - self._charged)
             self._charged = position
 
+    def foresee(self, position: int, packed_position: int) -> None:
+        """If the file is on course to pass the limit, find out by unpacking alone: parsing it would take minutes."""
+        expected = position * self.size / packed_position
+        if expected - self._charged > self._allowance.left and not self._measured:
+            self._measured = True
+            for _ in self.chunks():
+                pass
+
 
 class _Stream(io.RawIOBase):
     """Ends where a gzip stream breaks off, and notes on the source that it did."""
@@ -89,6 +97,7 @@ class _Stream(io.RawIOBase):
             return 0
         if (self._position + count) // CHUNK_BYTES > self._position // CHUNK_BYTES:
             self._source.report(self._file.tell(), self._source.size)
+            self._source.foresee(self._position + count, self._file.tell())
         self._position += count
         self._source.charge(self._position)
         return count

@@ -7,3 +7,5 @@ Updates = dict[Any, Any]
 
 # Each tab draws its own progress, and its handlers are no part of the public interface.
 QUIET: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "undocumented"}
+# Chat's handlers: the engine's queue is the one limit on how many visitors chat at once.
+UNLIMITED: dict[str, Any] = {"show_progress": "hidden", "concurrency_limit": None}

@@ -10,10 +10,8 @@ from workbench.web.chat.dialogue import Dialogue
 from workbench.web.chat.options import Options
 from workbench.web.chat.picker import Picker
 from workbench.web.chat.view import View
+from workbench.web.events import UNLIMITED
 from workbench.web.page import Page
-
-# The engine's queue is the one limit on how many visitors chat at once.
-QUIET: dict[str, Any] = {"show_progress": "hidden", "concurrency_limit": None}
 
 # Storage can be full or forbidden, as in an embedded Space; the conversation then lasts until a reload.
 _READ_STORAGE = "() => { try { return localStorage.getItem('workbench-conversation') ?? ''; } catch { return ''; } }"
@@ -36,7 +34,7 @@ class ChatTab:
         async def refresh(visit: Any) -> dict[Any, Any]:
             return self.options.for_model() | await self.dialogue.refresh_gauge(visit)
 
-        event.success(refresh, self.view.visit, outputs, api_visibility="private", **QUIET)
+        event.success(refresh, self.view.visit, outputs, api_visibility="private", **UNLIMITED)
 
 
 def build(page: Page, tab: gr.Tab) -> ChatTab:
@@ -55,14 +53,14 @@ def build(page: Page, tab: gr.Tab) -> ChatTab:
     _wire_conversation(view, dialogue)
     if not page.policy.is_kiosk:
         _wire_storage(page, view, options, dialogue)
-    opened = page.blocks.load(picker.follow, None, picker.outputs, api_name="model_state", **QUIET)
+    opened = page.blocks.load(picker.follow, None, picker.outputs, api_name="model_state", **UNLIMITED)
     for event in (opened, *picker.changes):
         built.after_model_change(event)
     return built
 
 
 def _wire_conversation(view: View, dialogue: Dialogue) -> None:
-    talk = {"inputs": dialogue.inputs, "outputs": dialogue.outputs, "trigger_mode": "multiple", **QUIET}
+    talk = {"inputs": dialogue.inputs, "outputs": dialogue.outputs, "trigger_mode": "multiple", **UNLIMITED}
     gr.on([view.message.submit, view.send.click], dialogue.send, api_name="send", **talk)
     view.history.example_select(dialogue.send_example, api_visibility="private", **talk | {"trigger_mode": "once"})
     view.history.edit(dialogue.edit, api_visibility="private", **talk)
@@ -72,7 +70,7 @@ def _wire_conversation(view: View, dialogue: Dialogue) -> None:
 
 
 def _wire_storage(page: Page, view: View, options: Options, dialogue: Dialogue) -> None:
-    private = {"api_visibility": "private", **QUIET}
+    private = {"api_visibility": "private", **UNLIMITED}
     page.blocks.load(
         dialogue.restore,
         [view.visit, view.stored],
@@ -90,4 +88,4 @@ def _add_files(page: Page, view: View, options: Options, dialogue: Dialogue) -> 
         widgets.download_button(page, page.t("Export"), dialogue.export, inputs, min_width=80, elem_id="chat-export")
         upload = gr.UploadButton(page.t("Import"), size="sm", min_width=80, elem_id="chat-import")
     outputs = [*dialogue.outputs, options.system]
-    upload.upload(dialogue.import_file, [view.visit, upload], outputs, api_name="import_conversation", **QUIET)
+    upload.upload(dialogue.import_file, [view.visit, upload], outputs, api_name="import_conversation", **UNLIMITED)

@@ -9,7 +9,7 @@ from workbench.chat.choices import model_choices, shown_name
 from workbench.errors import NotAllowedError
 from workbench.web import widgets
 from workbench.web.chat import gauges
-from workbench.web.events import Updates
+from workbench.web.events import UNLIMITED, Updates
 from workbench.web.page import Page
 
 
@@ -31,7 +31,7 @@ class Picker:
                 load = gr.Button(t("Load"), size="sm", min_width=80, elem_id="chat-load")
                 unload = gr.Button(t("Unload"), size="sm", min_width=80, visible=policy.is_local)
         self.outputs = [state, self._model, self._remote]
-        quiet = {"outputs": self.outputs, "show_progress": "hidden", "concurrency_limit": None}
+        quiet = {"outputs": self.outputs, **UNLIMITED}
         self.changes = [
             load.click(self._load, self._model, api_name="load_model", trigger_mode="multiple", **quiet),
             self._remote.input(self._load_remote, self._remote, api_name="load_remote_model", **quiet),
