@@ -17,6 +17,12 @@ def test_flags_beat_variables_which_beat_the_file(tmp_path):
     assert (settings.port, settings.context, settings.gpu_layers, settings.models) == (3, 200, 3, ("a/b", "c/d"))
 
 
+def test_choices_in_capitals_and_a_quoted_version_are_understood(tmp_path):
+    (tmp_path / "c.yaml").write_text('version: "1"\nprofile: KIOSK\n')
+    settings = load_settings({}, tmp_path / "c.yaml", {"WORKBENCH_LANGUAGE": "Zh"})
+    assert (settings.profile, settings.language) == ("kiosk", "zh")
+
+
 def test_paths_in_a_config_follow_the_file(tmp_path):
     (tmp_path / "m.gguf").touch()
     (tmp_path / "c.yaml").write_text("model: m.gguf\nmodels: [a/b]\n")

@@ -19,6 +19,7 @@ GB = 1000**3
 
 Profile = Literal["local", "public", "kiosk"]
 Positive = Annotated[int, Meta(ge=1)]
+_CHOICES = ("profile", "language", "npu_provider")  # taken in any letter case
 
 
 class Limits(msgspec.Struct, frozen=True):
@@ -131,8 +132,9 @@ def settings_from(values: Mapping[str, object]) -> Settings:
     """Check plain values, which may all be text, and build the settings from them."""
     if unknown := sorted(set(map(str, values)) - set(Settings.__struct_fields__)):
         raise WorkbenchError("There is no setting called '{name}'. docs/settings.md lists them.", name=unknown[0])
+    choices = {name: str(values[name]).strip().lower() for name in _CHOICES if values.get(name)}
     try:
-        return msgspec.convert(values, Settings, strict=False)
+        return msgspec.convert({**values, **choices}, Settings, strict=False)
     except msgspec.ValidationError as error:
         reason, _, where = str(error).partition(" - at `$.")
         raise WorkbenchError(
@@ -164,7 +166,7 @@ def read_config(path: Path) -> dict[str, Any]:
     section = document.get("settings", document) if isinstance(document, dict) else None
     if not isinstance(section, dict):
         raise WorkbenchError("The config file {path} must hold lines of 'name: value'.", path=str(path))
-    if document.get("version", CONFIG_VERSION) != CONFIG_VERSION:
+    if str(document.get("version", CONFIG_VERSION)) != str(CONFIG_VERSION):
         raise WorkbenchError("The config file {path} is from a newer release. Upgrade the workbench.", path=str(path))
     values = {str(name).lower().replace("-", "_"): value for name, value in section.items() if name != "version"}
     return {name: _anchored(name, value, path.parent) for name, value in values.items() if value is not None}

@@ -36,6 +36,10 @@ def test_anything_else_is_named(text):
         read_conversation(text)
 
 
+def test_a_quoted_version_is_the_same_version():
+    assert read_conversation(VERSION_1.replace('"version": 1', '"version": "1"')) == read_conversation(VERSION_1)
+
+
 def test_a_newer_version_is_not_misread():
     with pytest.raises(WorkbenchError, match="newer release"):
         read_conversation(VERSION_1.replace('"version": 1', '"version": 2'))

@@ -185,3 +185,11 @@ def test_health_gives_the_reason_while_no_model_answers(serve, tmp_path):
         health = httpx.get(f"{server.url}/health")
         assert (health.status_code, "gone.gguf" in health.json()["reason"]) == (503, True)
         assert httpx.post(f"{server.url}/generate", json={"prompt": "hi"}).status_code == 503
+
+
+def test_a_wrong_method_is_told_the_right_one(serve):
+    with serve(tabs=["traces"]) as server:
+        for method, path, allowed in 2 * [("GET", "/generate", "POST"), ("DELETE", "/v1/models/a/b", "GET")]:
+            response = httpx.request(method, server.url + path)
+            assert (response.status_code, response.headers["allow"]) == (405, allowed)
+            assert len(response.headers.get_list("content-security-policy")) == 1  # the answer is reused

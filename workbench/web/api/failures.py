@@ -1,6 +1,6 @@
 """Errors as HTTP answers, all in OpenAI's shape."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from fastapi import FastAPI, Request
@@ -82,8 +82,17 @@ def install(app: FastAPI, policy: Policy) -> None:
 
     @app.exception_handler(HTTPException)
     async def other(_: Request, error: HTTPException) -> JSONResponse:
-        body = {"error": {"message": error.detail, "type": "invalid_request_error", "param": None, "code": None}}
-        return JSONResponse(body, error.status_code, error.headers)
+        return _refusal(error.status_code, error.detail, error.headers)
+
+
+def wrong_method(allowed: Iterable[str]) -> JSONResponse:
+    methods = ", ".join(allowed)
+    return _refusal(405, f"This route takes {methods}.", {"Allow": methods})
+
+
+def _refusal(status: int, message: str, headers: Mapping[str, str] | None) -> JSONResponse:
+    body = {"error": {"message": message, "type": "invalid_request_error", "param": None, "code": None}}
+    return JSONResponse(body, status, headers)
 
 
 def _valid(text: str) -> str:
