@@ -49,7 +49,7 @@ def light_client(url: str) -> float:
     client = Client(url, verbose=False)
     labels = {
         item["label"]: item["parameter_name"]
-        for item in client.view_api(False, return_format="dict")["named_endpoints"]["/send"]["parameters"]
+        for item in client.view_api(print_info=False, return_format="dict")["named_endpoints"]["/send"]["parameters"]
     }
     values = dict.fromkeys(list(labels.values())[:1], "") | {labels["System prompt"]: ""}
     values |= {labels["Message"]: QUESTION, labels["Max tokens"]: str(TOKENS), labels["Seed"]: str(SEED)}
