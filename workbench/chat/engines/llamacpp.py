@@ -20,7 +20,8 @@ from workbench.settings import Settings
 from workbench.tokens.templates import ChatTemplate, with_one_bos
 
 # Nothing can be stopped or started during a step, so on a slow machine a prefill step is cut to about this long.
-_STEP_SECONDS = 1.0
+# Shorter steps cost speed: every step reads all the weights.
+_STEP_SECONDS = 2.5
 # llama.cpp's attention kernel works in tiles of this many tokens, and is slower on fewer.
 _TILE = 64
 
