@@ -54,7 +54,7 @@ def speed(vocabulary: str) -> None:
         assert np.array_equal(tensor.array(), with_torch().numpy())
         for threads in (1, 2):
             torch.set_num_threads(threads)
-            compare(f"Decoding 64 Mi int4 values, torch on {threads} threads", tensor.array, with_torch, 5)
+            compare(f"Decoding 64 Mi int4 values, torch on {threads} threads", tensor.array, with_torch, 15)
 
 
 def write_model(path: Path, megabytes: int) -> Path:

@@ -1,6 +1,6 @@
 """The whole loop on SmolLM2-135M, as docs/tutorial.md walks it.
 
-With SCREENSHOTS=docs/images it also takes the tutorial's pictures.
+With SCREENSHOTS=docs/images it also takes the tutorial's pictures. A short --basetemp keeps their paths short.
 """
 
 import os
@@ -26,8 +26,8 @@ def open_tab(page, name):
     page.get_by_role("tab", name=name, exact=True).click()
 
 
-def test_inspect_quantize_compare_chat_count_load_and_trace(serve, visit, small_checkpoint, tmp_path):
-    with serve(cache_dir=str(tmp_path)) as server:
+def test_inspect_quantize_compare_chat_count_load_and_trace(serve, visit, small_checkpoint, tmp_path_factory):
+    with serve(cache_dir=str(tmp_path_factory.mktemp("cache"))) as server:
         page, requests = visit(server.url, viewport={"width": 1200, "height": 760}), []
         page.on("request", lambda request: requests.append(request.url))
 
@@ -50,15 +50,20 @@ def test_inspect_quantize_compare_chat_count_load_and_trace(serve, visit, small_
         page.locator("#compare-start").click()
         expect(page.locator("#compare-table tr", has_text="★ best")).to_contain_text("Q8_0", timeout=600_000)
         picture(page, "compare", "#compare")
+        for budget, best in (("300MB", "Q4_K_M"), ("", "Q8_0")):
+            page.get_by_label("Memory budget").fill(budget)
+            expect(page.locator("#compare-table tr", has_text="★ best")).to_contain_text(best)
 
         page.locator("#link-best").click()
         expect(page.locator("#chat-state b")).to_contain_text("Q8_0.gguf")
         expect(page.locator("#chat-gauge")).to_contain_text("Context: 0")
         page.get_by_role("button", name="Sampling").click()
         page.get_by_label("number input for Temperature").fill("0")
-        page.get_by_label("Max tokens").fill("120" if os.environ.get("SCREENSHOTS") else "12")
+        page.get_by_label("Max tokens").fill("200" if os.environ.get("SCREENSHOTS") else "12")
         page.get_by_role("button", name="Sampling").click()
-        for number, question in enumerate(["What is 2 + 2?", "Write a Python function that adds two numbers."], 1):
+        for number, question in enumerate(
+            ["What is the capital of France?", "Write a Python function that adds two numbers."], 1
+        ):
             page.locator("#chat-message textarea").fill(question)
             page.locator("#chat-message textarea").press("Enter")
             expect(page.locator(".chat-stats")).to_have_count(number)

@@ -71,6 +71,7 @@ def themed(figure: Any, height: int = 320) -> Any:
         colorway=markup.PALETTE,
         paper_bgcolor="rgba(0,0,0,0)",
         plot_bgcolor="rgba(0,0,0,0)",
+        modebar={"bgcolor": "rgba(0,0,0,0)", "color": "#94a3b8", "activecolor": "#4f7cf0"},
         font={"color": "#7d8594", "size": 12},
         margin={"l": 10, "r": 10, "t": 36, "b": 10},
         legend={"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},

@@ -26,7 +26,7 @@ def token_view(t: Translator, count: Count, page_number: int = 1) -> str:
     pages = -(-length // WINDOW)
     page_number = min(max(1, page_number), pages)
     groups = token_groups(count.encoded, (page_number - 1) * WINDOW, WINDOW)
-    spans = "".join(_span(t, group, index) for index, group in enumerate(groups))
+    spans = "<wbr>".join(_span(t, group, index) for index, group in enumerate(groups))  # lines break between tokens
     caption = t("Point at a token for its id. A small number marks a character made of several tokens.")
     if pages > 1:
         caption = t("Page {page:,} of {pages:,}; the count covers the whole text.", page=page_number, pages=pages)
