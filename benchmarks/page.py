@@ -14,6 +14,7 @@ from benchmarks.chat import PASSAGE
 from benchmarks.servers import running, workbench_command
 from benchmarks.timing import alternate
 from scripts.chromium import launch_chromium
+from tests.browser.actions import unfold
 from workbench.chat.contract import ChatRequest, Sampling, Turn
 from workbench.chat.conversation import Conversation, Entry, read_conversation
 from workbench.chat.service import ChatService
@@ -67,7 +68,7 @@ def in_chromium(browser: Any, url: str, history: Conversation) -> float:
         page = context.new_page()
         page.goto(url)
         expect(page.locator(".chat-reply")).to_have_count(len(history.messages) // 2, timeout=60_000)
-        page.get_by_role("button", name="Sampling").click()
+        unfold(page, "Sampling")
         page.get_by_label("Max tokens").fill(str(TOKENS))
         page.get_by_label("Seed").fill(str(SEED))
         page.locator("#chat-message textarea").fill(QUESTION)

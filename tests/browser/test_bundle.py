@@ -48,6 +48,6 @@ def test_every_tab_works_with_only_loopback(ip, small_gguf, tmp_path):
     assert not [name for name in seen["interfaces"] if name.startswith(("eth", "en", "wl"))]
     sent = [urlsplit(url) for url in seen["requests"] if not url.startswith(("data:", "blob:"))]
     assert {address.netloc for address in sent} == {"127.0.0.1:7860"}
-    assert float(seen["live_speed"]) > 0
+    assert float(seen["speed"]) > 0
     assert str(tmp_path) not in seen["text"]
     assert run_workbench("bundle", bundle, "--verify").returncode == 0

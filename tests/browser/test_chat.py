@@ -8,6 +8,7 @@ import signal
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.actions import unfold
 from tests.chat.scripted_engine import plug_in
 from tests.support import SMALL_MODEL, wait_until
 
@@ -62,7 +63,7 @@ def test_a_conversation_with_the_real_model(serve, visit, small_gguf, tmp_path):
             page.locator("#chat-load").click()
             expect(page.locator("#chat-state")).to_contain_text(shown)
         expect(page.locator("#chat-gauge")).to_contain_text("0 of 256")
-        page.get_by_role("button", name="Sampling").click()
+        unfold(page, "Sampling")
         page.get_by_label("number input for Temperature").fill("0")
         page.get_by_label("Max tokens").fill("8")
 
@@ -84,7 +85,7 @@ def test_a_conversation_with_the_real_model(serve, visit, small_gguf, tmp_path):
 
 def test_edit_retry_reload_export_clear_and_import(open_chat):
     page = open_chat()
-    page.get_by_role("button", name="System prompt").click()
+    unfold(page, "System prompt")
     page.locator("#chat-system textarea").fill("Be brief.")
     ask(page, "say:one")
     ask(page, "say:two")

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.actions import unfold
 from tests.checkpoints.builders import laya, raw_safetensors, weights, write_folder
 from workbench.web.inspect.desk import Desk
 
@@ -39,7 +40,7 @@ def test_an_upload_is_opened_scanned_compared_and_exported(server, visit, tmp_pa
     page.locator("#inspect-scan").click()
     expect(page.locator("#inspect-health")).to_contain_text("head.weight · An impossible code")
 
-    page.get_by_role("button", name="Loss against a reference").click()
+    unfold(page, "Loss against a reference")
     page.locator("#inspect-against input").fill(str(write_folder(tmp_path / "fp32", source)))
     page.get_by_role("button", name="Measure the loss").click()
     expect(page.locator("#inspect-heat-map")).to_contain_text(hostile)
@@ -94,7 +95,7 @@ def test_the_kiosk_offers_examples_and_nothing_else(serve, visit):
         expect(page.locator("#inspect-health")).to_contain_text("No problems in the headers or the values")
         expect(page.locator("#inspect-upload")).to_be_hidden()
         expect(page.locator("#inspect-ref")).to_be_hidden()
-        page.get_by_role("button", name="Will it fit?").click()
+        unfold(page, "Will it fit?")
         page.get_by_label("Device memory").fill("1 MB")
         expect(page.locator("#inspect-fit-result")).to_contain_text("No context fits")
 

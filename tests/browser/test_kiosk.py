@@ -7,8 +7,8 @@ import time
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.actions import open_tab
 from tests.chat.engines.remote.scripted import delta, scripted_server, usage
-from tests.deploy.tour import open_tab
 from tests.support import wait_until
 
 TITLE, SYSTEM, DEVICE = "Hall <b>7</b>", "Speak as the museum's guide.", "Board <i>One</i>"
@@ -38,12 +38,14 @@ def send(page, text):
 
 
 def test_a_visit_from_the_welcome_to_the_reset(kiosk, model, visit):
-    may_finish = threading.Event()
+    may_go_on, may_finish = threading.Event(), threading.Event()
 
     def answer(exchange):
         exchange.send(delta(content="word "))
-        may_finish.wait(90)
+        may_go_on.wait(90)
         time.sleep(0.05)  # a rate needs some time between two words
+        exchange.send(delta(content="more "))
+        may_finish.wait(90)
         exchange.finish_with(delta(content="end"), delta("stop"), usage(9, 12))
 
     model.answer = answer
@@ -61,6 +63,8 @@ def test_a_visit_from_the_welcome_to_the_reset(kiosk, model, visit):
         {"role": "system", "content": SYSTEM},
         {"role": "user", "content": question},
     ]
+    may_go_on.set()
+    expect(page.locator(".chat-speed b")).to_have_text(re.compile(r"^\d+\.\d$"))  # while the reply is under way
     page.clock.fast_forward(2 * IDLE_MS)  # someone who is reading a reply is not idle
     may_finish.set()
     expect(page.locator("#chat-log .chat-stats")).to_contain_text("12 generated")

@@ -5,6 +5,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.actions import unfold
 from tests.chat.engines.remote.scripted import scripted_server
 from tests.support import wait_until
 
@@ -23,7 +24,7 @@ def page(app, visit):
     page = visit(app.url)
     page.fill("#key", KEY)
     page.press("#key", "Enter")
-    page.get_by_role("button", name="Load test").click()
+    unfold(page, "Load test")
     return page
 
 

@@ -8,6 +8,7 @@ import re
 
 from playwright.sync_api import expect
 
+from tests.browser.actions import open_tab, unfold
 from tests.support import SMALL_MODEL
 
 TEXT = (
@@ -22,10 +23,6 @@ def picture(page, name, part=None):
         (page.locator(part) if part else page).screenshot(path=f"{folder}/{name}.png")
 
 
-def open_tab(page, name):
-    page.get_by_role("tab", name=name, exact=True).click()
-
-
 def test_inspect_quantize_compare_chat_count_load_and_trace(serve, visit, small_checkpoint, tmp_path_factory):
     with serve(cache_dir=str(tmp_path_factory.mktemp("cache"))) as server:
         page, requests = visit(server.url, viewport={"width": 1200, "height": 760}), []
@@ -38,12 +35,12 @@ def test_inspect_quantize_compare_chat_count_load_and_trace(serve, visit, small_
         expect(page.locator("#link-chat")).to_be_visible()
         picture(page, "inspect")
 
-        page.get_by_text("Quantize: write").click()
+        unfold(page, "Quantize: write")
         expect(page.locator("#quantize-source input")).to_have_value(SMALL_MODEL)
         page.locator("#quantize-start").click()
         expect(page.locator("#quantize-status tbody tr")).to_have_count(3, timeout=300_000)
         if not os.environ.get("SCREENSHOTS"):  # the tutorial scores the bundled text, which takes longer
-            page.locator("#compare-own-text button").first.click()
+            unfold(page, "Use your own text")
             text = {"name": "harbour.txt", "mimeType": "text/plain", "buffer": TEXT.encode()}
             page.locator("#compare-text input[type=file]").set_input_files(text)
             expect(page.locator("#compare-text .download")).to_contain_text(" B")
@@ -57,7 +54,7 @@ def test_inspect_quantize_compare_chat_count_load_and_trace(serve, visit, small_
         page.locator("#link-best").click()
         expect(page.locator("#chat-state b")).to_contain_text("Q8_0.gguf")
         expect(page.locator("#chat-gauge")).to_contain_text("Context: 0")
-        page.get_by_role("button", name="Sampling").click()
+        unfold(page, "Sampling")
         page.get_by_label("number input for Temperature").fill("0")
         page.get_by_label("Max tokens").fill("200" if os.environ.get("SCREENSHOTS") else "12")
         page.get_by_role("button", name="Sampling").click()
@@ -82,7 +79,7 @@ def test_inspect_quantize_compare_chat_count_load_and_trace(serve, visit, small_
         page.locator("#link-traces").click()
         expect(page.locator("#traces-heading")).to_contain_text("Q8_0.gguf")
 
-        page.get_by_role("button", name="Load test").click()
+        unfold(page, "Load test")
         if not os.environ.get("SCREENSHOTS"):
             for label, value in {"Concurrency": "1, 4", "Prompt words": "8", "Reply tokens": "4"}.items():
                 page.locator("#load-test").get_by_label(label).fill(value)

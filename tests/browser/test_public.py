@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.actions import open_tab
 from tests.chat.scripted_engine import plug_in
 from tests.traces.fixtures import STEP_LOG
 
@@ -31,7 +32,7 @@ def test_a_visitor_logs_in_and_reaches_no_path_and_no_other_host(server, visit):
     page.keyboard.press("Enter")
     expect(page.locator("#chat-log")).to_contain_text("marmalade")
 
-    page.get_by_role("tab", name="Inspect").click()
+    open_tab(page, "Inspect")
     page.locator("#inspect-ref input").fill(str(STEP_LOG))
     page.keyboard.press("Enter")
     expect(page.locator("#inspect-status")).to_contain_text("This server opens no paths")
@@ -43,7 +44,7 @@ def test_a_chinese_browser_gets_the_login_and_the_page_in_chinese_and_can_upload
     page = visit(server.url, locale="zh-CN")
     expect(page.get_by_role("button")).to_have_text("登录")
     log_in(page)
-    page.get_by_role("tab", name="追踪").click()
+    open_tab(page, "追踪")
     assert page.url == f"{server.url}/zh/"
     page.locator("#traces-upload input[type=file]").set_input_files(STEP_LOG)
     expect(page.locator("#traces-heading")).to_contain_text(STEP_LOG.name)

@@ -7,7 +7,8 @@ import sys
 import httpx
 from playwright.sync_api import expect
 
-from tests.deploy.tour import open_tab, started, use_every_tab
+from tests.browser.actions import open_tab
+from tests.deploy.tour import started, use_every_tab
 from tests.support import SMALL_MODEL, free_port
 from workbench.deploy.space import stage_space
 from workbench.settings import Settings

@@ -5,6 +5,7 @@ import pytest
 from playwright.sync_api import expect
 from tokenizers import Tokenizer
 
+from tests.browser.actions import unfold
 from tests.tokens.support import SMOLVLM, write_model, write_photo, write_video
 from workbench.hub import Hub
 from workbench.tokens.files import fetch_tokenizer_files
@@ -77,7 +78,7 @@ def test_media_a_context_and_a_comparison(page, tmp_path):
     expect(page.locator("#tokens-media")).to_contain_text("Every frame is kept (30 at 10 fps)")
     expect(page.locator("#tokens-media svg image")).to_have_count(2)
 
-    page.get_by_text("Compare models").click()
+    unfold(page, "Compare models")
     page.locator("#tokens-compare .remove-all").click()
     for name in (str(folder), SMOLVLM):
         page.get_by_label("Models to count the same input with").fill(name)

@@ -6,6 +6,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.actions import unfold
 from tests.convert.tiny import write_classifier, write_decoder
 from tests.support import wait_until
 from workbench.quality import compare
@@ -33,7 +34,7 @@ def test_variants_are_written_compared_and_exported(server, visit, home):
     write_decoder(home / "tiny", hidden_size=256, intermediate_size=256, num_hidden_layers=1)
     page = visit(server.url)
     inspect(page, home / "tiny")
-    page.get_by_text("Quantize: write").click()
+    unfold(page, "Quantize: write")
     expect(page.locator("#quantize-source input")).to_have_value(str(home / "tiny"))
     page.locator("#quantize-start").click()
     expect(page.locator("#quantize-status tbody tr")).to_have_count(3)
@@ -64,7 +65,7 @@ def test_variants_are_written_compared_and_exported(server, visit, home):
 
 def test_cancel_leaves_nothing_and_the_panel_usable(server, visit, home, small_gguf):
     page = visit(server.url)
-    page.get_by_text("Quantize: write").click()
+    unfold(page, "Quantize: write")
     page.locator("#quantize-source input").fill(str(small_gguf))
     page.locator("#quantize-folder input").fill(str(home / "cancelled"))
     page.locator("#quantize-types .remove-all").click()
@@ -83,7 +84,7 @@ def test_an_inspected_classifier_labels_texts_that_stay_text(server, visit, home
     write_classifier(home / "spam")
     page = visit(server.url)
     inspect(page, home / "spam")
-    page.get_by_text("Classify: run").click()
+    unfold(page, "Classify: run")
     expect(page.locator("#classify-model input")).to_have_value(str(home / "spam"))
     page.locator("#classify-texts textarea").fill("Buy <b>now</b>\n\nSee you at six")
     page.locator("#classify-start").click()

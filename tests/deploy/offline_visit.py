@@ -12,9 +12,6 @@ from scripts.chromium import launch_chromium
 from tests.deploy.tour import started, use_every_tab
 
 URL = "http://127.0.0.1:7860"  # the namespace has ports of its own
-NOTE_LIVE_SPEED = """new MutationObserver(() => {
-    if (document.querySelector('.chat-streaming')) window.speed = document.querySelector('.chat-speed b').textContent;
-}).observe(document, { childList: true, subtree: true })"""
 
 
 def main(bundle, ip):
@@ -30,10 +27,9 @@ def main(bundle, ip):
         # What the content policy stops is never sent, and was wanted all the same.
         page.expose_function("blocked", lambda url: requests.append(url))
         page.add_init_script("addEventListener('securitypolicyviolation', (event) => blocked(event.blockedURI))")
-        page.add_init_script(NOTE_LIVE_SPEED)
         page.goto(URL)
         use_every_tab(page)
-        seen = {"live_speed": page.evaluate("window.speed"), "text": page.locator("body").text_content()}
+        seen = {"speed": page.text_content(".chat-speed b"), "text": page.locator("body").text_content()}
     print(json.dumps({"interfaces": [name for _, name in socket.if_nameindex()], "requests": requests, **seen}))
 
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 import httpx
 from playwright.sync_api import expect
 
+from tests.browser.actions import open_tab
 from tests.support import wait_until
 
 
@@ -28,14 +29,10 @@ def started(command, url, **options):
     assert server.returncode == 0
 
 
-def open_tab(page, name):
-    page.get_by_role("tab", name=name).click()
-
-
 def use_every_tab(page):
     page.locator("#chat-message textarea").fill("Write a long story about a robot.")
     page.keyboard.press("Enter")
-    expect(page.locator("#chat-log .chat-reply .chat-text").first).to_contain_text(re.compile(r"(\w+\W+){20}"))
+    expect(page.locator("#chat-log .chat-reply .chat-text").first).to_contain_text(re.compile(r"(\w+\W+){3}"))
     if page.locator("#chat-stop").is_visible():
         page.locator("#chat-stop").dispatch_event("click")
     expect(page.locator("#chat-log .chat-stats")).to_contain_text("generated")
