@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 from tests.browser.actions import open_tab
 from tests.chat.engines.remote.scripted import delta, scripted_server, usage
+from tests.chat.scripted_engine import plug_in
 from tests.support import wait_until
 
 TITLE, SYSTEM, DEVICE = "Hall <b>7</b>", "Speak as the museum's guide.", "Board <i>One</i>"
@@ -38,14 +39,12 @@ def send(page, text):
 
 
 def test_a_visit_from_the_welcome_to_the_reset(kiosk, model, visit):
-    may_go_on, may_finish = threading.Event(), threading.Event()
+    may_finish = threading.Event()
 
     def answer(exchange):
         exchange.send(delta(content="word "))
-        may_go_on.wait(90)
-        time.sleep(0.05)  # a rate needs some time between two words
-        exchange.send(delta(content="more "))
         may_finish.wait(90)
+        time.sleep(0.05)  # a rate needs some time between two words
         exchange.finish_with(delta(content="end"), delta("stop"), usage(9, 12))
 
     model.answer = answer
@@ -63,8 +62,6 @@ def test_a_visit_from_the_welcome_to_the_reset(kiosk, model, visit):
         {"role": "system", "content": SYSTEM},
         {"role": "user", "content": question},
     ]
-    may_go_on.set()
-    expect(page.locator(".chat-speed b")).to_have_text(re.compile(r"^\d+\.\d$"))  # while the reply is under way
     page.clock.fast_forward(2 * IDLE_MS)  # someone who is reading a reply is not idle
     may_finish.set()
     expect(page.locator("#chat-log .chat-stats")).to_contain_text("12 generated")
@@ -91,6 +88,15 @@ def test_a_visit_from_the_welcome_to_the_reset(kiosk, model, visit):
     open_tab(page, "Tokens")
     assert "secret" not in page.locator("#tokens-text textarea").input_value()
     assert "secret" not in page.content() + str(page.context.storage_state(indexed_db=True))
+
+
+def test_the_speed_shows_while_a_reply_is_under_way(serve, visit):
+    with serve(tabs=["chat"], profile="kiosk", context=100_000) as server:
+        plug_in(server.chat)
+        page = visit(server.url)
+        send(page, "count")
+        expect(page.locator(".chat-speed b")).to_have_text(re.compile(r"^\d+\.\d$"))
+        expect(page.locator(".chat-streaming")).to_be_visible()
 
 
 def test_every_tab_suits_a_touch_screen_and_shows_no_settings(kiosk, visit):
