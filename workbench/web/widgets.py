@@ -72,6 +72,7 @@ def themed(figure: Any, height: int = 320) -> Any:
         paper_bgcolor="rgba(0,0,0,0)",
         plot_bgcolor="rgba(0,0,0,0)",
         modebar={"bgcolor": "rgba(0,0,0,0)", "color": "#94a3b8", "activecolor": "#4f7cf0"},
+        modebar_remove=["select", "lasso", "zoomin", "autoscale", "pan"],  # each is one more stop for the Tab key
         font={"color": "#7d8594", "size": 12},
         margin={"l": 10, "r": 10, "t": 36, "b": 10},
         legend={"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},

@@ -19,7 +19,7 @@ class Sources:
                 self._upload = gr.File(
                     label=t("A profile or a log: files, .gz, .zip or .tar.gz"),
                     file_count="multiple",
-                    height=130,
+                    height=150,
                     elem_id="traces-upload",
                 )
             with gr.Column(min_width=300):
@@ -41,7 +41,7 @@ class Sources:
                 self._before = gr.File(
                     label=t("The trace from before the change"),
                     file_count="multiple",
-                    height=130,
+                    height=150,
                     elem_id="traces-before",
                 )
 
