@@ -70,10 +70,6 @@ class GgufLayout:
     def is_transposed(self, name: str) -> bool:
         return self.architecture == "gpt2" and name.endswith(_CONV1D)
 
-    def rewrites(self, name: str, rows: int) -> bool:
-        """Whether the values differ in any way from the checkpoint's, quantizing aside."""
-        return self.source_rows(name, rows) is not None or bool(self.offset(name)) or self.is_transposed(name)
-
     def to_gguf(self, name: str, values: NDArray[Any]) -> NDArray[Any]:
         """A whole tensor of the checkpoint, as GGUF holds it."""
         if values.ndim and (order := self.source_rows(name, len(values))) is not None:

@@ -40,7 +40,7 @@ class VariantWriter:
     """Making one checks the checkpoint and lays the file out."""
 
     def __init__(self, checkpoint: Checkpoint, variant: str) -> None:
-        self._checkpoint, self._variant = checkpoint, variant
+        self._variant = variant
         tensors = checkpoint.tensors().values()
         config = checkpoint.read("config.json", optional=True)
         for tensor in tensors:
