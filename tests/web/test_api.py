@@ -193,3 +193,8 @@ def test_a_wrong_method_is_told_the_right_one(serve):
             response = httpx.request(method, server.url + path)
             assert (response.status_code, response.headers["allow"]) == (405, allowed)
             assert len(response.headers.get_list("content-security-policy")) == 1  # the answer is reused
+
+
+def test_no_messages_is_refused_by_that_name(scripted):
+    response = httpx.post(f"{scripted.url}/v1/chat/completions", json={"messages": []})
+    assert (response.status_code, response.json()["error"]["param"]) == (400, "messages")

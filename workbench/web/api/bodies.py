@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from workbench.chat.contract import ChatRequest, InvalidRequestError, Sampling, Turn
 
@@ -135,7 +135,7 @@ class TemplateOptions(Body):
 
 
 class ChatBody(OpenAiBody):
-    messages: list[ChatMessage]
+    messages: list[ChatMessage] = Field(min_length=1)
     max_completion_tokens: int | None = None
     chat_template_kwargs: TemplateOptions | None = None
 
