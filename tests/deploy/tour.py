@@ -32,7 +32,7 @@ def started(command, url, **options):
 def use_every_tab(page):
     page.locator("#chat-message textarea").fill("Write a long story about a robot.")
     page.keyboard.press("Enter")
-    expect(page.locator("#chat-log .chat-reply .chat-text").first).to_contain_text(re.compile(r"(\w+\W+){3}"))
+    expect(page.locator("#chat-log .chat-reply .chat-text").first).to_contain_text(re.compile(r"(\w+\W+){5}"))
     if page.locator("#chat-stop").is_visible():
         page.locator("#chat-stop").dispatch_event("click")
     expect(page.locator("#chat-log .chat-stats")).to_contain_text("generated")

@@ -66,11 +66,11 @@ def read_conversation(data: str | bytes) -> Conversation:
         if isinstance(document, list):
             document = {"messages": document}
         if document.get("format") == FORMAT:
-            if int(document["version"]) > VERSION:
+            if str(document.get("version")) != str(VERSION):
                 raise WorkbenchError("This conversation was saved by a newer release. Upgrade the workbench.")
             return msgspec.convert(document, Conversation)
         return _from_openai(document["messages"])
-    except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError, msgspec.ValidationError) as error:
         raise WorkbenchError(
             "This is not a conversation ({reason}). Give a file exported here, or a JSON list of chat messages.",
             reason=str(error)[:200],

@@ -1,7 +1,6 @@
 """A tensor as the model means it: its logical shape, the stored parts that hold it, and its values."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +9,6 @@ from numpy.typing import NDArray
 
 from workbench.checkpoints.stored import StoredTensor
 from workbench.errors import WorkbenchError
-from workbench.machine import usable_threads
 from workbench.messages import Message
 
 Floats = NDArray[np.float32]
@@ -95,14 +93,11 @@ class Tensor:
 
     def array(self) -> Floats:
         """All the values as float32; flat when the shape is unknown."""
-        unit, whole = self._decoder().unit, np.empty(self.count, np.float32)
-
-        def fill(span: tuple[int, int]) -> None:
-            start, stop = span[0] * unit, span[1] * unit
-            whole[start:stop] = self.values(start, stop)
-
-        with ThreadPoolExecutor(usable_threads()) as pool:  # numpy lets go of the GIL
-            list(pool.map(fill, self.spans()))
+        chunks = self.chunks()
+        whole, filled = np.empty(self.count, np.float32), 0
+        for chunk in chunks:
+            whole[filled : filled + chunk.size] = chunk
+            filled += chunk.size
         return whole if self.shape is None else whole.reshape(self.shape)
 
     def to_dict(self) -> dict[str, Any]:

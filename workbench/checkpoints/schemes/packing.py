@@ -64,8 +64,7 @@ class NibbleGroups(Decoder):
     def values(self, start: int, stop: int, scales: Floats | None) -> Floats:
         assert scales is not None
         packed = self._bytes(start, stop)
-        words = np.empty((stop - start) * self.unit // 2, np.uint64)
-        words[packed.size :] = 0  # the last group may be short
+        words = np.zeros((stop - start) * self.unit // 2, np.uint64)  # the last group may be short
         self.pairs.take(packed, out=words[: packed.size], mode="wrap")  # the checking mode would buffer the output
         values = words.view(np.float32).reshape(-1, self.unit)
         values *= scales[:, None]

@@ -1,6 +1,6 @@
 """Errors as HTTP answers, all in OpenAI's shape."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from fastapi import FastAPI, Request
@@ -57,9 +57,7 @@ def describe(error: WorkbenchError, censor: Callable[[str], str] = str) -> tuple
     """The status, and the body."""
     status, kind, code = next(row[1:] for row in _KINDS if isinstance(error, row[0]))
     option = str(error.values.get("name", "")) if isinstance(error, InvalidRequestError) else ""
-    return status, {
-        "error": {"message": _valid(censor(str(error))), "type": kind, "param": _valid(option) or None, "code": code}
-    }
+    return status, _body(_valid(censor(str(error))), kind, _valid(option) or None, code)
 
 
 def error_response(error: WorkbenchError, censor: Callable[[str], str] = str) -> JSONResponse:
@@ -82,17 +80,18 @@ def install(app: FastAPI, policy: Policy) -> None:
 
     @app.exception_handler(HTTPException)
     async def other(_: Request, error: HTTPException) -> JSONResponse:
-        return _refusal(error.status_code, error.detail, error.headers)
+        return JSONResponse(_body(error.detail), error.status_code, error.headers)
 
 
 def wrong_method(allowed: Iterable[str]) -> JSONResponse:
     methods = ", ".join(allowed)
-    return _refusal(405, f"This route takes {methods}.", {"Allow": methods})
+    return JSONResponse(_body(f"This route takes {methods}."), 405, {"Allow": methods})
 
 
-def _refusal(status: int, message: str, headers: Mapping[str, str] | None) -> JSONResponse:
-    body = {"error": {"message": message, "type": "invalid_request_error", "param": None, "code": None}}
-    return JSONResponse(body, status, headers)
+def _body(
+    message: str, kind: str = "invalid_request_error", param: str | None = None, code: str | None = None
+) -> dict[str, Any]:
+    return {"error": {"message": message, "type": kind, "param": param, "code": code}}
 
 
 def _valid(text: str) -> str:
