@@ -24,10 +24,10 @@ from workbench.chat.engines.axera.driver import Driver, Layer
 from workbench.chat.engines.axera.embeddings import map_embeddings
 from workbench.chat.engines.axera.runtime import Array, Signature, Tensor
 from workbench.chat.engines.axera.shapes import PostShapes, read_layer
-from workbench.chat.generation import Generation
-from workbench.chat.prompt import Prompt
-from workbench.chat.scheduler import Scheduler
-from workbench.steplog import Header, StepLog
+from workbench.chat.worker.generation import Generation
+from workbench.chat.worker.prompt import Prompt
+from workbench.chat.worker.scheduler import Scheduler
+from workbench.core.steplog import Header, StepLog
 
 LAYERS, CONTEXT, VOCABULARY, HIDDEN, WIDTH = 28, 2559, 151_936, 1024, 1024
 PROMPT, TOKENS = 64, 200

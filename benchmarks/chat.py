@@ -16,7 +16,7 @@ from pathlib import Path
 from benchmarks.servers import Running, running, workbench_command
 from benchmarks.timing import alternate
 from workbench.convert import resolve_gguf
-from workbench.refs import HubRef, LocalRef, parse_ref
+from workbench.models.refs import HubRef, LocalRef, parse_ref
 from workbench.settings import Settings
 
 # Both sides get every option, since their defaults differ. Sampling keeps a forced-length reply from

@@ -96,8 +96,8 @@ def fit() -> None:
     from workbench.chat.contract import ChatRequest
     from workbench.chat.service import ChatService
     from workbench.convert import cached_gguf
-    from workbench.hub import Hub
-    from workbench.refs import HubRef
+    from workbench.models.hub import Hub
+    from workbench.models.refs import HubRef
 
     files = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"]
     for name in ("HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-360M-Instruct"):

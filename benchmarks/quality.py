@@ -23,7 +23,7 @@ from safetensors.numpy import save_file
 from benchmarks.timing import alternate
 from workbench.convert import quantize
 from workbench.convert.to_laya import VARIANTS
-from workbench.machine import usable_threads
+from workbench.core.machine import usable_threads
 from workbench.quality.texts import SAMPLE_PASSAGE
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.timing import alternate
-from workbench.hub import Hub
+from workbench.models.hub import Hub
 from workbench.tokens import count, open_model
 from workbench.tokens.files import fetch_tokenizer_files
 from workbench.tokens.presets import DEFAULT_PRESET

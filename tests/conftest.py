@@ -11,8 +11,8 @@ import pytest
 os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", WORKBENCH_THREADS="1")
 
 from tests.support import SMALL_MODEL, running_app
-from workbench.hub import Hub
-from workbench.refs import HubRef
+from workbench.models.hub import Hub
+from workbench.models.refs import HubRef
 
 
 @pytest.fixture(scope="session")

@@ -2,10 +2,11 @@ import pickle
 
 import pytest
 
+from workbench.core.policy import Policy
 from workbench.errors import LimitError, NotAllowedError, WorkbenchError
 from workbench.messages import Message
-from workbench.policy import Policy
-from workbench.refs import HubRef, LocalRef, RemoteRef, parse_ref
+from workbench.models.access import look_up
+from workbench.models.refs import HubRef, LocalRef, RemoteRef, parse_ref
 from workbench.settings import Settings, load_settings
 
 
@@ -84,11 +85,11 @@ def test_a_public_visitor_can_name_only_hub_ids_and_listed_models(tmp_path, monk
     (tmp_path / "a" / "b").mkdir(parents=True)
     monkeypatch.chdir(tmp_path)
     policy = Policy(Settings(profile="public", models=(str(tmp_path / "a"),)))
-    assert policy.look_up("a/b") == HubRef("a/b")
-    assert policy.look_up(str(tmp_path / "a")) == LocalRef(tmp_path / "a")
+    assert look_up("a/b", policy) == HubRef("a/b")
+    assert look_up(str(tmp_path / "a"), policy) == LocalRef(tmp_path / "a")
     for refused in (str(tmp_path), "./a", "a", "~/a", "http://127.0.0.1:1/v1"):
         with pytest.raises(NotAllowedError):
-            policy.look_up(refused)
+            look_up(refused, policy)
 
 
 def test_an_error_keeps_its_template_and_values_apart_across_processes():

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.support import ROOT, SMALL_MODEL, run_workbench
-from workbench.hub import Hub
+from workbench.models.hub import Hub
 from workbench.tokens.files import fetch_tokenizer_files
 from workbench.tokens.presets import DEFAULT_PRESET
 

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from tests.browser.actions import unfold
 from tests.checkpoints.builders import laya, raw_safetensors, weights, write_folder
-from workbench.web.inspect.desk import Desk
+from workbench.web.tabs.inspect.desk import Desk
 
 ROWS = "#inspect-tensors tbody tr"
 
@@ -104,7 +104,7 @@ def test_the_kiosk_offers_examples_and_nothing_else(serve, visit):
 def test_handlers_enforce_the_profile(profile, tmp_path):
     import gradio as gr
 
-    from workbench.policy import Policy
+    from workbench.core.policy import Policy
     from workbench.settings import Settings
     from workbench.web.i18n import Translator
     from workbench.web.page import Page

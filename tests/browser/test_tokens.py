@@ -7,7 +7,7 @@ from tokenizers import Tokenizer
 
 from tests.browser.actions import unfold
 from tests.tokens.support import SMOLVLM, write_model, write_photo, write_video
-from workbench.hub import Hub
+from workbench.models.hub import Hub
 from workbench.tokens.files import fetch_tokenizer_files
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from workbench.chat.backend import Capabilities
+from workbench.chat.worker.backend import Capabilities
 from workbench.tokens.templates import ChatTemplate
 
 END, OTHER_END = 256, 257
@@ -87,8 +87,8 @@ def load(prepared, settings, progress):
 def plug_in(chat, name="scripted"):
     """Give a ChatService this engine, in a real worker process."""
     from workbench.chat.local_engine import LocalEngine
-    from workbench.chat.worker import Launch
-    from workbench.progress import no_progress
+    from workbench.chat.worker.commands import Launch
+    from workbench.core.progress import no_progress
 
     chat.close()
     chat._engine = LocalEngine(Launch(__name__, Path(__file__), name, chat.settings), no_progress)

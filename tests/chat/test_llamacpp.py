@@ -8,12 +8,12 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from workbench.chat.contract import ChatRequest, Sampling, Turn
 from workbench.chat.engines import llamacpp
-from workbench.chat.generation import Generation
-from workbench.chat.prompt import build_prompt
-from workbench.chat.scheduler import Scheduler
-from workbench.progress import no_progress
+from workbench.chat.worker.generation import Generation
+from workbench.chat.worker.prompt import build_prompt
+from workbench.chat.worker.scheduler import Scheduler
+from workbench.core.progress import no_progress
+from workbench.core.steplog import Header, StepLog
 from workbench.settings import load_settings
-from workbench.steplog import Header, StepLog
 
 GREEDY = Sampling(temperature=0)
 PASSAGE = "Fishing boats slid past the breakwater while gulls argued over the empty crates on the quay."

@@ -3,7 +3,7 @@ import pytest
 from tests.chat.scripted_engine import ByteVocabulary
 from workbench.chat.contract import ChatRequest, ContextOverflowError, InvalidRequestError, Turn
 from workbench.chat.engines.llamacpp import GgufVocabulary
-from workbench.chat.prompt import build_prompt
+from workbench.chat.worker.prompt import build_prompt
 from workbench.llama.model import Model
 from workbench.tokens.templates import ChatTemplate
 

@@ -4,7 +4,7 @@ import torch
 from transformers.generation import logits_process as reference
 
 from workbench.chat.contract import EngineUnavailableError, InvalidRequestError, Sampling
-from workbench.chat.sampling import Sampler
+from workbench.chat.worker.sampling import Sampler
 
 DRAWS = 4000
 LOGITS = np.random.default_rng(0).normal(0, 3, 1500).astype(np.float32)

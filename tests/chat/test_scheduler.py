@@ -6,12 +6,12 @@ import pytest
 
 from tests.chat.scripted_engine import ScriptedBackend, next_token
 from workbench.chat.contract import ChatRequest, EngineUnavailableError, Turn
-from workbench.chat.generation import Generation
-from workbench.chat.prompt import build_prompt
 from workbench.chat.reply import Completion
-from workbench.chat.scheduler import Scheduler
+from workbench.chat.worker.generation import Generation
+from workbench.chat.worker.prompt import build_prompt
+from workbench.chat.worker.scheduler import Scheduler
+from workbench.core.steplog import Header, StepLog
 from workbench.errors import WorkbenchError
-from workbench.steplog import Header, StepLog
 
 
 class Rig:
@@ -132,7 +132,7 @@ def test_quoting_takes_far_fewer_steps_and_gives_the_same_text():
 
 
 def test_drafts_that_miss_become_rare():
-    from workbench.chat.drafting import Drafter
+    from workbench.chat.worker.drafting import Drafter
 
     drafter, tokens, misses = Drafter(), [], []
     for turn in range(60):  # the same six tokens, followed by a new one each time

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from workbench.checkpoints.axera_folder import embedding_mismatch, find_parts, open_folder
 from workbench.errors import WorkbenchError
+from workbench.models.formats.axera_folder import embedding_mismatch, find_parts, open_folder
 
 EMBEDDINGS = "model.embed_tokens.weight.bfloat16.bin"
 MODEL = json.dumps({"model_type": "qwen3", "num_hidden_layers": 12, "vocab_size": 512, "hidden_size": 64})

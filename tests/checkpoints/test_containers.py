@@ -14,8 +14,8 @@ from safetensors.numpy import save, save_file
 from tests.checkpoints.builders import alarms, laya, only_alarm, raw_safetensors, weights, write_folder, write_gguf
 from tests.checkpoints.test_schemes import FIXTURES, NAMES, config_of
 from workbench.checkpoints import inspect_checkpoint
-from workbench.checkpoints.gguf_file import check_runnable, open_gguf
 from workbench.errors import WorkbenchError
+from workbench.models.formats.gguf_file import check_runnable, open_gguf
 
 SEEDED = settings(max_examples=250, derandomize=True, deadline=None, database=None)
 Q8_0 = gguf.GGMLQuantizationType.Q8_0

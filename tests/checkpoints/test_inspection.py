@@ -13,7 +13,7 @@ from tests.support import SMALL_MODEL
 from workbench.checkpoints import inspect_checkpoint
 from workbench.cli.main import run
 from workbench.errors import WorkbenchError
-from workbench.hub import Hub
+from workbench.models.hub import Hub
 
 
 def test_a_real_gguf_is_healthy_and_close_to_its_source(small_gguf, small_checkpoint):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from workbench.checkpoints.gguf_layout import GgufLayout
+from workbench.models.gguf_layout import GgufLayout
 
 LLAMA = GgufLayout("llama", layers=2, heads=2, kv_heads=1)
 

@@ -10,10 +10,10 @@ import pytest
 
 from tests.convert.tiny import edit_json, write_decoder
 from tests.mock_hub import running_hub
-from workbench.checkpoints.gguf_file import open_gguf
 from workbench.convert import cached_gguf, cached_models, resolve_gguf
 from workbench.errors import WorkbenchError
-from workbench.refs import parse_ref
+from workbench.models.formats.gguf_file import open_gguf
+from workbench.models.refs import parse_ref
 
 
 @pytest.fixture

@@ -9,10 +9,10 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from tests.convert.tiny import PASSAGE, edit_json, llama_logits, torch_logits, write_decoder
-from workbench.checkpoints.gguf_file import open_gguf
 from workbench.convert import cached_gguf
 from workbench.errors import WorkbenchError
 from workbench.llama.model import Model
+from workbench.models.formats.gguf_file import open_gguf
 
 LLAMA3 = {"factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0, "original_max_position_embeddings": 64}
 YARN = {"factor": 4.0, "original_max_position_embeddings": 64}

@@ -12,12 +12,12 @@ import pytest
 
 from tests.convert.tiny import llama_logits
 from tests.support import run_workbench, wait_until
-from workbench.checkpoints.gguf_file import open_gguf
 from workbench.cli.main import run
 from workbench.convert import cached_gguf, quantize, remove_leftovers
+from workbench.core.jobs import Job
 from workbench.errors import CancelledError, WorkbenchError
-from workbench.jobs import Job
 from workbench.llama.quantize import FILE_TYPES
+from workbench.models.formats.gguf_file import open_gguf
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from workbench.cli.main import run
 from workbench.convert import quantize
 from workbench.errors import WorkbenchError
 from workbench.quality import classify, compare, load_classifier
-from workbench.quality.compare_classifiers import macro_f1
+from workbench.quality.classifiers.compare import macro_f1
 from workbench.quality.texts import SAMPLE_SENTENCES
 
 SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"

@@ -12,12 +12,13 @@ import torch
 from safetensors.numpy import load_file, save_file
 
 from tests.convert.tiny import PASSAGE, byte_tokenizer, edit_json, llama_logits, write_decoder
-from workbench.checkpoints.gguf_file import open_gguf
 from workbench.cli.main import run
 from workbench.convert import quantize
 from workbench.errors import WorkbenchError
 from workbench.llama.model import Model
-from workbench.quality import compare, compare_language_models, report
+from workbench.models.formats.gguf_file import open_gguf
+from workbench.quality import compare, report
+from workbench.quality.language import compare as compare_language_models
 from workbench.quality.scoring import Percentile
 from workbench.quality.texts import SAMPLE_PASSAGE
 from workbench.settings import Settings

@@ -8,13 +8,13 @@ import pytest
 from tests.chat.engines.remote.scripted import delta, scripted_server, usage
 from workbench.chat.service import ChatService
 from workbench.cli.main import run
+from workbench.core.steplog import Header, RequestRecord, Step, StepLog
 from workbench.errors import WorkbenchError
-from workbench.quality.load_result import parse_levels
-from workbench.quality.load_sensors import Monitor
-from workbench.quality.load_steps import Excerpt
-from workbench.quality.load_table import tabulate
-from workbench.quality.load_test import LoadPlan, run_load_test
-from workbench.steplog import Header, RequestRecord, Step, StepLog
+from workbench.quality.load_test.result import parse_levels
+from workbench.quality.load_test.sensors import Monitor
+from workbench.quality.load_test.steps import Excerpt
+from workbench.quality.load_test.sweep import LoadPlan, run_load_test
+from workbench.quality.load_test.table import tabulate
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.tokens.support import SMOLVLM
-from workbench.hub import Hub
+from workbench.models.hub import Hub
 from workbench.tokens import open_model
 from workbench.tokens.files import fetch_tokenizer_files
 

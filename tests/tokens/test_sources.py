@@ -9,8 +9,8 @@ import pytest
 from tests.mock_hub import running_hub
 from tests.tokens.support import write_model
 from workbench.errors import WorkbenchError
-from workbench.hub import Hub
-from workbench.refs import HubRef, LocalRef
+from workbench.models.hub import Hub
+from workbench.models.refs import HubRef, LocalRef
 from workbench.settings import Settings
 from workbench.tokens import count, files, open_model
 from workbench.tokens.library import Library

@@ -5,15 +5,15 @@ import pytest
 
 from workbench.chat.contract import ChatRequest, Turn
 from workbench.chat.service import ChatService
+from workbench.core.policy import Policy
 from workbench.errors import NotAllowedError
-from workbench.hub import Hub
-from workbench.policy import Policy
+from workbench.models.hub import Hub
 from workbench.settings import Settings
 from workbench.web.downloads import Downloads
 from workbench.web.i18n import Translator
 from workbench.web.page import Page
-from workbench.web.tokens import build
-from workbench.web.tokens.models import Models
+from workbench.web.tabs.tokens import build
+from workbench.web.tabs.tokens.models import Models
 
 
 def page_for(chat, settings):

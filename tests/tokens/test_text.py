@@ -11,15 +11,15 @@ from tokenizers import Tokenizer, decoders, models, normalizers
 
 from tests.tokens.support import SMOLVLM, write_model
 from workbench.errors import WorkbenchError
-from workbench.hub import Hub
-from workbench.refs import HubRef
+from workbench.models.hub import Hub
+from workbench.models.refs import HubRef
 from workbench.tokens import count, folder, open_model
 from workbench.tokens.conversation import Turn, read_conversation, write_conversation
 from workbench.tokens.files import fetch_tokenizer_files
 from workbench.tokens.folder import FolderTokenizer
 from workbench.tokens.groups import token_groups
 from workbench.web.i18n import Translator
-from workbench.web.tokens.token_view import token_view
+from workbench.web.tabs.tokens.token_view import token_view
 
 T5, BERT, GPT2 = "google-t5/t5-small", "google-bert/bert-base-uncased", "openai-community/gpt2"
 SAMPLE = "Hello  wörld,\t歪 🫠\r\n12345"

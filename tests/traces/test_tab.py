@@ -4,13 +4,13 @@ import gradio as gr
 import pytest
 
 from tests.traces.fixtures import STEP_LOG
-from workbench.policy import Policy
+from workbench.core.policy import Policy
 from workbench.settings import Settings
-from workbench.web import traces
 from workbench.web.downloads import Downloads
 from workbench.web.i18n import Translator
 from workbench.web.page import Page
-from workbench.web.traces.state import Opened
+from workbench.web.tabs import traces
+from workbench.web.tabs.traces.state import Opened
 
 
 def build(**settings):

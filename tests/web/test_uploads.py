@@ -10,7 +10,8 @@ import pytest
 from benchmarks.visitor import Visitor
 from tests.chat.scripted_engine import plug_in
 from tests.support import wait_until
-from workbench.web import downloads, sessions, uploads
+from workbench.web import downloads
+from workbench.web.gradio_compat import sessions, uploads
 
 LIMIT = 100_000
 

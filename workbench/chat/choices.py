@@ -4,9 +4,9 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 from workbench.chat.loading import display_name
+from workbench.core.policy import Policy
 from workbench.errors import WorkbenchError
-from workbench.policy import Policy
-from workbench.refs import RemoteRef, parse_ref
+from workbench.models.refs import RemoteRef, parse_ref
 
 
 def model_choices(policy: Policy) -> dict[str, str]:

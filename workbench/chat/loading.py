@@ -5,11 +5,11 @@ import itertools
 from pathlib import Path
 
 from workbench.chat.engines import LOCAL_ENGINES
-from workbench.chat.worker import Launch
-from workbench.hub import Hub
+from workbench.chat.worker.commands import Launch
+from workbench.core.progress import OnProgress, Progress
 from workbench.messages import Message
-from workbench.progress import OnProgress, Progress
-from workbench.refs import HubRef, LocalRef
+from workbench.models.hub import Hub
+from workbench.models.refs import HubRef, LocalRef
 from workbench.settings import Settings
 
 # Enough for any model folder, while a mistyped "/" is not walked to its end.

@@ -22,11 +22,12 @@ from workbench.chat.contract import (
     Turn,
 )
 from workbench.chat.reply import Reply
-from workbench.chat.worker import Cancel, Command, Count, Launch, SendLog, Submit, run_worker
-from workbench.child import Child
+from workbench.chat.worker.commands import Cancel, Command, Count, Launch, SendLog, Submit
+from workbench.chat.worker.process import run_worker
+from workbench.core.child import Child
+from workbench.core.progress import OnProgress, Progress
 from workbench.errors import CancelledError, WorkbenchError
 from workbench.messages import Message
-from workbench.progress import OnProgress, Progress
 
 logger = logging.getLogger(__name__)
 

@@ -16,11 +16,11 @@ from workbench.chat.engine import Engine
 from workbench.chat.loading import prepare_launch
 from workbench.chat.local_engine import LocalEngine
 from workbench.chat.reply import Reply
+from workbench.core.jobs import Job
+from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.errors import CancelledError, WorkbenchError
-from workbench.jobs import Job
 from workbench.messages import Message
-from workbench.progress import OnProgress, Progress, no_progress
-from workbench.refs import RemoteRef, parse_ref
+from workbench.models.refs import RemoteRef, parse_ref
 from workbench.settings import Settings
 
 logger = logging.getLogger(__name__)

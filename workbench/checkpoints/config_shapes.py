@@ -10,13 +10,13 @@ import time
 from functools import partial
 from typing import Any
 
-from workbench.checkpoints.config import Config, items
-from workbench.checkpoints.findings import warning
 from workbench.checkpoints.report import Report
+from workbench.core.jobs import Job
+from workbench.core.progress import OnProgress, Progress
 from workbench.errors import WorkbenchError
-from workbench.jobs import Job
 from workbench.messages import Message
-from workbench.progress import OnProgress, Progress
+from workbench.models.config import Config, items
+from workbench.models.findings import warning
 
 _DEADLINE_SECONDS = 120
 # Keys through which a config can name code to load, or other repositories to fetch.

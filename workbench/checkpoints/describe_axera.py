@@ -3,21 +3,21 @@
 import posixpath
 from concurrent.futures import ThreadPoolExecutor
 
-from workbench.checkpoints import axera_folder
-from workbench.checkpoints.axera_folder import AxeraFolder
-from workbench.checkpoints.bad_files import HEAD_BYTES, refuse_impostor
-from workbench.checkpoints.config import text
-from workbench.checkpoints.files import File, read_side_file
-from workbench.checkpoints.findings import error, info, warning
-from workbench.checkpoints.locate import Place
 from workbench.checkpoints.metadata import flatten
 from workbench.checkpoints.report import Report
-from workbench.checkpoints.schemes import plain
-from workbench.checkpoints.side_files import SideFiles
-from workbench.checkpoints.stored import StoredTensor
-from workbench.checkpoints.tensor import Tensor
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
+from workbench.models.config import text
+from workbench.models.files import File, read_side_file
+from workbench.models.findings import error, info, warning
+from workbench.models.formats import axera_folder
+from workbench.models.formats.axera_folder import AxeraFolder
+from workbench.models.formats.bad_files import HEAD_BYTES, refuse_impostor
+from workbench.models.locate import Place
+from workbench.models.schemes import plain
+from workbench.models.side_files import SideFiles
+from workbench.models.stored import StoredTensor
+from workbench.models.tensor import Tensor
 
 
 def describe_axera(place: Place, max_header_bytes: int) -> Report:

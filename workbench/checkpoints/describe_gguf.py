@@ -2,15 +2,16 @@
 
 from collections import Counter
 
-from workbench.checkpoints import gguf_file, kv_cache
-from workbench.checkpoints.config import Config, text, whole
-from workbench.checkpoints.findings import info, warning
-from workbench.checkpoints.gguf_layout import GgufLayout
-from workbench.checkpoints.locate import Place
+from workbench.checkpoints import kv_cache
 from workbench.checkpoints.metadata import flatten
 from workbench.checkpoints.report import Report
-from workbench.checkpoints.schemes import ggml
 from workbench.messages import Message
+from workbench.models.config import Config, text, whole
+from workbench.models.findings import info, warning
+from workbench.models.formats import gguf_file
+from workbench.models.gguf_layout import GgufLayout
+from workbench.models.locate import Place
+from workbench.models.schemes import ggml
 
 # What llama-quantize writes for a label's own type when the rows are not whole blocks of 256.
 _FALLBACKS = {"Q2_K": "Q4_0 IQ4_NL", "Q3_K": "Q4_0 IQ4_NL", "Q4_K": "Q5_0", "Q5_K": "Q5_1", "Q6_K": "Q8_0"}

@@ -6,19 +6,20 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from workbench.checkpoints import kv_cache, safetensors_file
-from workbench.checkpoints.config import as_text, items, language_model, text, whole
-from workbench.checkpoints.findings import Finding, warning
-from workbench.checkpoints.locate import Place
+from workbench.checkpoints import kv_cache
 from workbench.checkpoints.metadata import flatten
 from workbench.checkpoints.report import Report
-from workbench.checkpoints.schemes import UNKNOWN, fold
-from workbench.checkpoints.schemes.module import MAX_RECORD_BYTES, RECORD_SUFFIXES, Contents
-from workbench.checkpoints.side_files import SideFiles
-from workbench.checkpoints.stored import Container, StoredTensor
-from workbench.checkpoints.tensor import Codes, Tensor
 from workbench.errors import LimitError
 from workbench.messages import Message
+from workbench.models.config import as_text, items, language_model, text, whole
+from workbench.models.findings import Finding, warning
+from workbench.models.formats import safetensors_file
+from workbench.models.locate import Place
+from workbench.models.schemes import UNKNOWN, fold
+from workbench.models.schemes.module import MAX_RECORD_BYTES, RECORD_SUFFIXES, Contents
+from workbench.models.side_files import SideFiles
+from workbench.models.stored import Container, StoredTensor
+from workbench.models.tensor import Codes, Tensor
 
 _MAX_REQUESTS = 2000
 _SPAN_BYTES = 1 << 16

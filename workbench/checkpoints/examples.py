@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import save_file
 
-from workbench.checkpoints.gguf_layout import GgufLayout
 from workbench.checkpoints.inspection import Inspection
 from workbench.checkpoints.report import Report
-from workbench.checkpoints.schemes.laya import GROUP, SCALE
-from workbench.progress import OnProgress
-from workbench.refs import LocalRef
+from workbench.core.progress import OnProgress
+from workbench.models.gguf_layout import GgufLayout
+from workbench.models.refs import LocalRef
+from workbench.models.schemes.laya import GROUP, SCALE
 from workbench.settings import Settings
 
 Example = Literal["int4", "damaged", "gguf"]

@@ -8,7 +8,7 @@ from typing import Any
 
 from workbench.checkpoints.loss import Difference
 from workbench.checkpoints.report import Report
-from workbench.checkpoints.tensor import Tensor
+from workbench.models.tensor import Tensor
 
 _LAYER = re.compile(r"(?:^|[._])(?:l)?(\d{1,4})(?:[._]|$)", re.ASCII)
 _EXPERT = re.compile(r"(?<=experts\.)\d+")

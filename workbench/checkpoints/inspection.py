@@ -9,19 +9,19 @@ from workbench.checkpoints.config_shapes import can_fill_shapes, fill_shapes
 from workbench.checkpoints.describe_axera import describe_axera
 from workbench.checkpoints.describe_gguf import describe_gguf
 from workbench.checkpoints.describe_safetensors import describe_safetensors
-from workbench.checkpoints.findings import info, ranked, warning
 from workbench.checkpoints.fit import parse_memory
-from workbench.checkpoints.locate import Locator, Place
 from workbench.checkpoints.loss import measure_loss
 from workbench.checkpoints.pairing import pair_up
 from workbench.checkpoints.report import SHAPES_UNKNOWN, Report
 from workbench.checkpoints.scan import scan as scan_values
-from workbench.checkpoints.side_files import SideFiles
+from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.errors import WorkbenchError
-from workbench.hub import Hub
 from workbench.messages import Message
-from workbench.progress import OnProgress, Progress, no_progress
-from workbench.refs import HubRef, Ref, parse_ref
+from workbench.models.findings import info, ranked, warning
+from workbench.models.hub import Hub
+from workbench.models.locate import Locator, Place
+from workbench.models.refs import HubRef, Ref, parse_ref
+from workbench.models.side_files import SideFiles
 from workbench.settings import Settings
 
 _DESCRIBERS = {"safetensors": describe_safetensors, "gguf": describe_gguf, "axera": describe_axera}

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from workbench.checkpoints.config import Config, items, language_model, text, whole
+from workbench.models.config import Config, items, language_model, text, whole
 
 # Bytes for 32 values.
 CACHE_TYPES = {"f16": 64, "q8_0": 34, "q5_1": 24, "q5_0": 22, "q4_1": 20, "q4_0": 18, "bf16": 64, "f32": 128}

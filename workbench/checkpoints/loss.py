@@ -9,10 +9,10 @@ import numpy as np
 
 from workbench.checkpoints.pairing import Pair, obstacle
 from workbench.checkpoints.statistics import dot
-from workbench.checkpoints.tensor import Tensor
+from workbench.core.progress import OnProgress, Progress
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
-from workbench.progress import OnProgress, Progress
+from workbench.models.tensor import Tensor
 
 
 @dataclass(slots=True)

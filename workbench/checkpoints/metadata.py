@@ -1,6 +1,6 @@
 """A model's metadata as one flat, searchable table of text."""
 
-from workbench.checkpoints.config import Config, as_text
+from workbench.models.config import Config, as_text
 
 _MAX_DEPTH = 4
 _MAX_ENTRIES = 20_000

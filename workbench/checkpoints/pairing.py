@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.checkpoints.gguf_layout import GgufLayout
-from workbench.checkpoints.tensor import Floats, Tensor, format_shape
 from workbench.messages import Message
+from workbench.models.gguf_layout import GgufLayout
+from workbench.models.tensor import Floats, Tensor, format_shape
 
 _MAX_SLAB = 1 << 25
 

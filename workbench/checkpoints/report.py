@@ -5,17 +5,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from workbench.checkpoints.findings import Finding, ranked
 from workbench.checkpoints.fit import Fit, estimate_fit
-from workbench.checkpoints.gguf_layout import GgufLayout
 from workbench.checkpoints.kv_cache import Dimensions
 from workbench.checkpoints.loss import Loss
 from workbench.checkpoints.statistics import Statistics
-from workbench.checkpoints.tensor import Tensor, format_shape
+from workbench.core.spreadsheet import to_csv
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
-from workbench.refs import HubRef, LocalRef
-from workbench.spreadsheet import to_csv
+from workbench.models.findings import Finding, ranked
+from workbench.models.gguf_layout import GgufLayout
+from workbench.models.refs import HubRef, LocalRef
+from workbench.models.tensor import Tensor, format_shape
 
 JSON_VERSION = 1
 SHAPES_UNKNOWN = Message(

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from workbench.checkpoints.findings import Finding, error, info, warning
 from workbench.checkpoints.report import Report
 from workbench.checkpoints.statistics import Statistics
-from workbench.checkpoints.tensor import Decoder, Tensor
+from workbench.core.progress import OnProgress, Progress
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
-from workbench.progress import OnProgress, Progress
+from workbench.models.findings import Finding, error, info, warning
+from workbench.models.tensor import Decoder, Tensor
 
 
 @dataclass

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.checkpoints.tensor import Floats, Tensor
+from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.messages import Message
-from workbench.progress import OnProgress, Progress, no_progress
+from workbench.models.tensor import Floats, Tensor
 
 _BINS = 101
 

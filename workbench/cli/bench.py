@@ -7,9 +7,9 @@ from workbench.chat.service import ChatService
 from workbench.cli import options
 from workbench.cli.output import print_json, print_table, printable, show_progress
 from workbench.errors import WorkbenchError
-from workbench.quality.load_result import LoadPlan, parse_levels
-from workbench.quality.load_table import tabulate
-from workbench.quality.load_test import run_load_test
+from workbench.quality.load_test.result import LoadPlan, parse_levels
+from workbench.quality.load_test.sweep import run_load_test
+from workbench.quality.load_test.table import tabulate
 from workbench.settings import load_settings
 
 

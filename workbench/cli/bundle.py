@@ -9,10 +9,10 @@ import typer
 
 from workbench.cli.options import AsJson, Config, Tokenizer
 from workbench.cli.output import print_json, print_table, printable, show_progress
+from workbench.core.formatting import format_bytes
 from workbench.deploy.bundle import CONFIG_NAME, write_bundle
 from workbench.deploy.checksums import check_files
 from workbench.errors import WorkbenchError
-from workbench.messages import format_bytes
 from workbench.settings import load_settings
 
 

@@ -8,7 +8,7 @@ import typer
 from workbench.cli.options import AsJson, Config, Threads
 from workbench.cli.output import print_json, print_table, printable, show_progress
 from workbench.quality import classify
-from workbench.quality.classification import MAIN_HEAD
+from workbench.quality.classifiers.classification import MAIN_HEAD
 from workbench.quality.report import one_line, ranked_scores
 from workbench.settings import load_settings
 

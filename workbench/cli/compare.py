@@ -10,7 +10,7 @@ from workbench.checkpoints.fit import parse_memory
 from workbench.cli.classify import Device, Dtype
 from workbench.cli.options import AsJson, Config, ContextSize, GpuLayers, Threads
 from workbench.cli.output import print_json, print_table, printable, show_progress
-from workbench.jobs import Job
+from workbench.core.jobs import Job
 from workbench.quality import compare, report
 from workbench.quality.compare_models import DEFAULT_WINDOW
 from workbench.settings import load_settings

@@ -7,7 +7,7 @@ import typer
 
 from workbench.cli.options import AsJson, Config, ContextSize
 from workbench.cli.output import print_json, print_table, printable, show_progress
-from workbench.messages import format_bytes
+from workbench.core.formatting import format_bytes
 from workbench.settings import load_settings
 
 if TYPE_CHECKING:
@@ -108,7 +108,7 @@ def _print_summary(report: "Report") -> None:
 
 
 def _print_tensors(report: "Report") -> None:
-    from workbench.checkpoints.tensor import format_shape
+    from workbench.models.tensor import format_shape
 
     _section(
         "Tensors",

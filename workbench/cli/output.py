@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import msgspec
 
-from workbench.progress import OnProgress, Progress
+from workbench.core.progress import OnProgress, Progress
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 

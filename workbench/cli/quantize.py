@@ -10,8 +10,8 @@ import typer
 from workbench.cli.options import AsJson, Config, Threads
 from workbench.cli.output import print_json, print_table, printable, show_progress
 from workbench.convert import quantize, remove_leftovers
-from workbench.jobs import Job
-from workbench.messages import format_bytes
+from workbench.core.formatting import format_bytes
+from workbench.core.jobs import Job
 from workbench.settings import load_settings
 
 

@@ -8,8 +8,8 @@ import typer
 
 from workbench.cli.options import AsJson, Config
 from workbench.cli.output import print_json, print_table, printable, show_progress
+from workbench.core.formatting import format_bytes
 from workbench.errors import LimitError, WorkbenchError
-from workbench.messages import format_bytes
 from workbench.settings import load_settings
 from workbench.tokens.api import build_prompt, open_model
 from workbench.tokens.counting import compare_models, count_prompt

@@ -11,9 +11,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.checkpoints.gguf_layout import GgufLayout
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
+from workbench.models.gguf_layout import GgufLayout
 
 ARCHITECTURES = {
     "LlamaForCausalLM": "llama",

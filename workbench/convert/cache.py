@@ -12,11 +12,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from workbench.convert.checkpoint import Checkpoint
-from workbench.convert.staging import check_disk, staged
+from workbench.core.progress import OnProgress, Progress, no_progress
+from workbench.core.staging import check_disk, staged
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
-from workbench.progress import OnProgress, Progress, no_progress
+from workbench.models.checkpoint import Checkpoint
 
 # Raise this when the converter's output changes: older entries are then converted again.
 FORMAT_VERSION = 1

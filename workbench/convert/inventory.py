@@ -5,16 +5,16 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from workbench.checkpoints.files import list_folder
-from workbench.checkpoints.gguf_file import split_parts
-from workbench.checkpoints.safetensors_file import safetensors_sets
 from workbench.convert.architecture import read_decoder
 from workbench.convert.cache import converted_checkpoints
-from workbench.convert.checkpoint import Checkpoint
-from workbench.convert.file_names import gguf_models
 from workbench.errors import WorkbenchError
-from workbench.hub import Hub
-from workbench.refs import HubRef
+from workbench.models.checkpoint import Checkpoint
+from workbench.models.file_names import gguf_models
+from workbench.models.files import list_folder
+from workbench.models.formats.gguf_file import split_parts
+from workbench.models.formats.safetensors_file import safetensors_sets
+from workbench.models.hub import Hub
+from workbench.models.refs import HubRef
 from workbench.settings import Settings
 
 

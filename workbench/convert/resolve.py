@@ -2,19 +2,19 @@
 
 from pathlib import Path
 
-from workbench.checkpoints.bad_files import HEAD_BYTES, is_archive, is_gguf, is_safetensors, refuse_impostor
-from workbench.checkpoints.files import LocalFile, list_folder
-from workbench.checkpoints.gguf_file import check_runnable
-from workbench.checkpoints.safetensors_file import safetensors_sets
 from workbench.convert.architecture import read_decoder
 from workbench.convert.cache import cached_gguf, find_conversion
-from workbench.convert.checkpoint import Checkpoint
-from workbench.convert.file_names import gguf_models, no_weights, several_models, stands_for_folder
-from workbench.convert.repository import CheckConfig, Repository
+from workbench.core.progress import OnProgress, no_progress
 from workbench.errors import WorkbenchError
-from workbench.hub import Hub
-from workbench.progress import OnProgress, no_progress
-from workbench.refs import HubRef, LocalRef, parse_ref
+from workbench.models.checkpoint import Checkpoint
+from workbench.models.file_names import gguf_models, no_weights, several_models, stands_for_folder
+from workbench.models.files import LocalFile, list_folder
+from workbench.models.formats.bad_files import HEAD_BYTES, is_archive, is_gguf, is_safetensors, refuse_impostor
+from workbench.models.formats.gguf_file import check_runnable
+from workbench.models.formats.safetensors_file import safetensors_sets
+from workbench.models.hub import Hub
+from workbench.models.refs import HubRef, LocalRef, parse_ref
+from workbench.models.repository import CheckConfig, Repository
 from workbench.settings import Settings
 
 

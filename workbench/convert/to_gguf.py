@@ -11,14 +11,14 @@ import numpy as np
 from gguf import GGMLQuantizationType, LlamaFileType
 from numpy.typing import NDArray
 
-from workbench.checkpoints.stored import DTYPES
-from workbench.checkpoints.tensor import Tensor
 from workbench.convert.architecture import Decoder, read_decoder, unsupported
-from workbench.convert.checkpoint import Checkpoint
 from workbench.convert.vocabulary import read_vocabulary
+from workbench.core.progress import OnProgress, Progress
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
-from workbench.progress import OnProgress, Progress
+from workbench.models.checkpoint import Checkpoint
+from workbench.models.stored import DTYPES
+from workbench.models.tensor import Tensor
 
 _FILE_TYPES = {
     "F32": LlamaFileType.ALL_F32,

@@ -11,13 +11,13 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.checkpoints.schemes.laya import GROUP, PAD, SCALE
-from workbench.checkpoints.stored import DTYPES
-from workbench.checkpoints.tensor import Floats, Tensor
-from workbench.convert.checkpoint import SIDE_FILES, Checkpoint
+from workbench.core.progress import OnProgress, Progress
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
-from workbench.progress import OnProgress, Progress
+from workbench.models.checkpoint import SIDE_FILES, Checkpoint
+from workbench.models.schemes.laya import GROUP, PAD, SCALE
+from workbench.models.stored import DTYPES
+from workbench.models.tensor import Floats, Tensor
 
 # Each variant, and the type of the tensors that it only casts.
 VARIANTS = {"fp16": "F16", "bf16": "BF16", "fp8": "F8_E4M3", "int8": "F16", "int4": "F16"}

@@ -6,19 +6,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from workbench.checkpoints.gguf_file import split_parts
 from workbench.convert.architecture import read_decoder
 from workbench.convert.cache import cached_gguf, file_stem
-from workbench.convert.checkpoint import Checkpoint
 from workbench.convert.resolve import locate, model_ref
-from workbench.convert.staging import check_disk, check_vacant, staged
 from workbench.convert.to_laya import VARIANTS, VariantWriter
 from workbench.convert.weights import Weights, measure_weights
+from workbench.core.machine import usable_threads
+from workbench.core.progress import OnProgress, no_progress
+from workbench.core.staging import check_disk, check_vacant, staged
 from workbench.errors import WorkbenchError
 from workbench.llama.quantize import FILE_TYPES, planned_bytes, quantize_file
-from workbench.machine import usable_threads
 from workbench.messages import Message
-from workbench.progress import OnProgress, no_progress
+from workbench.models.checkpoint import Checkpoint
+from workbench.models.formats.gguf_file import split_parts
 from workbench.settings import Settings, load_settings
 
 _ALIASES = {"q3_k": "q3_k_m", "q4_k": "q4_k_m", "q5_k": "q5_k_m"}

@@ -10,9 +10,9 @@ from enum import IntEnum
 from typing import Any
 
 from workbench.convert.architecture import unsupported
-from workbench.convert.checkpoint import Checkpoint
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
+from workbench.models.checkpoint import Checkpoint
 
 _WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|DIGITS| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"

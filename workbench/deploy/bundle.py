@@ -9,14 +9,14 @@ import msgspec
 import yaml
 
 from workbench.convert.resolve import model_ref
+from workbench.core.policy import Policy
+from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.deploy.bundle_models import add_model, copy_files
 from workbench.deploy.checksums import write_checksums
 from workbench.deploy.folders import new_folder
-from workbench.hub import Hub, HubError
 from workbench.messages import Message
-from workbench.policy import Policy
-from workbench.progress import OnProgress, Progress, no_progress
-from workbench.refs import HubRef
+from workbench.models.hub import Hub, HubError
+from workbench.models.refs import HubRef
 from workbench.settings import CONFIG_VERSION, Settings
 from workbench.tokens.files import fetch_tokenizer_files
 from workbench.tokens.presets import PRESETS

@@ -12,15 +12,15 @@ import msgspec
 
 from workbench.chat.engines import axera
 from workbench.chat.engines.axera.source import find_build
-from workbench.checkpoints.axera_folder import list_folder
-from workbench.checkpoints.gguf_file import split_parts
 from workbench.convert.resolve import model_ref, resolve_gguf
-from workbench.convert.staging import check_disk
+from workbench.core.progress import OnProgress, Progress
+from workbench.core.staging import check_disk
 from workbench.errors import WorkbenchError
-from workbench.hub import Hub
 from workbench.messages import Message
-from workbench.progress import OnProgress, Progress
-from workbench.refs import HubRef, LocalRef
+from workbench.models.formats.axera_folder import list_folder
+from workbench.models.formats.gguf_file import split_parts
+from workbench.models.hub import Hub
+from workbench.models.refs import HubRef, LocalRef
 from workbench.settings import Settings
 from workbench.tokens.files import CONFIG_FILES, fetch_tokenizer_files
 

@@ -4,9 +4,9 @@ import hashlib
 import re
 from pathlib import Path
 
+from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
-from workbench.progress import OnProgress, Progress, no_progress
 
 FILE_NAME = "SHA256SUMS"
 _LINE = re.compile(r"(?P<digest>[0-9a-fA-F]{64}) [ *](?P<name>.+)")

@@ -20,12 +20,12 @@ from workbench.chat.engines.axera.runtime import available_providers
 from workbench.chat.engines.axera.source import Prepared
 from workbench.chat.loading import prepare_launch
 from workbench.chat.service import ChatService
+from workbench.core.formatting import format_bytes
+from workbench.core.jobs import Job
+from workbench.core.machine import device_name, usable_threads
+from workbench.core.progress import OnProgress, no_progress
 from workbench.errors import WorkbenchError
-from workbench.jobs import Job
-from workbench.machine import device_name, usable_threads
-from workbench.messages import format_bytes
-from workbench.progress import OnProgress, no_progress
-from workbench.refs import RemoteRef, parse_ref
+from workbench.models.refs import RemoteRef, parse_ref
 from workbench.settings import GB, Settings
 
 # The features that set llama.cpp's speed: the kernel's name for each, and the build's.

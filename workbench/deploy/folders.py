@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from workbench.convert.staging import remove_leftovers, scratch_folder
+from workbench.core.staging import remove_leftovers, scratch_folder
 from workbench.errors import WorkbenchError
 from workbench.settings import Settings
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from workbench.deploy.folders import new_folder
 from workbench.deploy.space_card import front_matter, read_card
 from workbench.errors import WorkbenchError
-from workbench.refs import parse_ref
+from workbench.models.refs import parse_ref
 from workbench.settings import Settings, read_config, settings_from
 
 _PACKAGE = Path(__file__).parents[1]

@@ -6,10 +6,10 @@ import weakref
 from functools import cached_property
 from pathlib import Path
 
+from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.errors import WorkbenchError
 from workbench.llama.library import library
 from workbench.messages import Message
-from workbench.progress import OnProgress, Progress, no_progress
 
 
 class Model:

@@ -6,10 +6,10 @@ import re
 import threading
 from pathlib import Path
 
+from workbench.core.progress import OnProgress, Progress
 from workbench.errors import WorkbenchError
 from workbench.llama.library import library
 from workbench.messages import Message
-from workbench.progress import OnProgress, Progress
 
 # Every `llama_ftype` that needs no importance matrix, largest first.
 FILE_TYPES = {

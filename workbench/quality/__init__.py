@@ -1,7 +1,7 @@
 """Measuring models: what a variant loses against its baseline, and what a classifier answers."""
 
-from workbench.quality.classification import Classification, classify
-from workbench.quality.classifier import load_classifier
+from workbench.quality.classifiers.classification import Classification, classify
+from workbench.quality.classifiers.classifier import load_classifier
 from workbench.quality.compare_models import compare
 from workbench.quality.comparison import Comparison
 

@@ -10,17 +10,17 @@ from typing import Any
 from workbench.checkpoints import inspect_checkpoint
 from workbench.convert.architecture import read_decoder
 from workbench.convert.cache import cached_gguf
-from workbench.convert.checkpoint import Checkpoint
 from workbench.convert.resolve import locate, model_ref
 from workbench.convert.weights import measure_weights
+from workbench.core.progress import OnProgress, no_progress
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
-from workbench.progress import OnProgress, no_progress
-from workbench.quality.classification import Classifier
-from workbench.quality.classifier import writes_text
-from workbench.quality.compare_classifiers import compare_classifiers
-from workbench.quality.compare_language_models import compare_language_models
+from workbench.models.checkpoint import Checkpoint
+from workbench.quality.classifiers.classification import Classifier
+from workbench.quality.classifiers.classifier import writes_text
+from workbench.quality.classifiers.compare import compare_classifiers
 from workbench.quality.comparison import Comparison, Score
+from workbench.quality.language.compare import compare_language_models
 from workbench.quality.texts import SAMPLE_PASSAGE, SAMPLE_SENTENCES, read_examples, read_text
 from workbench.settings import Settings, load_settings
 

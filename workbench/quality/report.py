@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable, Mapping
 
-from workbench.messages import Message, format_bytes
+from workbench.core.formatting import format_bytes
+from workbench.core.spreadsheet import to_csv
+from workbench.messages import Message
 from workbench.quality.comparison import Comparison, Score
 from workbench.quality.scoring import Estimate
-from workbench.spreadsheet import to_csv
 
 Cell = str | Message
 

@@ -8,8 +8,8 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from workbench.core.formatting import format_bytes
 from workbench.errors import LimitError, WorkbenchError
-from workbench.messages import format_bytes
 
 SAMPLE_PASSAGE = Path(__file__).parent / "data" / "sample.txt"
 SAMPLE_SENTENCES = SAMPLE_PASSAGE.with_name("sentences.txt")

@@ -6,10 +6,10 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
+from workbench.core.policy import Policy
+from workbench.core.progress import OnProgress, no_progress
 from workbench.errors import WorkbenchError
-from workbench.policy import Policy
-from workbench.progress import OnProgress, no_progress
-from workbench.refs import parse_ref
+from workbench.models.refs import parse_ref
 from workbench.settings import Settings, load_settings
 from workbench.tokens.conversation import read_conversation, turns_of, write_conversation
 from workbench.tokens.counting import compare_models, count_prompt

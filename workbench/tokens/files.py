@@ -6,10 +6,10 @@ import tempfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from workbench.hub import Hub, HubError, MissingFileError
+from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.messages import Message
-from workbench.progress import OnProgress, Progress, no_progress
-from workbench.refs import HubRef, has_quant
+from workbench.models.hub import Hub, HubError, MissingFileError
+from workbench.models.refs import HubRef, has_quant
 
 CONFIG_FILES = (
     "config.json",
@@ -84,7 +84,7 @@ def _modified(path: Path) -> float:
 
 def fetch_gguf_vocabulary(ref: HubRef, hub: Hub, folder: Path, max_bytes: int, progress: OnProgress) -> Path:
     """A GGUF that llama.cpp can take a vocabulary from: the model if it is here, or else its header alone."""
-    from workbench.checkpoints.gguf_file import read_header, split_parts
+    from workbench.models.formats.gguf_file import read_header, split_parts
 
     target = folder / "vocabulary.gguf"
     if target.is_file():

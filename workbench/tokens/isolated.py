@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from workbench.child import Child
+from workbench.core.child import Child
 from workbench.errors import LimitError, WorkbenchError
 from workbench.tokens.tokenizer import Facts, Piece, Span, Tokenizer, template_of
 

@@ -6,8 +6,8 @@ from collections import OrderedDict
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from workbench.progress import OnProgress, no_progress
-from workbench.refs import LocalRef, Ref
+from workbench.core.progress import OnProgress, no_progress
+from workbench.models.refs import LocalRef, Ref
 from workbench.settings import Settings
 from workbench.tokens.isolated import Isolated
 from workbench.tokens.model import Model, Opener

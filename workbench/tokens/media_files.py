@@ -10,9 +10,9 @@ from typing import Any
 
 from PIL import ExifTags, Image, ImageOps
 
+from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.errors import LimitError, WorkbenchError
 from workbench.messages import Message
-from workbench.progress import OnProgress, Progress, no_progress
 from workbench.tokens.media import Media
 
 # Named one by one: other formats run outside programs (EPS) or open further files and addresses (playlists).

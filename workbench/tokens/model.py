@@ -6,11 +6,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.errors import LimitError, WorkbenchError
-from workbench.hub import Hub, HubError, MissingFileError
 from workbench.messages import Message
-from workbench.progress import OnProgress, Progress, no_progress
-from workbench.refs import HubRef, LocalRef, Ref
+from workbench.models.hub import Hub, HubError, MissingFileError
+from workbench.models.refs import HubRef, LocalRef, Ref
 from workbench.settings import Settings
 from workbench.tokens.configs import read_context
 from workbench.tokens.files import (
@@ -122,7 +122,7 @@ class Opener:
             return _described(Model(name, why_no_tokenizer=error.message), path)
 
     def _open_gguf(self, path: Path, trusted: bool) -> Tokenizer:
-        from workbench.checkpoints.gguf_file import split_parts
+        from workbench.models.formats.gguf_file import split_parts
         from workbench.tokens.gguf import GgufTokenizer
 
         with path.open("rb") as file:

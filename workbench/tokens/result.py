@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
+from workbench.core.spreadsheet import to_csv
 from workbench.errors import LimitError
 from workbench.messages import Message
-from workbench.spreadsheet import to_csv
 from workbench.tokens.pricing import Fit, Priced
 from workbench.tokens.prompt import Options, Prompt
 from workbench.tokens.tokenizer import Tokenizer

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
+from workbench.core.steplog import Step
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
-from workbench.steplog import Step
 from workbench.traces.reading import read_bytes
 from workbench.traces.simulation import Scenario, as_step_log, simulate
 from workbench.traces.trace import Trace

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from workbench.spreadsheet import to_csv
+from workbench.core.spreadsheet import to_csv
 from workbench.traces.table import PHASES, Column, Request, Sample, Step, Table
 from workbench.traces.trace import Trace
 

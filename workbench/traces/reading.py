@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from workbench.core.progress import OnProgress, no_progress
 from workbench.errors import LimitError, WorkbenchError
 from workbench.messages import Message
-from workbench.progress import OnProgress, no_progress
 from workbench.settings import LOCAL_LIMITS
 from workbench.traces.readers import logs, msprofiler, pytorch, steplog, trtllm, vllm_bench
 from workbench.traces.readers.context import Reading

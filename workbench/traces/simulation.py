@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from workbench.steplog import Header, RequestRecord, Step, StepLog
+from workbench.core.steplog import Header, RequestRecord, Step, StepLog
 
 EPOCH = 1_760_000_000.0
 

@@ -9,10 +9,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from workbench.archives import MAX_MEMBERS, is_mac_clutter, unpack
+from workbench.core.archives import MAX_MEMBERS, is_mac_clutter, unpack
+from workbench.core.formatting import format_bytes
+from workbench.core.progress import OnProgress, Progress
 from workbench.errors import LimitError, WorkbenchError
-from workbench.messages import Message, format_bytes
-from workbench.progress import OnProgress, Progress
+from workbench.messages import Message
 
 HEAD_BYTES = 1 << 16
 CHUNK_BYTES = 1 << 20

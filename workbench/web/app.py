@@ -11,17 +11,17 @@ from gradio.utils import get_upload_folder
 from starlette.routing import Mount
 
 from workbench.chat.service import ChatService
-from workbench.policy import Policy
+from workbench.core.policy import Policy
 from workbench.settings import Settings
 from workbench.web.api import add_routes
 from workbench.web.downloads import Downloads
-from workbench.web.gradio_gate import GradioGate
-from workbench.web.gradio_queue import tune_queue
+from workbench.web.gradio_compat.gate import GradioGate
+from workbench.web.gradio_compat.queue import tune_queue
+from workbench.web.gradio_compat.sessions import Sessions
+from workbench.web.gradio_compat.uploads import Uploads
 from workbench.web.guard import Guard
 from workbench.web.interface import TABS, build_interface
 from workbench.web.mounting import mount_pages
-from workbench.web.sessions import Sessions
-from workbench.web.uploads import Uploads
 
 _SWEEP_SECONDS = 5
 

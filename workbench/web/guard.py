@@ -9,7 +9,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from workbench.errors import NotAllowedError, WorkbenchError
 from workbench.settings import Settings, is_loopback
 from workbench.web.api.failures import error_response
-from workbench.web.gradio_gate import GradioGate
+from workbench.web.gradio_compat.gate import GradioGate
 from workbench.web.login import Login
 from workbench.web.request_body import read_body, replay
 

@@ -7,15 +7,16 @@ from typing import Any
 import gradio as gr
 
 from workbench.chat.service import ChatService
-from workbench.hub import Hub
-from workbench.policy import Policy
+from workbench.core.policy import Policy
+from workbench.models.hub import Hub
 from workbench.settings import Settings
-from workbench.web import chat as chat_tab
-from workbench.web import inspect, load_test, tokens, traces, widgets, workshop
+from workbench.web import widgets
 from workbench.web.downloads import Downloads
 from workbench.web.i18n import Translator
 from workbench.web.links import Links
 from workbench.web.page import Page
+from workbench.web.tabs import chat as chat_tab
+from workbench.web.tabs import inspect, load_test, tokens, traces, workshop
 
 _BUILDERS = {"chat": chat_tab.build, "tokens": tokens.build, "inspect": inspect.build, "traces": traces.build}
 TABS = tuple(_BUILDERS)

@@ -8,13 +8,13 @@ import gradio as gr
 from workbench.chat.choices import find_listed
 from workbench.errors import WorkbenchError
 from workbench.web import widgets
-from workbench.web.chat import ChatTab
 from workbench.web.events import Updates
-from workbench.web.inspect import InspectTab
 from workbench.web.page import Page
-from workbench.web.tokens import TokensTab
-from workbench.web.traces import TracesTab
-from workbench.web.workshop import Workshop
+from workbench.web.tabs.chat import ChatTab
+from workbench.web.tabs.inspect import InspectTab
+from workbench.web.tabs.tokens import TokensTab
+from workbench.web.tabs.traces import TracesTab
+from workbench.web.tabs.workshop import Workshop
 
 _QUIET: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private"}
 _TO_TOP = "() => { window.scrollTo(0, 0); }"

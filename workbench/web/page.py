@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import gradio as gr
 
 from workbench.chat.service import ChatService
-from workbench.hub import Hub
-from workbench.policy import Policy
+from workbench.core.policy import Policy
+from workbench.models.hub import Hub
 from workbench.settings import Settings
 from workbench.web.downloads import Downloads
 from workbench.web.i18n import Translator

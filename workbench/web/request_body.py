@@ -3,8 +3,8 @@
 from starlette.requests import Request
 from starlette.types import Message, Receive
 
+from workbench.core.formatting import format_bytes
 from workbench.errors import LimitError
-from workbench.messages import format_bytes
 
 
 async def read_body(request: Request, limit: int) -> bytes:

@@ -8,8 +8,8 @@ from typing import Any
 
 import gradio as gr
 
+from workbench.core.progress import Progress
 from workbench.errors import WorkbenchError
-from workbench.progress import Progress
 from workbench.web import markup
 from workbench.web.events import QUIET
 from workbench.web.page import Page

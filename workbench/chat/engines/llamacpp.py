@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.chat.backend import Backend, Capabilities, Feed
 from workbench.chat.text_stream import REASONING_MARKERS
+from workbench.chat.worker.backend import Backend, Capabilities, Feed
+from workbench.core.machine import usable_threads
+from workbench.core.progress import OnProgress
 from workbench.errors import WorkbenchError
 from workbench.llama.context import Context
 from workbench.llama.library import library
 from workbench.llama.model import Model
-from workbench.machine import usable_threads
-from workbench.progress import OnProgress
-from workbench.refs import HubRef, LocalRef
+from workbench.models.refs import HubRef, LocalRef
 from workbench.settings import Settings
 from workbench.tokens.templates import ChatTemplate, with_one_bos
 

@@ -4,7 +4,7 @@ from math import nan
 
 import msgspec
 
-from workbench import steplog
+from workbench.core import steplog
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
 from workbench.traces.readers.context import Reading

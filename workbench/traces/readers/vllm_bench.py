@@ -6,8 +6,9 @@ from itertools import zip_longest
 from math import nan
 from typing import Any
 
+from workbench.core.formatting import format_bytes
 from workbench.errors import LimitError, WorkbenchError
-from workbench.messages import Message, format_bytes
+from workbench.messages import Message
 from workbench.traces.readers.context import Reading
 from workbench.traces.recorder import Recorder
 from workbench.traces.sources import Source

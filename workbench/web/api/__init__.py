@@ -5,7 +5,7 @@ from fastapi.routing import APIRoute
 from starlette.routing import Route
 
 from workbench.chat.service import ChatService
-from workbench.policy import Policy
+from workbench.core.policy import Policy
 from workbench.web.api import failures, native, openai
 
 

@@ -10,8 +10,8 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 
 from workbench.chat.contract import ContextOverflowError, EngineUnavailableError, InvalidRequestError, QueueFullError
+from workbench.core.policy import Policy
 from workbench.errors import LimitError, NotAllowedError, WorkbenchError
-from workbench.policy import Policy
 
 
 class UnknownModelError(WorkbenchError):

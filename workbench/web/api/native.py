@@ -7,8 +7,8 @@ from starlette.responses import JSONResponse, Response
 
 from workbench.chat.contract import Event, Finished, Reasoning, Text
 from workbench.chat.service import ChatService
+from workbench.core.policy import Policy
 from workbench.errors import WorkbenchError
-from workbench.policy import Policy
 from workbench.web.api.bodies import GenerateBody
 from workbench.web.api.failures import describe
 from workbench.web.api.streaming import STREAMS, Payload, StreamedReply

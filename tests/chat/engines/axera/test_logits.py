@@ -7,10 +7,10 @@ import pytest
 
 from tests.chat.engines.axera.builds import GROUPS, double_installed, edit_json, write_build, write_tokenizer
 from tests.support import ROOT
-from workbench.chat.backend import Feed
 from workbench.chat.engines import axera
 from workbench.chat.engines.axera import driver
-from workbench.refs import LocalRef
+from workbench.chat.worker.backend import Feed
+from workbench.models.refs import LocalRef
 from workbench.settings import Settings
 
 RANDOM_BOUND, SMOLLM_BOUND = 0.03, 0.15

@@ -15,12 +15,12 @@ from tests.chat.engines.axera.builds import (
     write_tokenizer,
 )
 from tests.mock_hub import running_hub
-from workbench.chat.backend import Feed
 from workbench.chat.contract import DEFAULT_SAMPLING, Sampling
 from workbench.chat.engines import axera
 from workbench.chat.engines.axera.embeddings import map_embeddings
+from workbench.chat.worker.backend import Feed
 from workbench.errors import WorkbenchError
-from workbench.refs import HubRef, LocalRef
+from workbench.models.refs import HubRef, LocalRef
 from workbench.settings import Settings
 
 LAYER = "llama_p128_l{}_together.axmodel"

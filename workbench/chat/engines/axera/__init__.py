@@ -6,14 +6,14 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from workbench.checkpoints.axera_folder import is_axera
-from workbench.progress import OnProgress, no_progress
-from workbench.refs import HubRef, LocalRef
+from workbench.core.progress import OnProgress, no_progress
+from workbench.models.formats.axera_folder import is_axera
+from workbench.models.refs import HubRef, LocalRef
 from workbench.settings import Settings
 
 if TYPE_CHECKING:
-    from workbench.chat.backend import Backend
     from workbench.chat.engines.axera.source import Prepared
+    from workbench.chat.worker.backend import Backend
 
 
 def recognises(ref: LocalRef | HubRef, files: Sequence[str]) -> bool:

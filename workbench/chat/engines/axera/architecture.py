@@ -5,8 +5,8 @@ import math
 import msgspec
 
 from workbench.chat.contract import DEFAULT_SAMPLING, InvalidRequestError, Sampling
-from workbench.checkpoints.axera_folder import AxeraFolder, Config, read_count
 from workbench.errors import WorkbenchError
+from workbench.models.formats.axera_folder import AxeraFolder, Config, read_count
 
 # Hugging Face model types and Pulsar2's file prefixes. RoPE, norms and biases are inside the layer files.
 FAMILIES = ("llama", "smollm3", "qwen", "qwen2", "qwen3", "gemma3", "gemma3_text")

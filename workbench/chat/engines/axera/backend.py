@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.chat.backend import Capabilities, Feed
 from workbench.chat.contract import EngineUnavailableError, Sampling
 from workbench.chat.engines.axera.driver import Driver, Layer
 from workbench.chat.engines.axera.embeddings import map_embeddings
@@ -13,9 +12,10 @@ from workbench.chat.engines.axera.runtime import Device, Signature, sentence, si
 from workbench.chat.engines.axera.shapes import read_layer, read_post
 from workbench.chat.engines.axera.source import Prepared
 from workbench.chat.engines.axera.vocabulary import FolderVocabulary
+from workbench.chat.worker.backend import Capabilities, Feed
+from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
-from workbench.progress import OnProgress, Progress, no_progress
 from workbench.settings import Settings
 from workbench.tokens.folder import FolderTokenizer
 

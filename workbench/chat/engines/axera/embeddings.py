@@ -6,8 +6,8 @@ import numpy as np
 from ml_dtypes import bfloat16
 
 from workbench.chat.engines.axera.runtime import Array
-from workbench.checkpoints.axera_folder import embedding_mismatch, embedding_value_bytes
 from workbench.errors import WorkbenchError
+from workbench.models.formats.axera_folder import embedding_mismatch, embedding_value_bytes
 
 
 def map_embeddings(path: Path, vocabulary_size: int, hidden_size: int) -> Array:

@@ -8,11 +8,11 @@ from pathlib import Path
 from workbench.chat.contract import Sampling
 from workbench.chat.engines.axera.architecture import attention_windows, check_supported, default_sampling
 from workbench.chat.engines.axera.runtime import not_installed
-from workbench.checkpoints.axera_folder import AxeraFolder, find_parts, open_folder, text_config
+from workbench.core.progress import OnProgress
 from workbench.errors import WorkbenchError
-from workbench.hub import Hub
-from workbench.progress import OnProgress
-from workbench.refs import HubRef, LocalRef, Ref, parse_ref
+from workbench.models.formats.axera_folder import AxeraFolder, find_parts, open_folder, text_config
+from workbench.models.hub import Hub
+from workbench.models.refs import HubRef, LocalRef, Ref, parse_ref
 from workbench.settings import Settings
 from workbench.tokens.configs import read_config
 from workbench.tokens.files import CONFIG_FILES

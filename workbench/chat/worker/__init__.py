@@ -1,0 +1,1 @@
+"""What runs in a local engine's own process: the scheduler, the prefix cache, sampling and drafting."""

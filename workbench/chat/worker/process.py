@@ -1,0 +1,151 @@
+"""The engine's own process: it loads a back end, then runs the scheduler on what its parent sends."""
+
+import importlib
+import os
+import queue
+import signal
+import threading
+import time
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+
+from workbench.chat.contract import Accepted, EngineInfo, Reasoning, Text
+from workbench.chat.worker.backend import Backend
+from workbench.chat.worker.commands import Cancel, Command, Count, Launch, SendLog, Submit
+from workbench.chat.worker.generation import Generation
+from workbench.chat.worker.prompt import build_prompt, render
+from workbench.chat.worker.scheduler import Scheduler
+from workbench.core.jobs import throttled
+from workbench.core.steplog import Header, StepLog
+from workbench.errors import WorkbenchError
+from workbench.messages import Message
+
+# Each message wakes the server, which then takes a core from the model's threads; so text is gathered this long.
+GATHER_SECONDS = 0.06
+
+
+def run_worker(connection: Connection, launch: Launch) -> None:
+    try:
+        backend = importlib.import_module(launch.module).load(
+            launch.prepared, launch.settings, throttled(connection.send)
+        )
+        info = _describe(backend, launch)
+    except WorkbenchError as error:
+        connection.send(error)
+        return
+    connection.send(info)
+    _Worker(connection, backend, launch).run()
+
+
+def _describe(backend: Backend, launch: Launch) -> EngineInfo:
+    limits, template = backend.capabilities, backend.vocabulary.template
+    return EngineInfo(
+        engine=limits.engine,
+        model=launch.name,
+        context=limits.context,
+        slots=limits.slots,
+        sampling=limits.sampling,
+        has_thinking_switch=bool(template and template.has_thinking_switch),
+        has_step_log=True,
+        path=os.fspath(launch.prepared),
+        tokenizer_path=limits.tokenizer_path,
+    )
+
+
+class Outbox:
+    """Gathers the scheduler's events. A reply's first text, and anything that is not text, leaves at once."""
+
+    def __init__(self, send: Callable[[list[tuple[int, object]]], None]) -> None:
+        self._send = send
+        self._events: dict[int, list[object]] = {}
+        self._streaming: set[int] = set()
+        self._due = 0.0
+
+    def add(self, number: int, event: object) -> None:
+        events = self._events.setdefault(number, [])
+        if not isinstance(event, Text | Reasoning):
+            self._streaming.discard(number)
+            self._due = 0
+        elif number not in self._streaming:
+            self._streaming.add(number)
+            self._due = 0
+        elif events and isinstance(last := events[-1], Text | Reasoning) and type(last) is type(event):
+            events.pop()
+            event = type(event)(last.text + event.text, event.decode_rate)
+        events.append(event)
+
+    def send_if_due(self) -> None:
+        if self._events and (now := time.monotonic()) >= self._due:
+            self._send([(number, event) for number, events in self._events.items() for event in events])
+            self._events, self._due = {}, now + GATHER_SECONDS
+
+
+class _Worker:
+    def __init__(self, connection: Connection, backend: Backend, launch: Launch) -> None:
+        limits, settings = backend.capabilities, launch.settings
+        self._connection = connection
+        self._backend = backend
+        self._sending = threading.Lock()
+        self._inbox: queue.SimpleQueue[Generation | Cancel] = queue.SimpleQueue()
+        self._outbox = Outbox(self._send)
+        self._log = StepLog(
+            Header(engine=limits.engine, model=launch.name, slots=limits.slots, cache_capacity=limits.context)
+        )
+        self._scheduler = Scheduler(
+            backend,
+            self._outbox.add,
+            self._log,
+            prefill_chunk=settings.prefill_chunk,
+            draft_tokens=settings.draft_tokens,
+        )
+
+    def run(self) -> None:
+        threading.Thread(target=self._listen, daemon=True).start()
+        while True:
+            if self._scheduler.busy and self._inbox.empty():
+                self._scheduler.step()
+            elif isinstance(order := self._inbox.get(), Cancel):
+                self._scheduler.cancel(order.number)
+            else:
+                self._scheduler.add(order)
+            self._outbox.send_if_due()
+
+    def _listen(self) -> None:
+        """Templates and tokenizing run here, beside the decode loop and not in it."""
+        try:
+            while True:
+                command = self._connection.recv()
+                try:
+                    self._handle(command)
+                except WorkbenchError as error:
+                    self._send([(command.number, error)])
+        except (EOFError, OSError):
+            pass  # the parent has gone
+        finally:
+            os.kill(os.getpid(), signal.SIGTERM)  # a worker that cannot listen must not linger
+
+    def _handle(self, command: Command) -> None:
+        vocabulary, limits = self._backend.vocabulary, self._backend.capabilities
+        match command:
+            case Submit(number, request, arrived):
+                prompt = build_prompt(request, vocabulary, limits.context)
+                self._send([(number, Accepted(prompt.dropped_messages, self._slow_prompt_notice(len(prompt.ids))))])
+                self._inbox.put(Generation(number, request, prompt, self._backend, arrived))
+            case Cancel():
+                self._inbox.put(command)
+            case Count(number, messages):
+                self._send(
+                    [(number, len(vocabulary.encode_prompt(render(messages, vocabulary, generation_prompt=False))))]
+                )
+            case SendLog(number):
+                self._send([(number, self._log.dump())])
+
+    def _slow_prompt_notice(self, length: int) -> Message | None:
+        limit = self._backend.capabilities.fast_prefill_limit
+        if limit is None or length <= limit:
+            return None
+        return Message("This build prefills at most {limit:,} tokens. The rest go in one by one, slowly.", limit=limit)
+
+    def _send(self, events: list[tuple[int, object]]) -> None:
+        with self._sending:
+            self._connection.send(events)

@@ -1,0 +1,1 @@
+"""The containers that models come in: GGUF, safetensors and Axera's folders."""

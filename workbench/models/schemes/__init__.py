@@ -1,0 +1,103 @@
+"""Folds a safetensors checkpoint's stored tensors into logical ones, deciding the scheme module by module.
+
+A scheme is one file here and one line in `SCHEMES`. Its `read` is offered every stored tensor. It returns None
+unless that tensor holds the codes of one of its modules, and otherwise names the module and returns its decoder.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from workbench.messages import Message
+from workbench.models.findings import Finding, error, warning
+from workbench.models.schemes import awq, bitsandbytes, compressed, fp8, gptq, laya, mlx, mxfp4, plain
+from workbench.models.schemes.module import Contents, Mismatch, Module, OtherLayout
+from workbench.models.stored import StoredTensor
+from workbench.models.tensor import Decoder, Tensor
+
+UNKNOWN = "unknown"
+SCHEMES: dict[str, Callable[[Module], Decoder | None]] = {
+    "laya-ad": laya.read,
+    "awq": awq.read,
+    "gptq": gptq.read,
+    "bitsandbytes": bitsandbytes.read,
+    "mxfp4": mxfp4.read,
+    "mlx": mlx.read,
+    "block-fp8": fp8.read,
+    "compressed-tensors": compressed.read,
+}
+# The `quant_method` values whose modules those read.
+_METHODS = {"", "fp8", "fbgemm_fp8", "modelopt", "auto-round", *SCHEMES}
+_COMPANION = re.compile(
+    r"\.(__scale__|__pad__|qzeros|g_idx|SCB|weight_scale(_inv)?|weight_shape|weight\.(absmax|quant_map))$"
+)
+_PACKED_NAME = re.compile(r"(weight|_packed|W_q|codes|_data|\.B)$")
+_MAX_UNIT = 1 << 24  # a unit is decoded whole
+
+
+@dataclass
+class Folded:
+    tensors: list[Tensor] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+
+
+def fold(contents: Contents) -> Folded:
+    folded, modules = Folded(), {}
+    for stored in contents.stored.values():
+        if tensor := _read_module(Module(stored, contents), folded.findings):
+            modules[stored.name] = tensor
+    claimed = {part.name for tensor in modules.values() for part in tensor.parts}
+    for name, stored in contents.stored.items():
+        if name in modules:
+            folded.tensors.append(modules[name])
+        elif name not in claimed:
+            folded.tensors.append(_leftover(stored, contents))
+    folded.findings += _leftover_findings(folded.tensors, contents)
+    return folded
+
+
+def _read_module(module: Module, findings: list[Finding]) -> Tensor | None:
+    decoder = None
+    try:
+        for scheme, read in SCHEMES.items():  # noqa: B007 - the name is wanted after the loop
+            if decoder := read(module):
+                break
+        else:
+            return None
+    except OtherLayout:
+        return None
+    except Mismatch as mismatch:
+        if mismatch.message:
+            findings.append(error(mismatch.message, module.name))
+    findings += (warning(doubt, module.name) for doubt in module.doubts)
+    if decoder and not (0 < decoder.unit <= _MAX_UNIT and all(part.intact for part in module.parts)):
+        decoder = None
+    parts = tuple(module.parts)
+    return Tensor(module.name, module.type, module.shape, module.count, parts, decoder, scheme, module.transposed)
+
+
+def _leftover(stored: StoredTensor, contents: Contents) -> Tensor:
+    tensor = plain.tensor(stored)
+    if not tensor.is_weight and stored.dtype != "BOOL":
+        packed = len(stored.shape) > 0 and _PACKED_NAME.search(stored.name)
+        if packed or (contents.method not in _METHODS and len(stored.shape) > 1) or stored.dtype not in plain.NAMES:
+            tensor.scheme, tensor.decoder = UNKNOWN, None
+    return tensor
+
+
+def _leftover_findings(tensors: list[Tensor], contents: Contents) -> list[Finding]:
+    if unknown := [tensor for tensor in tensors if tensor.scheme == UNKNOWN]:
+        message = Message(
+            "Unknown quantization scheme ({method}) in {count:,} of the tensors. They are listed as stored, "
+            "so the parameter count is not the model's. Check them with the tool that wrote them.",
+            method=" ".join(filter(None, (contents.method, contents.layout))) or unknown[0].parts[0].dtype,
+            count=len(unknown),
+        )
+        return [warning(message, unknown[0].name)]
+    findings = []
+    for tensor in tensors:
+        if not tensor.scheme and _COMPANION.search(tensor.name):
+            tensor.count, tensor.decoder = 0, None
+            message = Message("This companion's quantized weight is missing. Get all the files, or quantize again.")
+            findings.append(error(message, tensor.name))
+    return findings

@@ -1,0 +1,1 @@
+"""How far a language model's predictions lie from its baseline's."""

@@ -1,0 +1,1 @@
+"""One package for each tab of the page, and for each large panel."""

@@ -1,0 +1,91 @@
+"""The Chat tab."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import gradio as gr
+
+from workbench.web import widgets
+from workbench.web.events import UNLIMITED
+from workbench.web.page import Page
+from workbench.web.tabs.chat.dialogue import Dialogue
+from workbench.web.tabs.chat.options import Options
+from workbench.web.tabs.chat.picker import Picker
+from workbench.web.tabs.chat.view import View
+
+# Storage can be full or forbidden, as in an embedded Space; the conversation then lasts until a reload.
+_READ_STORAGE = "() => { try { return localStorage.getItem('workbench-conversation') ?? ''; } catch { return ''; } }"
+_WRITE_STORAGE = "(text) => { try { if (text) localStorage.setItem('workbench-conversation', text); } catch {} }"
+
+
+@dataclass(frozen=True)
+class ChatTab:
+    view: View
+    options: Options
+    dialogue: Dialogue
+    picker: Picker
+    links: gr.Column | gr.Row
+    """Where buttons that lead to other tabs go."""
+
+    def after_model_change(self, event: Any) -> None:
+        """Once `event` has loaded or unloaded a model, bring the controls and the meter up to date."""
+        outputs = [*self.options.follow_model, self.view.gauge]
+
+        async def refresh(visit: Any) -> dict[Any, Any]:
+            return self.options.for_model() | await self.dialogue.refresh_gauge(visit)
+
+        event.success(refresh, self.view.visit, outputs, api_visibility="private", **UNLIMITED)
+
+
+def build(page: Page, tab: gr.Tab) -> ChatTab:
+    with gr.Row(elem_id="chat"):
+        with gr.Column(scale=5, min_width=320, elem_id="chat-main"):
+            view = View(page)
+        with gr.Column(scale=2, min_width=260, visible=not page.policy.is_kiosk, elem_id="chat-side"):
+            picker = Picker(page, view.model_state)
+            options = Options(page)
+            dialogue = Dialogue(page, view, options)
+            _add_files(page, view, options, dialogue)
+            links = gr.Column(elem_id="chat-links")
+    if page.policy.is_kiosk:  # it has no side panel
+        links = gr.Row(elem_id="chat-links-below")
+    built = ChatTab(view, options, dialogue, picker, links)
+    _wire_conversation(view, dialogue)
+    if not page.policy.is_kiosk:
+        _wire_storage(page, view, options, dialogue)
+    opened = page.blocks.load(picker.follow, None, picker.outputs, api_name="model_state", **UNLIMITED)
+    for event in (opened, *picker.changes):
+        built.after_model_change(event)
+    return built
+
+
+def _wire_conversation(view: View, dialogue: Dialogue) -> None:
+    talk = {"inputs": dialogue.inputs, "outputs": dialogue.outputs, "trigger_mode": "multiple", **UNLIMITED}
+    gr.on([view.message.submit, view.send.click], dialogue.send, api_name="send", **talk)
+    view.history.example_select(dialogue.send_example, api_visibility="private", **talk | {"trigger_mode": "once"})
+    view.history.edit(dialogue.edit, api_visibility="private", **talk)
+    view.retry.click(dialogue.retry, api_name="retry", **talk)
+    view.clear.click(dialogue.clear, api_name="clear", **talk)
+    view.stop.click(dialogue.stop, view.visit, api_name="stop", queue=False, show_progress="hidden")
+
+
+def _wire_storage(page: Page, view: View, options: Options, dialogue: Dialogue) -> None:
+    private = {"api_visibility": "private", **UNLIMITED}
+    page.blocks.load(
+        dialogue.restore,
+        [view.visit, view.stored],
+        [*dialogue.outputs, options.system],
+        js=f"(visit) => [visit, ({_READ_STORAGE})()]",
+        **private,
+    )
+    view.stored.change(None, view.stored, js=_WRITE_STORAGE)
+    options.system.blur(dialogue.remember_system_prompt, dialogue.inputs, [view.stored], **private)
+
+
+def _add_files(page: Page, view: View, options: Options, dialogue: Dialogue) -> None:
+    with gr.Row():
+        inputs = [view.visit, view.stored, options.system]
+        widgets.download_button(page, page.t("Export"), dialogue.export, inputs, min_width=80, elem_id="chat-export")
+        upload = gr.UploadButton(page.t("Import"), size="sm", min_width=80, elem_id="chat-import")
+    outputs = [*dialogue.outputs, options.system]
+    upload.upload(dialogue.import_file, [view.visit, upload], outputs, api_name="import_conversation", **UNLIMITED)

@@ -1,0 +1,200 @@
+"""The conversation's side of the Chat tab: its components, and the handlers that change it."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing
+from pathlib import Path
+
+import gradio as gr
+import msgspec
+
+from workbench.chat.conversation import Conversation, Entry, read_conversation
+from workbench.chat.exchange import Visit
+from workbench.chat.reply import Completion
+from workbench.core.formatting import format_bytes
+from workbench.errors import CancelledError, LimitError, WorkbenchError
+from workbench.web import widgets
+from workbench.web.events import Updates
+from workbench.web.page import Page
+from workbench.web.tabs.chat import gauges
+from workbench.web.tabs.chat.options import Options, Values
+from workbench.web.tabs.chat.transcript import Transcript
+from workbench.web.tabs.chat.view import View
+
+
+class Dialogue:
+    """Handlers take the values of `inputs` as one mapping, and return updates for some of `outputs`."""
+
+    def __init__(self, page: Page, view: View, options: Options) -> None:
+        self._page, self._view, self._options = page, view, options
+        self._transcript = Transcript(page)
+        self.inputs = {view.visit, view.stored, view.message, *options.inputs}
+        self.outputs = [view.history, view.live, view.stored, view.message, view.notice, view.gauge, view.model_state]
+
+    def current(self, values: Values) -> Conversation:
+        """The visit's conversation or, after a reload or a restart of the server, the one that the browser kept."""
+        visit, stored = values[self._view.visit], values[self._view.stored]
+        if visit.conversation is None:
+            visit.conversation = Conversation()
+            if stored and not self._page.policy.is_kiosk:
+                visit.conversation = read_conversation(stored)
+        return Conversation(self._options.system_prompt(values), visit.conversation.messages)
+
+    async def send(self, values: Values) -> AsyncIterator[Updates]:
+        async for updates in self._ask(values, values[self._view.message] or ""):
+            yield updates
+
+    async def send_example(self, values: Values, event: gr.EventData) -> AsyncIterator[Updates]:
+        async for updates in self._ask(values, str(getattr(event, "text", ""))):
+            yield updates
+
+    async def retry(self, values: Values) -> AsyncIterator[Updates]:
+        values[self._view.visit].stop()
+        async for updates in self._converse(values, Conversation.up_to_last_question):
+            yield updates
+
+    async def edit(self, values: Values, event: gr.EventData) -> AsyncIterator[Updates]:
+        index, text = getattr(event, "index", None), str(getattr(event, "text", ""))
+        values[self._view.visit].stop()
+        async for updates in self._converse(
+            values, lambda before: before.with_edit(index if isinstance(index, int) else -1, text), typed=text
+        ):
+            yield updates
+
+    async def stop(self, visit: Visit) -> None:
+        visit.stop()
+
+    async def clear(self, values: Values) -> Updates:
+        return await self._replace(values, Conversation(self._options.system_prompt(values)))
+
+    async def restore(self, visit: Visit, stored: str) -> Updates:
+        try:
+            self.current({self._view.visit: visit, self._view.stored: stored, self._options.system: ""})
+        except WorkbenchError as error:  # what the browser holds stays there until a new message replaces it
+            return {self._view.notice: widgets.error_notice(self._page, error)}
+        if not (visit.conversation and stored) or visit.turn.locked():
+            return {self._view.notice: ""}
+        return await self._show(visit.conversation) | {self._options.system: visit.conversation.system}
+
+    async def remember_system_prompt(self, values: Values) -> Updates:
+        with widgets.errors_as_toasts(self._page):
+            return {self._view.stored: self.current(values).to_json()}
+
+    async def refresh_gauge(self, visit: Visit) -> Updates:
+        if self._page.policy.is_kiosk or visit.turn.locked():
+            return {self._view.gauge: gr.skip()}
+        return {
+            self._view.gauge: await asyncio.to_thread(
+                gauges.context_meter, self._page, visit.conversation or Conversation()
+            )
+        }
+
+    async def import_file(self, visit: Visit, upload: str | None) -> Updates:
+        try:
+            self._page.policy.check_upload()
+            limit = self._page.settings.limits.request_bytes
+            if upload and Path(upload).stat().st_size > limit:
+                raise LimitError(
+                    "The text is over the limit of {limit}. Send less at a time.", limit=format_bytes(limit)
+                )
+            conversation = read_conversation(Path(upload).read_bytes() if upload else b"")
+        except WorkbenchError as error:
+            return {self._view.notice: widgets.error_notice(self._page, error)}
+        return await self._replace({self._view.visit: visit}, conversation) | {
+            self._options.system: conversation.system
+        }
+
+    def export(self, visit: Visit, stored: str, system: str) -> tuple[str, str]:
+        values = {self._view.visit: visit, self._view.stored: stored, self._options.system: system}
+        return "conversation.json", self.current(values).to_json()
+
+    async def _ask(self, values: Values, text: str) -> AsyncIterator[Updates]:
+        if not text.strip():
+            yield {self._view.notice: ""}
+            return
+        if values[self._view.visit].turn.locked():
+            yield {self._view.message: ""}  # it is in line behind the reply under way
+        async for updates in self._converse(values, lambda before: before.plus(Entry("user", text)), typed=text):
+            yield updates
+
+    async def _converse(
+        self, values: Values, change: Callable[[Conversation], Conversation], typed: str = ""
+    ) -> AsyncIterator[Updates]:
+        """Apply `change` and stream the reply. A refusal leaves the conversation as it was, and gives `typed` back."""
+        view, page, visit = self._view, self._page, values[self._view.visit]
+        async with visit.turn:
+            completion, failure, asked = Completion(), "", Conversation()
+            try:
+                asked = change(self.current(values))
+                if not asked.messages:
+                    raise WorkbenchError("There is nothing to retry yet. Send a message first.")
+                async for updates in self._stream(values, asked, completion, typed):
+                    yield updates
+            except WorkbenchError as error:
+                failure = page.policy.shown(page.t(error))
+                if not completion.accepted:
+                    notice = "" if isinstance(error, CancelledError) else widgets.error_notice(page, error)
+                    refusal = await self._show(self.current(values)) | {view.notice: notice}
+                    yield refusal | ({view.message: typed} if typed else {})
+                    return
+            visit.conversation = asked.plus(self._entry(completion, failure))
+            yield await self._show(visit.conversation)
+            yield {view.notice: gr.skip()}  # Gradio sends a generator's last value twice; keep that one small
+
+    async def _stream(
+        self, values: Values, asked: Conversation, completion: Completion, typed: str
+    ) -> AsyncIterator[Updates]:
+        view, page, visit = self._view, self._page, values[self._view.visit]
+        earlier = Conversation(asked.system, asked.messages[:-1])
+        opening: Updates = {view.notice: "", view.stored: asked.to_json()}
+        if typed and typed == values[view.message]:
+            opening[view.message] = ""
+        # Old turns are not drawn again for a new question: that would take CPU from the model.
+        if not earlier.messages or earlier.messages != visit.conversation.messages:
+            opening[view.history] = await asyncio.to_thread(self._transcript.history, earlier)
+        question = self._transcript.question(asked.messages[-1].content)
+        async with aclosing(visit.ask(page.chat, lambda: self._options.request(asked, values), completion)) as frames:
+            async for _ in frames:
+                waiting_for = (
+                    page.t("Reading the prompt…") if page.chat.info else page.t("Waiting for the model to load…")
+                )
+                updates = {view.live: question + self._transcript.growing_reply(completion, waiting_for)}
+                if page.policy.is_kiosk:
+                    updates[view.gauge] = gauges.speedometer(page, completion.decode_rate)
+                yield opening | updates
+                opening = {}
+
+    def _entry(self, completion: Completion, failure: str) -> Entry:
+        info, accepted = self._page.chat.info, completion.accepted
+        entry = Entry(
+            "assistant", completion.text, completion.reasoning, info.model if info else "", completion.finished
+        )
+        return msgspec.structs.replace(
+            entry,
+            dropped_messages=accepted.dropped_messages if accepted else 0,
+            notice=self._page.t(accepted.notice) if accepted and accepted.notice else "",
+            error=failure,
+        )
+
+    async def _replace(self, values: Values, conversation: Conversation) -> Updates:
+        visit = values[self._view.visit]
+        visit.stop()
+        async with visit.turn:
+            visit.conversation = conversation
+            return await self._show(conversation) | {self._view.notice: ""}
+
+    async def _show(self, conversation: Conversation) -> Updates:
+        def draw() -> Updates:
+            view, page = self._view, self._page
+            stats = conversation.messages[-1].stats if conversation.messages else None
+            return {
+                view.history: self._transcript.history(conversation) or self._transcript.welcome(),
+                view.live: "",
+                view.stored: conversation.to_json(),
+                view.model_state: gauges.model_state(page),
+                view.gauge: gauges.speedometer(page, stats.decode_rate if stats else None)
+                if page.policy.is_kiosk
+                else gauges.context_meter(page, conversation),
+            }
+
+        return await asyncio.to_thread(draw)

@@ -1,0 +1,51 @@
+"""The lines around the conversation: the model's state, the context used, and the kiosk's speed."""
+
+from html import escape
+
+from workbench.chat.conversation import Conversation
+from workbench.core.machine import device_name
+from workbench.errors import WorkbenchError
+from workbench.web import markup, widgets
+from workbench.web.page import Page
+
+
+def model_state(page: Page) -> str:
+    t, status, parts = page.t, page.chat.status, []
+    if info := status.info:
+        details = [info.engine, *([t("{count:,} tokens of context", count=info.context)] if info.context else [])]
+        parts.append(f'<p class="chat-model"><b>{escape(info.model)}</b> · {escape(" · ".join(details))}</p>')
+    if status.loading:
+        parts.append(widgets.progress_bar(page, status.loading))
+    elif status.error:
+        parts.append(widgets.error_notice(page, status.error))
+    elif not info:
+        parts.append(markup.notice("info", t("No model is loaded. Pick one and press Load.")))
+    return "".join(parts)
+
+
+def context_meter(page: Page, conversation: Conversation) -> str:
+    """Blocks for a moment when the engine has to count."""
+    info = page.chat.info
+    if not info:
+        return ""
+    last = conversation.messages[-1] if conversation.messages else None
+    used, exact = (0 if last is None else None), True
+    if last and last.stats and last.model == info.model:
+        used, exact = last.stats.prompt_tokens + last.stats.completion_tokens, last.stats.exact
+    elif last:
+        try:
+            used = page.chat.count_tokens(conversation.turns())
+        except WorkbenchError:
+            return ""
+    if used is None:
+        return ""
+    count = f"{used:,}" if exact else page.t("about {count:,}", count=used)
+    if not info.context:
+        return markup.note(page.t("Context: {used} tokens used", used=count))
+    label = page.t("Context: {used} of {total:,} tokens", used=count, total=info.context)
+    return markup.meter(label, used / info.context, alarm=used > 0.9 * info.context)
+
+
+def speedometer(page: Page, rate: float | None) -> str:
+    caption = page.t("tokens per second on {device}", device=page.settings.device_name or device_name())
+    return f'<div class="chat-speed"><b>{f"{rate:.1f}" if rate else "–"}</b><span>{escape(caption)}</span></div>'

@@ -1,0 +1,97 @@
+"""What quantizing lost: the reference to compare with, the totals, a heat map and the worst tensors."""
+
+from functools import partial
+from html import escape
+from typing import Any
+
+import gradio as gr
+
+from workbench.checkpoints.grouping import Cell, Grid
+from workbench.checkpoints.loss import Loss
+from workbench.web import markup, widgets
+from workbench.web.events import QUIET
+from workbench.web.i18n import Translator
+from workbench.web.tabs.inspect.charts import label, layer_label, titled
+from workbench.web.tabs.inspect.desk import REDRAW, WORK, Desk, Opened, listed_models
+from workbench.web.tabs.inspect.values import number
+
+_MOST_UNMATCHED = 200
+
+
+def build(desk: Desk) -> None:
+    t = desk.page.t
+    with gr.Accordion(t("Loss against a reference"), open=False, elem_id="inspect-loss"):
+        _references(desk)
+        totals = widgets.html(elem_id="inspect-loss-totals")
+        heat_map = gr.Plot(show_label=False, visible=False, elem_id="inspect-heat-map")
+        details = widgets.html()
+    desk.opened.change(partial(_draw, t), desk.opened, [totals, heat_map, details], **REDRAW)
+
+
+def _references(desk: Desk) -> None:
+    t, policy, held = desk.page.t, desk.page.policy, [desk.opened, desk.job]
+    with gr.Row(visible=policy.is_local, elem_classes="inspect-line"):
+        ref = gr.Textbox(
+            label=t("Reference: a file, folder or hub id"), max_lines=1, scale=5, elem_id="inspect-against"
+        )
+        button = gr.Button(t("Measure the loss"), variant="primary", scale=0, min_width=190)
+    gr.on([ref.submit, button.click], desk.compare_typed, [ref, *held], desk.outputs, **WORK)
+    with gr.Row(elem_classes="inspect-chips"):
+        upload = gr.UploadButton(t("Upload a reference"), file_count="multiple", size="sm", visible=not policy.is_kiosk)
+        for listed, name in listed_models(desk.page).items():
+            choice = gr.Button(t("Against {name}", name=name), size="sm")
+            choice.click(partial(desk.compare_typed, listed), held, desk.outputs, **WORK)
+    upload.upload(desk.compare_upload, [upload, *held], desk.outputs, **WORK).then(lambda: None, None, upload, **QUIET)
+
+
+def _draw(t: Translator, opened: Opened | None) -> tuple[str, Any, str]:
+    if opened is None or (loss := opened.report.loss) is None:
+        hint = t(
+            "Give the checkpoint that this one was made from, in any format. The generated examples show a result."
+        )
+        return markup.note(hint), gr.update(visible=False), ""
+    figures = [
+        (t("Relative error"), number(loss.relative_error)),
+        (t("Cosine"), number(loss.overall.cosine, ".6f")),
+        (t("Largest error"), number(loss.overall.max_error)),
+        (t("Tensors matched"), f"{len(loss.tensors):,}"),
+    ]
+    totals = markup.note(t("Against {name}", name=loss.reference)) + markup.figures(figures)
+    totals += "".join(markup.notice("warning", t(note)) for note in loss.notes)
+    errors = Grid.of(opened.report.tensors).errors(loss.tensors)
+    return totals, gr.update(value=_heat_map(t, errors), visible=bool(errors)), _details(t, loss)
+
+
+def _heat_map(t: Translator, errors: dict[Cell, float]) -> Any:
+    import plotly.graph_objects as go
+
+    modules = sorted({module for module, _ in errors})
+    layers = sorted({layer for _, layer in errors}, key=lambda layer: -1 if layer is None else layer)
+    heat_map = go.Heatmap(
+        x=[layer_label(t, layer) for layer in layers],
+        y=[label(module) for module in modules],
+        z=[[errors.get((module, layer)) for layer in layers] for module in modules],
+        colorscale="OrRd",
+        zmin=0,
+        zmax=max(errors.values(), default=0) or 1,
+        xgap=1,
+        ygap=1,
+        hoverongaps=False,
+        colorbar={"thickness": 10},
+        hovertemplate="%{y} · %{x}<br>%{z:.4g}<extra></extra>",
+    )
+    figure = go.Figure(heat_map).update_xaxes(type="category", title=t("Layer"), showgrid=False)
+    figure.update_yaxes(type="category", autorange="reversed", showgrid=False)
+    return titled(figure, t("Relative error by layer and module"), 120 + 22 * len(modules))
+
+
+def _details(t: Translator, loss: Loss) -> str:
+    worst = markup.table(
+        [t("Worst tensors"), t("Relative error"), t("Cosine"), t("Largest error")],
+        ((name, number(d.relative_error), number(d.cosine, ".6f"), number(d.max_error)) for name, d in loss.worst()),
+    )
+    if not loss.unmatched:
+        return worst
+    rows = ((name, t(reason)) for name, reason in loss.unmatched[:_MOST_UNMATCHED])
+    title = escape(t("Not matched: {count:,}", count=len(loss.unmatched)))
+    return f"{worst}<details open><summary>{title}</summary>{markup.table([t('Tensor'), t('Reason')], rows)}</details>"

@@ -1,0 +1,122 @@
+"""The tensor table. The server filters, sorts and pages it, so that the browser only ever holds one page."""
+
+from dataclasses import dataclass, replace
+from html import escape
+
+import gradio as gr
+
+from workbench.checkpoints.grouping import arrange
+from workbench.checkpoints.report import Report
+from workbench.core.formatting import format_bytes
+from workbench.models.tensor import format_shape
+from workbench.web import markup
+from workbench.web.i18n import Translator
+from workbench.web.tabs.inspect import values
+from workbench.web.tabs.inspect.desk import REDRAW, Desk, Opened
+
+PAGE_ROWS = 50
+# A row is `select`; a heading or a page button is `submit`. Focus returns to the button after the redraw.
+_SCRIPT = """
+let pressed = null;
+element.addEventListener('click', (event) => {
+  const target = event.target.closest('[data-row], [data-action]');
+  if (!target) return;
+  if (target.dataset.action) {
+    pressed = target.dataset.action;
+    return trigger('submit', {action: pressed});
+  }
+  element.querySelector('[aria-current]')?.removeAttribute('aria-current');
+  target.setAttribute('aria-current', 'true');
+  trigger('select', {row: Number(target.dataset.row)});
+});
+new MutationObserver(() => {
+  if (pressed) element.querySelector(`[data-action="${pressed}"]`)?.focus({preventScroll: true});
+  pressed = null;
+}).observe(element, {childList: true, subtree: true});
+"""
+
+
+@dataclass(frozen=True)
+class _View:
+    column: str = "name"
+    descending: bool = False
+    page: int = 0
+
+    def after(self, action: object) -> "_View":
+        if action in ("previous", "next"):
+            return replace(self, page=self.page + (1 if action == "next" else -1))
+        largest_first = action not in ("name", "type")
+        return _View(str(action), not self.descending if action == self.column else largest_first)
+
+
+def build(desk: Desk) -> None:
+    t, view = desk.page.t, gr.State(_View())
+    query = gr.Textbox(
+        label=t("Filter tensors"),
+        show_label=False,
+        container=False,
+        placeholder=t("Filter tensors by name or type. Select one to see its values."),
+        max_lines=1,
+        elem_id="inspect-filter",
+    )
+    table = gr.HTML(js_on_load=_SCRIPT, elem_id="inspect-tensors")
+    values.build(desk, table)
+
+    def first_page(opened: Opened | None, text: str, current: _View) -> tuple[_View, str]:
+        return _draw(t, opened, text, replace(current, page=0))
+
+    def act(opened: Opened | None, text: str, current: _View, event: gr.EventData) -> tuple[_View, str]:
+        return _draw(t, opened, text, current.after(getattr(event, "action", "name")))
+
+    gr.on([desk.opened.change, query.change], first_page, [desk.opened, query, view], [view, table], **REDRAW)
+    table.submit(act, [desk.opened, query, view], [view, table], **REDRAW)
+
+
+def _draw(t: Translator, opened: Opened | None, query: str, view: _View) -> tuple[_View, str]:
+    report = opened.report if opened else None
+    if report is None or not (found := arrange(report, query or "", view.column, view.descending)):
+        return view, markup.note(t("No tensor matches."))
+    view = replace(view, page=max(0, min(view.page, (len(found) - 1) // PAGE_ROWS)))
+    first = view.page * PAGE_ROWS
+    shown = found[first : first + PAGE_ROWS]
+    rows = "".join(_row(t, report, index) for index in shown)
+    place = t("{first:,}–{last:,} of {count:,}", first=first + 1, last=first + len(shown), count=len(found))
+    previous = _button("previous", t("Previous"), disabled=not first)
+    following = _button("next", t("Next"), disabled=first + PAGE_ROWS >= len(found))
+    return view, (
+        f'<div class="wb-table"><table><thead><tr>{_headings(t, report, view)}</tr></thead><tbody>{rows}</tbody>'
+        f"</table></div><nav>{previous}<span>{escape(place)}</span>{following}</nav>"
+    )
+
+
+def _button(action: str, label: str, *, disabled: bool = False) -> str:
+    return f'<button data-action="{action}"{" disabled" * disabled}>{escape(label)}</button>'
+
+
+def _headings(t: Translator, report: Report, view: _View) -> str:
+    columns = {
+        "name": t("Tensor"),
+        "type": t("Type"),
+        "shape": t("Shape"),
+        "parameters": t("Parameters"),
+        "bytes": t("Size"),
+        "bits": t("Bits per weight"),
+    } | ({"error": t("Relative error")} if report.loss else {})
+    order = f' aria-sort="{"descending" if view.descending else "ascending"}"'
+    return "".join(f"<th{order * (key == view.column)}>{_button(key, label)}</th>" for key, label in columns.items())
+
+
+def _row(t: Translator, report: Report, index: int) -> str:
+    tensor = report.tensors[index]
+    cells = [
+        tensor.type[:40],
+        t("unknown") if tensor.shape is None else format_shape(tensor.shape),
+        f"{tensor.count:,}" if tensor.count else "–",
+        format_bytes(tensor.size),
+        "–" if tensor.bits_per_weight is None else f"{tensor.bits_per_weight:.2f}",
+    ]
+    if report.loss:
+        difference = report.loss.tensors.get(tensor.name)
+        cells.append(values.number(difference.relative_error if difference else None))
+    rest = "".join(f"<td>{escape(cell)}</td>" for cell in cells)
+    return f'<tr data-row="{index}"><td><button>{escape(tensor.name[:300])}</button></td>{rest}</tr>'

@@ -1,0 +1,117 @@
+"""The same input across several models, as a table and a chart."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from html import escape
+from typing import Any
+
+import gradio as gr
+
+from workbench.core.progress import OnProgress
+from workbench.errors import LimitError, WorkbenchError
+from workbench.tokens.counting import compare_models
+from workbench.tokens.presets import PRESETS
+from workbench.tokens.result import Comparison, Count
+from workbench.web import markup, widgets
+from workbench.web.events import QUIET, Updates
+from workbench.web.i18n import Translator
+from workbench.web.page import Page
+from workbench.web.tabs.tokens import summary
+from workbench.web.tabs.tokens.form import Form, Values
+from workbench.web.tabs.tokens.models import Models
+from workbench.web.tabs.tokens.waiting import in_background
+
+MAX_MODELS = 16
+_FIRST_FAMILIES = ("smolvlm", "qwen2.5-vl", "qwen3-vl", "llava-1.5")
+
+
+def build_comparison(page: Page, form: Form, models: Models) -> None:
+    t = page.t
+    with gr.Accordion(t("Compare models"), open=False, elem_id="tokens-compare"):
+        chosen = gr.Dropdown(
+            models.choices,
+            value=[preset.repo for preset in PRESETS if preset.family in _FIRST_FAMILIES],
+            multiselect=True,
+            allow_custom_value=not page.policy.is_kiosk,
+            label=t("Models to count the same input with"),
+        )
+        button = gr.Button(t("Compare"), variant="primary", size="sm")
+        shown = widgets.html(elem_id="tokens-comparison")
+        chart = gr.Plot(show_label=False, visible=False, elem_id="tokens-chart")
+        csv = gr.State("")
+        save = widgets.download_button(page, t("Export CSV"), lambda text: ("tokens.csv", text), [csv], visible=False)
+
+    def only(html: str) -> Updates:
+        return {shown: html, chart: gr.update(visible=False), save: gr.update(visible=False), csv: ""}
+
+    def compare(values: Values) -> Iterator[Updates]:
+        results: list[Comparison] = []
+
+        def work(progress: OnProgress) -> None:
+            request, names = form.read(values), _checked(values[chosen] or [])
+            results.append(
+                compare_models(names, partial(models.open, progress=progress), request.prompt, request.options)
+            )
+
+        try:
+            for progress in in_background(work):
+                yield only(widgets.progress_bar(page, progress))
+        except WorkbenchError as error:
+            yield only(widgets.error_notice(page, error))
+            return
+        counts = [row for row in results[0].models if isinstance(row, Count)]
+        yield {
+            shown: _table(t, results[0]),
+            chart: gr.update(value=_chart(t, counts), visible=True) if counts else gr.update(visible=False),
+            save: gr.update(visible=not page.policy.is_kiosk),
+            csv: results[0].to_csv(),
+        }
+
+    button.click(
+        compare,
+        {*form.inputs, chosen},
+        [shown, chart, save, csv],
+        concurrency_limit=2,
+        api_name="compare_tokens",
+        **QUIET,
+    )
+
+
+def _checked(names: Sequence[object]) -> list[str]:
+    if not names:
+        raise WorkbenchError("Pick the models to compare.")
+    if len(names) > MAX_MODELS:
+        raise LimitError("That is over the limit of {limit} models. Compare fewer at a time.", limit=MAX_MODELS)
+    return list(dict.fromkeys(str(name).encode(errors="replace").decode().strip() for name in names))
+
+
+def _table(t: Translator, comparison: Comparison) -> str:
+    rows, remarks = [], []
+    for row in comparison.models:
+        if not isinstance(row, Count):
+            rows.append([row.model, *"—" * 6])
+            remarks.append(markup.notice("error", f"{row.model}: {t(row.reason)}"))
+            continue
+        share = f"{row.total / row.context:.1%} / {row.context:,}" if row.context else "—"
+        figures = [summary.about(value, exact) for _, value, exact in summary.parts(t, row)]
+        rows.append([row.model, summary.about(row.total, row.exact), *figures, share])
+        said = [row.why_estimated, *dict.fromkeys(item.cost.sampling for item in row.media)]
+        if lines := [t(line) for line in (*said, *(row.fit.advice if row.fit else ())) if line]:
+            remarks.append(markup.note(f"{row.model}: {' '.join(lines)}"))
+    header = [t("Model"), t("Total"), t("Text"), t("Template"), t("Placeholders"), t("Wrappers"), t("Context used")]
+    return markup.table(header, rows) + "".join(remarks)
+
+
+def _chart(t: Translator, counts: Sequence[Count]) -> Any:
+    import plotly.graph_objects as go
+
+    places = list(range(len(counts)))
+    # Plotly reads tags in a label.
+    names = [escape(count.model.rpartition("/")[2], quote=False) + ("" if count.exact else " ≈") for count in counts]
+    figure = go.Figure(layout={"barmode": "stack"})
+    for part in zip(*(summary.parts(t, count) for count in counts), strict=True):
+        values = [value for _, value, _ in part]
+        figure.add_bar(name=part[0][0], y=places, x=values, orientation="h", hovertemplate="%{x:,}")
+    figure.update_yaxes(tickvals=places, ticktext=names, autorange="reversed")
+    figure.update_xaxes(title=t("Tokens"))
+    return widgets.themed(figure, 130 + 34 * len(counts)).update_layout(legend_traceorder="normal")

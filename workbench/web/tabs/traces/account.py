@@ -1,0 +1,65 @@
+"""The words and figures above the charts."""
+
+from html import escape
+
+from workbench.traces import overview
+from workbench.traces.findings import find
+from workbench.traces.summary import measure
+from workbench.web import markup
+from workbench.web.i18n import Translator
+from workbench.web.tabs.traces.state import Named
+
+
+def heading(t: Translator, sides: list[Named]) -> str:
+    """What is open, and how far it can be trusted."""
+    parts = []
+    for title, (_, trace, _) in zip(_titles(t, sides), sides, strict=True):
+        damaged = trace.truncated or trace.unreadable_rows
+        line, notes = t(overview.fidelity_line(trace)), " ".join(map(t, trace.notes))
+        parts += [
+            f"<h2>{escape(title)}</h2>",
+            markup.note(line) if trace.fidelity == "exact" else markup.notice("info", line),
+            (markup.notice("warning", notes) if damaged else markup.note(notes)) if notes else "",
+        ]
+    return "".join(parts)
+
+
+def summary(t: Translator, sides: list[Named]) -> tuple[str, str]:
+    """The headline figures with the findings, and the table of all other figures."""
+    figures = [measure(side.trace) for side in sides]
+    if not any(one["steps"] or one["samples"] or "requests" in one for one in figures):
+        return markup.notice("info", t("Nothing matches these filters. Widen them, or show all.")), ""
+    if len(sides) == 1:
+        top = markup.figures((t(label), value) for label, value in overview.headline(figures[0]))
+        if latencies := overview.latencies(figures[0]):
+            top += markup.figures((t(label), value) for label, value in latencies)
+        header = ["", ""]
+    else:
+        header = ["", t("Before"), t("After")]
+        top = _table(t, header, [overview.headline(one) + overview.latencies(one) for one in figures])
+    return top + _findings(t, sides), _table(t, header, [overview.details(one) for one in figures])
+
+
+def _titles(t: Translator, sides: list[Named]) -> list[str]:
+    if len(sides) == 1:
+        return [sides[0].name]
+    return [t("Before: {name}", name=sides[0].name), t("After: {name}", name=sides[1].name)]
+
+
+def _table(t: Translator, header: list[str], columns: list[list[overview.Row]]) -> str:
+    return markup.table(header, ([t(label), *cells] for label, cells in overview.side_by_side(*columns)))
+
+
+def _findings(t: Translator, sides: list[Named]) -> str:
+    parts = []
+    for prefix, side in zip((t("Before"), t("After")) if len(sides) > 1 else ("",), sides, strict=True):
+        lead = f"{prefix} · " if prefix else ""
+        findings = find(side.trace)
+        parts += [
+            f'<div class="wb-notice wb-warning"><b>{escape(lead + t(one.title))}</b> {escape(t(one.evidence))}'
+            f"{markup.note(t(one.advice))}</div>"
+            for one in findings
+        ]
+        if not findings:
+            parts.append(markup.notice("ok", lead + t("No findings in what this trace records.")))
+    return "".join(parts)

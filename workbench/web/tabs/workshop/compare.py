@@ -1,0 +1,131 @@
+"""The panel that compares variants with their baseline."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import gradio as gr
+import msgspec
+
+from workbench.checkpoints.fit import parse_memory
+from workbench.errors import WorkbenchError
+from workbench.quality import Comparison, compare, report
+from workbench.web import markup, widgets
+from workbench.web.events import QUIET, Updates
+from workbench.web.page import Page
+from workbench.web.tabs.workshop.chart import quality_chart
+from workbench.web.tabs.workshop.quantize import EXAMPLE
+from workbench.web.tabs.workshop.running import Controls, lines
+
+_MOST_CHANGES = 200
+
+
+class ComparePanel:
+    def __init__(self, page: Page) -> None:
+        self._page, t = page, page.t
+        with gr.Accordion(t("Compare: quality, size and speed"), open=False, elem_id="compare") as self._accordion:
+            self._models = gr.Textbox(
+                label=t("Models, one to a line; the first is the baseline"),
+                placeholder=t("Variants that you write above appear here"),
+                lines=3,
+                elem_id="compare-models",
+            )
+            self._budget = gr.Textbox(
+                label=t("Memory budget"), placeholder=t("Such as 300MB"), max_lines=1, elem_id="compare-budget"
+            )
+            with gr.Accordion(t("Use your own text"), open=False, elem_id="compare-own-text"):
+                widgets.html(markup.note(t("Plain text; for classifiers, CSV or JSONL with 'text' and 'label'")))
+                text = gr.File(label=t("Text file"), height=130, elem_id="compare-text")
+            self._controls = Controls(page, "compare", t("Compare"))
+            self._lay_out_results()
+
+        self._controls.example.click(None, None, self._models, js=f"() => '{EXAMPLE}\\n{EXAMPLE}:Q8_0'")
+        inputs = [self._models, text, self._budget]
+        self._controls.runs(self._prepare, inputs, self._keep, [self._comparison], background=False)
+        outputs = [self._results, self._table, self._chart, self._details, self.best, self.actions]
+        triggers = [self._comparison.change, self._budget.change]
+        gr.on(triggers, self._draw, [self._comparison, self._budget], outputs, trigger_mode="always_last", **QUIET)
+
+    def follow(self, written: gr.State) -> None:
+        """Open, and list the models, whenever `written` holds a new source and its variants."""
+
+        def list_models(refs: Sequence[str], listed: str) -> Any:
+            self._page.policy.check_local()
+            if not refs:
+                return gr.skip()
+            earlier = lines(listed) if lines(listed)[:1] == [refs[0]] else []
+            return "\n".join(dict.fromkeys([*earlier, *refs])), gr.update(open=True)
+
+        written.change(list_models, [written, self._models], [self._models, self._accordion], **QUIET)
+
+    def _lay_out_results(self) -> None:
+        page, t = self._page, self._page.t
+        self._comparison, self.best = gr.State(None), gr.State(None)
+        with gr.Column(visible=False) as self._results:
+            self._table = widgets.html(elem_id="compare-table")
+            self._chart = gr.Plot(show_label=False, container=False, elem_id="compare-chart")
+            self._details = widgets.html(elem_id="compare-details")
+            with gr.Row(elem_classes="workshop-buttons"):
+                shown = [self._comparison, self._budget]
+                widgets.download_button(page, t("Export CSV"), self._csv, shown, elem_id="compare-csv")
+                widgets.download_button(page, t("Export JSON"), self._json, shown, elem_id="compare-json")
+            self.actions = gr.Row(visible=False, elem_id="compare-actions", elem_classes="workshop-buttons")
+
+    def _prepare(self, models: str, text: str | None, budget: str) -> Callable[..., Any]:
+        _parse_budget(budget)  # a mistake shows now, not after the wait
+        return partial(compare, lines(models), text, settings=self._page.settings)
+
+    def _keep(self, comparison: Comparison) -> Updates:
+        return {self._comparison: comparison}
+
+    def _draw(self, comparison: Comparison | None, typed_budget: str) -> Any:
+        """Changing the budget only draws again: nothing is measured twice."""
+        page, t = self._page, self._page.t
+        page.policy.check_local()
+        if comparison is None:
+            return gr.skip()
+        try:
+            budget = _parse_budget(typed_budget)
+            kind: markup.NoticeKind = "ok" if comparison.best(budget) else "warning"
+            headline = markup.notice(kind, t(report.advice(comparison, budget)))
+        except WorkbenchError as error:
+            budget, headline = None, widgets.error_notice(page, error)
+        header, rows = report.table(comparison, budget)
+        cells = [[cell if isinstance(cell, str) else t(cell) for cell in row] for row in rows]
+        best = comparison.best(budget) if comparison.kind == "language model" else None
+        return {
+            self._results: gr.update(visible=True),
+            self._table: headline + markup.table([t(title) for title in header], cells),
+            self._chart: quality_chart(t, comparison, budget),
+            self._details: self._changes(comparison) + "".join(markup.note(t(note)) for note in comparison.notes),
+            self.best: best.ref if best else None,
+            self.actions: gr.update(visible=best is not None),
+        }
+
+    def _changes(self, comparison: Comparison) -> str:
+        t = self._page.t
+        header, rows = report.changes(comparison)
+        if not rows:
+            return markup.note(t("No text changed its label.")) if comparison.kind == "classifier" else ""
+        shown = [[report.one_line(cell, 300) for cell in row] for row in rows[:_MOST_CHANGES]]
+        caption = t(
+            "Changed labels: {shown:,} of {count:,}. The JSON export has all.", shown=len(shown), count=len(rows)
+        )
+        return markup.note(caption) + markup.table([t(title) for title in header], shown)
+
+    def _csv(self, comparison: Comparison | None, budget: str) -> tuple[str, str | bytes]:
+        return "comparison.csv", report.as_csv(self._exportable(comparison), _parse_budget(budget)).encode("utf-8-sig")
+
+    def _json(self, comparison: Comparison | None, budget: str) -> tuple[str, str | bytes]:
+        document = self._exportable(comparison).to_dict(_parse_budget(budget))
+        return "comparison.json", msgspec.json.format(msgspec.json.encode(document))
+
+    def _exportable(self, comparison: Comparison | None) -> Comparison:
+        self._page.policy.check_local()
+        if comparison is None:
+            raise WorkbenchError("There is no comparison to export. Run one first.")
+        return comparison
+
+
+def _parse_budget(typed: str | None) -> int | None:
+    return parse_memory(typed) if typed and typed.strip() else None
