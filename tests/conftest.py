@@ -14,6 +14,17 @@ from tests.support import SMALL_MODEL, running_app
 from workbench.models.hub import Hub
 from workbench.models.refs import HubRef
 
+# A test that uses one of these, itself or through another fixture, is slow without being marked.
+SLOW_FIXTURES = {"small_checkpoint", "llama_tool", "serve"}
+BROWSER_TESTS = Path(__file__).parent / "browser"
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects by the marks
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.is_relative_to(BROWSER_TESTS) or SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
 
 @pytest.fixture(scope="session")
 def small_checkpoint():
