@@ -1,0 +1,88 @@
+"""The folders in which the workbench keeps the models that it wrote, and the short names that stand for paths."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from workbench.errors import WorkbenchError
+from workbench.models.formats.gguf_file import split_parts
+from workbench.settings import Settings
+
+Origin = Literal["settings", "upload", "variant", "converted", "hub", "mirror"]
+
+
+@dataclass(frozen=True)
+class NamedPath:
+    name: str
+    long_name: str
+    """Tells two models of one name apart. It always works, but is listed only where it is needed."""
+    origin: Origin
+    path: Path
+
+
+def conversions_folder(cache: Path) -> Path:
+    return cache / "converted"
+
+
+def variants_folder(cache: Path) -> Path:
+    """Where the page writes quantized variants unless told otherwise."""
+    return cache / "variants"
+
+
+def uploads_folder(cache: Path) -> Path:
+    """Each upload has a folder of its own here, named as the upload is listed."""
+    return cache / "uploads"
+
+
+def named_paths(settings: Settings) -> list[NamedPath]:
+    """The operator's own files and all that the workbench wrote, each under a name that means nothing else."""
+    found = _candidates(settings)
+    uses = Counter(named.name for named in found)
+    # A file of that name in the working directory would win over the name.
+    return [
+        named if uses[named.name] == 1 and not _is_another_file(named) else replace(named, name=named.long_name)
+        for named in found
+    ]
+
+
+def find_named(name: str, settings: Settings) -> NamedPath | None:
+    """What a name from `workbench models` stands for. No file is opened."""
+    matches = [named for named in _candidates(settings) if name in (named.name, named.long_name)]
+    if len(matches) > 1:
+        names = ", ".join(named.long_name for named in matches)
+        raise WorkbenchError("Several models are called {name}. Name one of these: {names}.", name=name, names=names)
+    return matches[0] if matches else None
+
+
+def _candidates(settings: Settings) -> list[NamedPath]:
+    written = list(_written(settings.cache))
+    written_paths = {named.path for named in written}
+    return [named for named in _configured(settings) if named.path not in written_paths] + written
+
+
+def _configured(settings: Settings) -> Iterator[NamedPath]:
+    typed = (os.path.expanduser(ref) for ref in (settings.model, *settings.models) if ref)  # noqa: PTH111
+    paths = dict.fromkeys(Path(os.path.abspath(path)) for path in typed if os.path.exists(path))  # noqa: PTH100, PTH110
+    for number, path in enumerate(paths, 1):
+        yield NamedPath(path.name, f"settings-{number}:{path.name}", "settings", path)
+
+
+def _written(cache: Path) -> Iterator[NamedPath]:
+    cache = cache.absolute()
+    for folder in sorted(uploads_folder(cache).glob("[!.]*/")):
+        yield NamedPath(folder.name, f"upload:{folder.name}", "upload", folder)
+    for path in sorted(variants_folder(cache).glob("[!.]*")):
+        is_first_part = path.suffix.lower() == ".gguf" and split_parts(path.name)[0] == path.name
+        if is_first_part or path.is_dir():
+            yield NamedPath(path.name, f"variant:{path.name}", "variant", path)
+    for path in sorted(conversions_folder(cache).glob("[!.]*/*.gguf")):
+        # The prefix keeps a conversion apart from the Q8_0 variant of the same model.
+        name = f"converted:{path.stem}"
+        yield NamedPath(name, f"{name}@{path.parent.name[:6]}", "converted", path)
+
+
+def _is_another_file(named: NamedPath) -> bool:
+    return os.path.exists(named.name) and not named.path.samefile(named.name)  # noqa: PTH110
