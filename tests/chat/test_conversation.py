@@ -27,10 +27,10 @@ def test_the_last_prompt_leaves_out_what_was_dropped_and_the_reasoning():
 def test_openai_messages_open_too():
     messages = [{"role": "System", "content": "S"}, {"role": "user", "content": [{"type": "text", "text": "Q\ud83e"}]}]
     for document in (messages, {"messages": messages}):
-        assert read_conversation(json.dumps(document)).turns() == (Turn("system", "S"), Turn("user", "Q?"))
+        assert read_conversation(json.dumps(document)).turns() == (Turn("system", "S"), Turn("user", "Q\ufffd"))
 
 
-@pytest.mark.parametrize("text", ["", "hello", "5", "[1]", "{}", '[{"role": "robot", "content": ""}]', "[" * 9999])
+@pytest.mark.parametrize("text", ["", "hello", "5", "[]", "{}", '[{"role": "robot", "content": ""}]', "[" * 9999])
 def test_anything_else_is_named(text):
     with pytest.raises(WorkbenchError, match="not a conversation"):
         read_conversation(text)

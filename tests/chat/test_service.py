@@ -91,3 +91,8 @@ def test_a_file_that_is_no_model_is_named_for_what_it_is(tmp_path, small_gguf, c
         path.write_bytes(content or whole.read(5_000_000))
     with ChatService() as chat, pytest.raises(WorkbenchError, match=named):
         chat.load(str(path))
+
+
+def test_a_service_with_no_settings_follows_the_variables(monkeypatch):
+    monkeypatch.setenv("WORKBENCH_CONTEXT", "512")
+    assert ChatService().settings.context == 512

@@ -182,7 +182,7 @@ def test_a_written_conversation_reads_back_whole(turns):
 def test_conversations_as_people_save_them():
     expected = [Turn("system", "Be brief."), Turn("user", "Hi")]
     assert read_conversation("\r\n[SYSTEM] \r\nBe brief.\r\n[User]\r\nHi") == expected
-    assert read_conversation(json.dumps({"messages": [turn._asdict() for turn in expected]})) == expected
+    assert read_conversation(json.dumps({"messages": [turn.to_message() for turn in expected]})) == expected
     assert read_conversation("[1, 2]") == [Turn("user", "[1, 2]")]
     with pytest.raises(WorkbenchError, match="Message 1 needs"):
         read_conversation('[{"role": "user"}]')

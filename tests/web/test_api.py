@@ -11,6 +11,8 @@ import pytest
 
 from tests.chat.scripted_engine import plug_in
 from tests.support import SMALL_MODEL, wait_until
+from workbench.chat.contract import Accepted, EngineUnavailableError
+from workbench.chat.reply import Reply
 
 
 def user(text):
@@ -198,3 +200,13 @@ def test_a_wrong_method_is_told_the_right_one(serve):
 def test_no_messages_is_refused_by_that_name(scripted):
     response = httpx.post(f"{scripted.url}/v1/chat/completions", json={"messages": []})
     assert (response.status_code, response.json()["error"]["param"]) == (400, "messages")
+
+
+@pytest.mark.parametrize(("stream", "accepted"), [(True, True), (True, False), (False, True)])
+def test_an_error_during_a_reply_shows_strangers_no_server_path(serve, tmp_path, monkeypatch, stream, accepted):
+    reply = Reply(lambda: None)
+    reply.push(*[Accepted()] * accepted, EngineUnavailableError("Cannot read {path}.", path=tmp_path / "m.gguf"))
+    with serve(tabs=[], profile="public") as server:
+        monkeypatch.setattr(plug_in(server.chat), "submit", lambda request: reply)
+        body = httpx.post(f"{server.url}/v1/chat/completions", json={"messages": user("hi"), "stream": stream}).text
+    assert "Cannot read m.gguf." in body

@@ -5,8 +5,10 @@ from typing import Literal
 
 import msgspec
 
+from workbench.core.text import clean_text
 from workbench.errors import LimitError, WorkbenchError
 from workbench.messages import Message
+from workbench.tokens.messages import Turn as Turn  # part of this contract
 
 MAX_STOP_STRINGS = 16
 MAX_STOP_LENGTH = 256
@@ -27,11 +29,6 @@ class QueueFullError(LimitError):
 
 class EngineUnavailableError(WorkbenchError):
     """No model is ready, or the engine failed while it worked on the request."""
-
-
-class Turn(msgspec.Struct, frozen=True):
-    role: Literal["system", "user", "assistant"]
-    content: str
 
 
 def _check_range(name: str, value: float | None, low: float, high: float) -> None:
@@ -91,6 +88,9 @@ class ChatRequest(msgspec.Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if (self.prompt is None) == (not self.messages):
             raise InvalidRequestError("Give either messages or a prompt.")
+        if self.prompt is not None:
+            msgspec.structs.force_setattr(self, "prompt", clean_text(self.prompt))
+        msgspec.structs.force_setattr(self, "stop", tuple(map(clean_text, self.stop)))
         _check_range("max_tokens", self.max_tokens, 1, math.inf)
         if len(self.stop) > MAX_STOP_STRINGS or not all(0 < len(text) <= MAX_STOP_LENGTH for text in self.stop):
             raise InvalidRequestError(

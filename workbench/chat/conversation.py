@@ -1,12 +1,15 @@
 """A conversation as it is kept in the browser and in exported files."""
 
 import json
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 
 from workbench.chat.contract import Finished, Turn
+from workbench.core.text import clean_text
 from workbench.errors import WorkbenchError
+from workbench.messages import Message
+from workbench.tokens.messages import messages_in, read_messages
 
 FORMAT = "workbench-conversation"
 VERSION = 1
@@ -55,36 +58,34 @@ class Conversation(msgspec.Struct, frozen=True):
 
     def to_json(self) -> str:
         document = {"format": FORMAT, "version": VERSION, **msgspec.to_builtins(self)}
-        return json.dumps(document, ensure_ascii=False, indent=1)
+        return clean_text(json.dumps(document, ensure_ascii=False, indent=1))
 
 
 def read_conversation(data: str | bytes) -> Conversation:
     """Read our own format, or a list of messages in OpenAI's, bare or under `messages`."""
     try:
-        # Half of a surrogate pair is valid JSON but not valid text; the round trip replaces it.
-        document = json.loads(json.dumps(json.loads(data), ensure_ascii=False).encode(errors="replace"))
-        if isinstance(document, list):
-            document = {"messages": document}
-        if document.get("format") == FORMAT:
+        # Written and read again, since any of its texts may spell half of a surrogate pair.
+        document = json.loads(clean_text(json.dumps(json.loads(data), ensure_ascii=False)))
+        if isinstance(document, dict) and document.get("format") == FORMAT:
             if str(document.get("version")) != str(VERSION):
                 raise WorkbenchError("This conversation was saved by a newer release. Upgrade the workbench.")
             return msgspec.convert(document, Conversation)
-        return _from_openai(document["messages"])
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError, msgspec.ValidationError) as error:
-        raise WorkbenchError(
-            "This is not a conversation ({reason}). Give a file exported here, or a JSON list of chat messages.",
-            reason=str(error)[:200],
-        ) from error
+        return _from_openai(document)
+    except (ValueError, RecursionError) as error:
+        raise _not_a_conversation(str(error)[:200]) from error
 
 
-def _from_openai(messages: list[dict[str, Any]]) -> Conversation:
-    system, entries = [], []
-    for message in messages:
-        role, content = message["role"].lower(), message["content"] or ""
-        if isinstance(content, list):
-            content = "".join(part["text"] for part in content)
-        if role in ("system", "developer"):
-            system.append(content)
-        else:
-            entries.append({"role": role, "content": content, "reasoning": message.get("reasoning_content") or ""})
-    return msgspec.convert({"system": "\n\n".join(system), "messages": entries}, Conversation)
+def _from_openai(document: object) -> Conversation:
+    if not (messages := messages_in(document)):
+        raise _not_a_conversation(Message("it holds no messages"))
+    turns = read_messages(messages)
+    system = "\n\n".join(turn.content for turn in turns if turn.role == "system")
+    entries = [msgspec.to_builtins(turn) for turn in turns if turn.role != "system"]
+    return msgspec.convert({"system": system, "messages": entries}, Conversation)
+
+
+def _not_a_conversation(reason: str | Message) -> WorkbenchError:
+    return WorkbenchError(
+        "This is not a conversation ({reason}). Give a file exported here, or a JSON list of chat messages.",
+        reason=reason,
+    )

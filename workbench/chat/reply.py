@@ -43,6 +43,8 @@ class Reply:
         self._events: deque[Event | WorkbenchError] = deque()
         self._wake: Callable[[], object] = lambda: None
         self._ended = False
+        self.completion = Completion()
+        """The events that have been read so far, gathered."""
 
     @property
     def ended(self) -> bool:
@@ -64,38 +66,36 @@ class Reply:
             self._cancel()
 
     def collect(self) -> Completion:
-        completion = Completion()
+        """The whole reply, with any part that was read before."""
         with self:
-            for event in self:
-                completion.add(event)
-        return completion
+            for _ in self:
+                pass
+        return self.completion
 
     def __iter__(self) -> Iterator[Event]:
         arrived = threading.Event()
         self._wake = arrived.set
-        while True:
+        while not self.completion.finished:
             while not self._events:
                 arrived.wait()
                 arrived.clear()
-            yield (event := self._take())
-            if isinstance(event, Finished):
-                return
+            yield self._take()
 
     async def __aiter__(self) -> AsyncIterator[Event]:
         arrived, loop = asyncio.Event(), asyncio.get_running_loop()
         self._wake = lambda: loop.call_soon_threadsafe(arrived.set)
-        while True:
+        while not self.completion.finished:
             while not self._events:
                 await arrived.wait()
                 arrived.clear()
-            yield (event := self._take())
-            if isinstance(event, Finished):
-                return
+            yield self._take()
 
     def _take(self) -> Event:
-        event = self._events.popleft()
+        event = self._events[0]
         if isinstance(event, WorkbenchError):
-            raise event
+            raise event  # it stays in line, so that a later reader gets it too
+        self._events.popleft()
+        self.completion.add(event)
         return event
 
     def __enter__(self) -> Self:

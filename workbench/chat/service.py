@@ -21,7 +21,7 @@ from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.errors import CancelledError, WorkbenchError
 from workbench.messages import Message
 from workbench.models.refs import RemoteRef, parse_ref
-from workbench.settings import Settings
+from workbench.settings import Settings, load_settings
 
 logger = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ class ChatService:
     """Thread-safe. As a context manager, it unloads the model on the way out."""
 
     def __init__(self, settings: Settings | None = None) -> None:
-        self.settings = settings or Settings()
+        self.settings = settings or load_settings()
         self.ref: str | None = None
         """The reference that the loaded model was given by."""
         self._engine: Engine | None = None

@@ -88,12 +88,11 @@ def _converse(ask: Ask) -> None:
 
 def _show(reply: Reply, as_json: bool) -> Completion:
     """Print a reply as it comes. Ctrl-C stops the reply, not the program."""
-    completion = Completion()
+    completion = reply.completion
     with reply:
         while not completion.finished:
             try:
                 for event in reply:
-                    completion.add(event)
                     if not as_json:
                         _print_event(event)
             except KeyboardInterrupt:

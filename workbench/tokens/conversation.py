@@ -2,18 +2,13 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
-from workbench.errors import LimitError, WorkbenchError
+from workbench.errors import LimitError
+from workbench.tokens.messages import Turn, messages_in, read_messages
 
 MAX_TURNS = 10_000
 _HEADING = re.compile(r"(?:\A|\r?\n)\[(system|user|assistant)\][ \t]*(?=\r?\n|\Z)", re.IGNORECASE)
-
-
-class Turn(NamedTuple):
-    role: str
-    content: str
 
 
 def read_conversation(text: str) -> list[Turn]:
@@ -36,22 +31,11 @@ def write_conversation(turns: Sequence[Turn]) -> str:
     text = "\n".join(f"[{turn.role}]\n{turn.content}" for turn in turns)
     if "\r" not in text and (not turns or read_conversation(text) == list(turns)):
         return text
-    return json.dumps([turn._asdict() for turn in turns], ensure_ascii=False, indent=1)
+    return json.dumps([turn.to_message() for turn in turns], ensure_ascii=False, indent=1)
 
 
 def turns_of(messages: Sequence[object]) -> list[Turn]:
-    turns = []
-    for number, message in enumerate(messages, 1):
-        role, content = (message.get("role"), message.get("content")) if isinstance(message, Mapping) else (None, None)
-        if isinstance(content, list) and all(isinstance(part, Mapping) and "text" in part for part in content):
-            content = "".join(str(part["text"]) for part in content)
-        if not isinstance(role, str) or not isinstance(content, str):
-            raise WorkbenchError(
-                "Message {number} needs a role and a content that are text. Give images and videos separately.",
-                number=number,
-            )
-        turns.append(Turn(role.lower(), content))
-    return _checked(turns)
+    return _checked(list(read_messages(messages)))
 
 
 def _checked(turns: list[Turn]) -> list[Turn]:
@@ -62,9 +46,8 @@ def _checked(turns: list[Turn]) -> list[Turn]:
 
 def _as_json(text: str) -> list[object] | None:
     try:
-        document = json.loads(text)
+        messages = messages_in(json.loads(text))
     except (ValueError, RecursionError):
         return None
-    messages = document.get("messages") if isinstance(document, dict) else document
-    is_chat = isinstance(messages, list) and messages and isinstance(messages[0], dict) and "role" in messages[0]
-    return messages if is_chat else None
+    starts_with_a_turn = messages and isinstance(messages[0], dict) and "role" in messages[0]
+    return messages if starts_with_a_turn else None

@@ -1,13 +1,13 @@
 """Counting one prompt for one model: text, template, placeholders and wrappers."""
 
 import math
-import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
+from workbench.core.text import clean_text
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
-from workbench.tokens.conversation import Turn, is_broken_json
+from workbench.tokens.conversation import is_broken_json
 from workbench.tokens.layout import Insert, Layout, lay_out_chat, lay_out_plain
 from workbench.tokens.media import check_item_count
 from workbench.tokens.model import Model
@@ -18,20 +18,21 @@ from workbench.tokens.tokenizer import Tokenizer
 from workbench.tokens.vision import family_named
 from workbench.tokens.vision.family import Family
 
-_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _ESTIMATED_PER_TURN = 5
 
 
 def count_prompt(model: Model, prompt: Prompt, options: Options) -> Count:
     check_item_count(len(prompt.media))
     notes: list[Message] = []
-    prompt = _without_surrogates(prompt, notes)
+    if (cleaned := clean_text(prompt.text)) != prompt.text:
+        prompt = replace(prompt, text=cleaned)
+        notes.append(Message("The text holds broken characters (lone surrogates); each is counted as U+FFFD."))
     contents = [prompt.text] if prompt.turns is None else [turn.content for turn in prompt.turns]
     if prompt.turns and contents == [prompt.text] and is_broken_json(prompt.text):
         notes.append(Message("The text looks like JSON messages but is not valid JSON, so it counts as one turn."))
     pricer = Pricer(_family(model, options, notes), model.tokenizer) if prompt.media else None
     count = Count(
-        model=_SURROGATE.sub("\ufffd", model.name),
+        model=clean_text(model.name),
         text_tokens=0,
         template_tokens=0,
         characters=sum(map(len, contents)),
@@ -171,16 +172,3 @@ def _estimated(count: Count, model: Model, contents: list[str]) -> Count:
             reason=model.why_no_tokenizer,
         ),
     )
-
-
-def _without_surrogates(prompt: Prompt, notes: list[Message]) -> Prompt:
-    """Half of a UTF-16 pair has no UTF-8 form, and no tokenizer takes it."""
-
-    def mend(text: str) -> str:
-        return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
-
-    turns = prompt.turns and tuple(Turn(mend(role), mend(content)) for role, content in prompt.turns)
-    mended = replace(prompt, text=mend(prompt.text), turns=turns)
-    if mended != prompt:
-        notes.append(Message("The text holds broken characters (lone surrogates); each is counted as U+FFFD."))
-    return mended

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from workbench.errors import WorkbenchError
-from workbench.tokens.conversation import Turn
+from workbench.tokens.messages import Turn
 from workbench.tokens.model import Model
 from workbench.tokens.prompt import Options
 from workbench.tokens.vision.family import Family
@@ -55,7 +55,11 @@ def lay_out_chat(
     pattern = "|".join(re.escape(slot) for slot in slots.values() if slot)
     # A slot's marker that the user typed is no image: it is broken up until the real ones are filled.
     mask = _unused_character("".join(turn.content for turn in turns))
-    masked = [Turn(role, re.sub(pattern, lambda slot: slot[0][0] + mask + slot[0][1:], text)) for role, text in turns]
+
+    def break_up(slot: re.Match[str]) -> str:
+        return slot[0][0] + mask + slot[0][1:]
+
+    masked = [Turn(turn.role, re.sub(pattern, break_up, turn.content)) for turn in turns]
 
     def render_with(media: list[dict[str, str]] | str) -> list[str]:
         messages = _messages(masked, isinstance(media, list) or as_parts)
@@ -81,7 +85,9 @@ def lay_out_chat(
 
 
 def _messages(turns: Sequence[Turn], as_parts: bool) -> list[dict[str, Any]]:
-    return [{"role": role, "content": [{"type": "text", "text": text}] if as_parts else text} for role, text in turns]
+    if as_parts:
+        return [turn.to_message() | {"content": [{"type": "text", "text": turn.content}]} for turn in turns]
+    return [turn.to_message() for turn in turns]
 
 
 def _wants_parts(model: Model) -> bool:

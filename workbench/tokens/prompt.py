@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from workbench.errors import WorkbenchError
-from workbench.tokens.conversation import Turn
 from workbench.tokens.media import Media
+from workbench.tokens.messages import Turn
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ def render(
         raise InvalidRequestError(
             "This model has no chat template. Load its instruct version, or send plain text to /v1/completions."
         )
-    plain = [{"role": turn.role, "content": turn.content} for turn in messages]
+    plain = [turn.to_message() for turn in messages]
     try:
         return vocabulary.template.render(plain, thinking=thinking, generation_prompt=generation_prompt)
     except WorkbenchError as error:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from workbench.chat.contract import ChatRequest, InvalidRequestError, Sampling, Turn
+from workbench.tokens.messages import read_messages
 
 # Options that we do not implement, each with the values that ask for nothing. Clients often send those.
 _HARMLESS: dict[str, tuple[object, ...]] = {
@@ -109,25 +110,20 @@ class CompletionBody(OpenAiBody):
         return self._request(prompt=prompts[0])
 
 
-class ContentPart(Body):
-    type: str
-    text: str = ""
-
-
 class ChatMessage(Body):
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
-    content: str | list[ContentPart] | None = None
+    content: str | list[dict[str, Any]] | None = None
     reasoning_content: str | None = None
     """Accepted, since clients send our replies back whole. Templates leave earlier reasoning out of the prompt."""
 
-    def to_turn(self) -> Turn:
+    def checked(self) -> dict[str, Any]:
         self.refuse_unsupported()
-        if self.role == "tool" or self.role == "function":
+        if self.role in ("tool", "function"):
             raise _unsupported(f"role={self.role}")
-        parts = self.content if isinstance(self.content, list) else [ContentPart(type="text", text=self.content or "")]
-        if other := next((part for part in parts if part.type != "text"), None):
-            raise _unsupported(other.type)
-        return Turn("system" if self.role == "developer" else self.role, "\n".join(part.text for part in parts))
+        for part in self.content if isinstance(self.content, list) else ():
+            if part.get("type") != "text":
+                raise _unsupported(str(part.get("type")))
+        return self.model_dump()
 
 
 class TemplateOptions(Body):
@@ -141,7 +137,7 @@ class ChatBody(OpenAiBody):
 
     def to_request(self) -> ChatRequest:
         return self._request(
-            messages=tuple(message.to_turn() for message in self.messages),
+            messages=read_messages([message.checked() for message in self.messages]),
             max_tokens=self.max_tokens if self.max_completion_tokens is None else self.max_completion_tokens,
             thinking=self.chat_template_kwargs.enable_thinking if self.chat_template_kwargs else None,
         )

@@ -11,6 +11,7 @@ from starlette.responses import JSONResponse
 
 from workbench.chat.contract import ContextOverflowError, EngineUnavailableError, InvalidRequestError, QueueFullError
 from workbench.core.policy import Policy
+from workbench.core.text import clean_text
 from workbench.errors import LimitError, NotAllowedError, WorkbenchError
 
 
@@ -57,7 +58,8 @@ def describe(error: WorkbenchError, censor: Callable[[str], str] = str) -> tuple
     """The status, and the body."""
     status, kind, code = next(row[1:] for row in _KINDS if isinstance(error, row[0]))
     option = str(error.values.get("name", "")) if isinstance(error, InvalidRequestError) else ""
-    return status, _body(_valid(censor(str(error))), kind, _valid(option) or None, code)
+    # A message may quote the request, which can hold any text.
+    return status, _body(clean_text(censor(str(error))), kind, clean_text(option) or None, code)
 
 
 def error_response(error: WorkbenchError, censor: Callable[[str], str] = str) -> JSONResponse:
@@ -92,8 +94,3 @@ def _body(
     message: str, kind: str = "invalid_request_error", param: str | None = None, code: str | None = None
 ) -> dict[str, Any]:
     return {"error": {"message": message, "type": kind, "param": param, "code": code}}
-
-
-def _valid(text: str) -> str:
-    """A message may quote the request, which can hold half of a surrogate pair."""
-    return text.encode(errors="replace").decode()

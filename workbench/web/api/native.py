@@ -15,13 +15,13 @@ from workbench.web.api.streaming import STREAMS, Payload, StreamedReply
 
 
 def router(chat: ChatService) -> APIRouter:
-    routes = APIRouter()
+    routes, policy = APIRouter(), Policy(chat.settings)
 
     @routes.post("/generate", response_class=Response, responses=STREAMS)
     async def generate(body: GenerateBody) -> Response:
         """Stream the reply to one user turn."""
         return StreamedReply(
-            chat.submit(body.to_request()), _tokens, with_error={"token": "", "finish_reason": "error"}
+            chat.submit(body.to_request()), policy, _tokens, with_error={"token": "", "finish_reason": "error"}
         )
 
     @routes.get("/health")
@@ -30,7 +30,7 @@ def router(chat: ChatService) -> APIRouter:
         try:
             chat.check_ready()
         except WorkbenchError as error:
-            _, body = describe(error, Policy(chat.settings).without_folders)  # in any profile, since it needs no key
+            _, body = describe(error, policy.without_folders)  # in any profile, since it needs no key
             return JSONResponse({"status": "unavailable", "reason": body["error"]["message"], **body}, 503)
         return JSONResponse({"status": "ok"})
 

@@ -10,6 +10,7 @@ from starlette.responses import Response
 from workbench.chat.contract import Accepted, Event, Finished, Reasoning, Text
 from workbench.chat.reply import Completion
 from workbench.chat.service import ChatService
+from workbench.core.policy import Policy
 from workbench.web.api.bodies import ChatBody, CompletionBody
 from workbench.web.api.failures import UnknownModelError
 from workbench.web.api.streaming import STREAMS, Payload, StreamedReply, WholeReply
@@ -17,6 +18,7 @@ from workbench.web.api.streaming import STREAMS, Payload, StreamedReply, WholeRe
 
 def router(chat: ChatService) -> APIRouter:
     routes = APIRouter(prefix="/v1")
+    policy = Policy(chat.settings)
     started = int(time.time())
 
     def loaded_model(asked: str | None) -> str:
@@ -30,10 +32,10 @@ def router(chat: ChatService) -> APIRouter:
 
     def answer(body: ChatBody | CompletionBody) -> Response:
         request = body.to_request()
-        wording = _Wording(body, loaded_model(body.model))
+        writer = _AnswerWriter(body, loaded_model(body.model))
         if body.stream:
-            return StreamedReply(chat.submit(request), wording.chunks, trailer=b"data: [DONE]\n\n")
-        return WholeReply(chat.submit(request), wording.whole)
+            return StreamedReply(chat.submit(request), policy, writer.chunks, trailer=b"data: [DONE]\n\n")
+        return WholeReply(chat.submit(request), policy, writer.whole)
 
     @routes.post("/chat/completions", responses=STREAMS)
     async def chat_completions(body: ChatBody) -> Response:
@@ -54,8 +56,8 @@ def router(chat: ChatService) -> APIRouter:
     return routes
 
 
-class _Wording:
-    """One request's answer, as a whole or as chunks."""
+class _AnswerWriter:
+    """Writes one request's answer in OpenAI's shape, as a whole or as chunks."""
 
     def __init__(self, body: ChatBody | CompletionBody, model: str) -> None:
         self._is_chat = isinstance(body, ChatBody)

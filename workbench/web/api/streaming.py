@@ -10,6 +10,7 @@ from starlette.types import Receive, Scope, Send
 
 from workbench.chat.contract import Event
 from workbench.chat.reply import Completion, Reply
+from workbench.core.policy import Policy
 from workbench.errors import WorkbenchError
 from workbench.web.api.failures import describe, error_response
 
@@ -24,8 +25,9 @@ STREAMS: dict[int | str, dict[str, Any]] = {200: {"content": {"text/event-stream
 
 
 class _ReplyResponse(Response):
-    def __init__(self, reply: Reply) -> None:
+    def __init__(self, reply: Reply, policy: Policy) -> None:
         super().__init__()
+        self._policy = policy
         self._reply = reply
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -35,7 +37,7 @@ class _ReplyResponse(Response):
             try:
                 await self._answer(aiter(self._reply), scope, receive, send)
             except WorkbenchError as error:
-                await error_response(error)(scope, receive, send)
+                await error_response(error, self._policy.shown)(scope, receive, send)
             finally:
                 hang_up.cancel()
 
@@ -49,15 +51,14 @@ class _ReplyResponse(Response):
 
 
 class WholeReply(_ReplyResponse):
-    def __init__(self, reply: Reply, render: Callable[[Completion], Payload]) -> None:
-        super().__init__(reply)
+    def __init__(self, reply: Reply, policy: Policy, render: Callable[[Completion], Payload]) -> None:
+        super().__init__(reply, policy)
         self._render = render
 
     async def _answer(self, events: AsyncIterator[Event], scope: Scope, receive: Receive, send: Send) -> None:
-        completion = Completion()
-        async for event in events:
-            completion.add(event)
-        await JSONResponse(self._render(completion))(scope, receive, send)
+        async for _ in events:
+            pass
+        await JSONResponse(self._render(self._reply.completion))(scope, receive, send)
 
 
 class StreamedReply(_ReplyResponse):
@@ -66,12 +67,13 @@ class StreamedReply(_ReplyResponse):
     def __init__(
         self,
         reply: Reply,
+        policy: Policy,
         render: Callable[[Event], Iterable[Payload]],
         *,
         with_error: Payload | None = None,
         trailer: bytes = b"",
     ) -> None:
-        super().__init__(reply)
+        super().__init__(reply, policy)
         self._render = render
         self._with_error = with_error or {}
         self._trailer = trailer
@@ -88,5 +90,5 @@ class StreamedReply(_ReplyResponse):
             async for event in events:
                 await write(self._render(event))
         except WorkbenchError as error:
-            await write([self._with_error | describe(error)[1]])
+            await write([self._with_error | describe(error, self._policy.shown)[1]])
         await send({"type": "http.response.body", "body": self._trailer})
