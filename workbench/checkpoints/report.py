@@ -9,7 +9,7 @@ from workbench.checkpoints.fit import Fit, estimate_fit
 from workbench.checkpoints.kv_cache import Dimensions
 from workbench.checkpoints.loss import Loss
 from workbench.checkpoints.statistics import Statistics
-from workbench.core.spreadsheet import to_csv
+from workbench.core.tables import Table
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
 from workbench.models.findings import Finding, ranked
@@ -139,7 +139,7 @@ class Report:
             self._row(tensor) | {"shape": "unknown" if tensor.shape is None else format_shape(tensor.shape)}
             for tensor in self.tensors
         )
-        return to_csv(_CSV_COLUMNS, ([row.get(column) for column in _CSV_COLUMNS] for row in rows))
+        return Table(_CSV_COLUMNS, ([row.get(column) for column in _CSV_COLUMNS] for row in rows)).to_csv()
 
     def _row(self, tensor: Tensor) -> dict[str, Any]:
         row = tensor.to_dict()

@@ -44,9 +44,8 @@ def command(
     if as_json:
         print_json(report.to_dict())
     else:
-        header, rows = tabulate(report)
         print(printable(f"{report.model} on {report.engine}\n"))
-        print_table(rows, list(map(str, header)))
+        print_table(tabulate(report))
         print("", *(printable(str(line)) for line in (*report.warnings, *report.notes)), sep="\n")
     if trace and report.step_log:
         trace.write_bytes(report.step_log)

@@ -10,6 +10,7 @@ import typer
 from workbench.cli.options import AsJson, Config, Tokenizer
 from workbench.cli.output import print_json, print_table, printable, show_progress
 from workbench.core.formatting import format_bytes
+from workbench.core.tables import Table
 from workbench.deploy.bundle import CONFIG_NAME, write_bundle
 from workbench.deploy.checksums import check_files
 from workbench.errors import WorkbenchError
@@ -40,15 +41,14 @@ def command(
     if as_json:
         print_json(bundle)
         return
-    print_table(
-        [
-            ("Default model", bundle.models[0]),
-            *(("Model", model) for model in bundle.models[1:]),
-            *(("Tokenizer", repo) for repo in bundle.tokenizers),
-            ("Size", format_bytes(bundle.size_bytes)),
-            ("Start it with", shlex.join(["workbench", "--config", str(folder / CONFIG_NAME)])),
-        ]
-    )
+    rows = [
+        ("Default model", bundle.models[0]),
+        *(("Model", model) for model in bundle.models[1:]),
+        *(("Tokenizer", repo) for repo in bundle.tokenizers),
+        ("Size", format_bytes(bundle.size_bytes)),
+        ("Start it with", shlex.join(["workbench", "--config", str(folder / CONFIG_NAME)])),
+    ]
+    print_table(Table((), rows))
 
 
 def _verify(folder: Path, as_json: bool) -> None:
@@ -58,7 +58,7 @@ def _verify(folder: Path, as_json: bool) -> None:
     if as_json:
         print_json({"files": files})
     else:
-        print_table(faulty)
+        print_table(Table((), faulty))
         print(
             f"{len(files) - len(faulty)} of {len(files)} files are intact.{' Copy the rest again.' if faulty else ''}"
         )

@@ -7,6 +7,7 @@ import typer
 
 from workbench.cli.options import AsJson, Config, Threads
 from workbench.cli.output import print_json, print_table, printable, show_progress
+from workbench.core.tables import Table
 from workbench.quality import classify
 from workbench.quality.classifiers.classification import MAIN_HEAD
 from workbench.quality.report import one_line, ranked_scores
@@ -39,4 +40,4 @@ def command(
         for result in classification.results
         for head, verdict in result.heads.items()
     ]
-    print_table(rows, ("Text", "Label", "Probabilities"))
+    print_table(Table(("Text", "Label", "Probabilities"), rows))

@@ -44,12 +44,10 @@ def command(
     if as_json:
         print_json(comparison.to_dict(budget))
     else:
-        header, rows = report.table(comparison, budget)
-        print_table(rows, list(map(str, header)))
-        header, changed = report.changes(comparison)
-        if changed:
-            print("\nTexts whose label changed:")
-            print_table(([report.one_line(cell) for cell in row] for row in changed), list(map(str, header)))
+        print_table(report.table(comparison, budget))
+        changes = report.changes(comparison, text_length=70)
+        if changes.rows:
+            print_table(changes, "Texts whose label changed:")
         print("", *(printable(str(line)) for line in (report.advice(comparison, budget), *comparison.notes)), sep="\n")
     if csv:
         csv.write_text(report.as_csv(comparison, budget), encoding="utf-8-sig", newline="")

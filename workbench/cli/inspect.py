@@ -7,7 +7,8 @@ import typer
 
 from workbench.cli.options import AsJson, Config, ContextSize
 from workbench.cli.output import print_json, print_table, printable, show_progress
-from workbench.core.formatting import format_bytes
+from workbench.core.formatting import format_bytes, format_number
+from workbench.core.tables import Cell, Table
 from workbench.settings import load_settings
 
 if TYPE_CHECKING:
@@ -60,9 +61,8 @@ def command(
         if tensors:
             _print_tensors(report)
         if metadata is not None:
-            _section(
-                "Metadata", [(key, " ".join(text.split())[:100]) for key, text in search(report.metadata, metadata)]
-            )
+            found = [(key, " ".join(text.split())[:100]) for key, text in search(report.metadata, metadata)]
+            print_table(Table((), found), "Metadata")
         if values:
             _print_distribution(values)
         if report.loss:
@@ -74,71 +74,64 @@ def command(
         raise typer.Exit(1)
 
 
-def _section(title: str, rows: list[tuple[object, ...]], header: tuple[str, ...] = ()) -> None:
-    print(f"\n{printable(title)}")
-    print_table(rows, header)
-
-
-def _number(value: float | None, spec: str = ".4g") -> str:
-    return "-" if value is None else format(value, spec)
-
-
 def _print_summary(report: "Report") -> None:
     labelled = f" (labelled {report.declared_precision})" if report.declared_precision else ""
-    rows = [
+    rows: list[tuple[str, Cell]] = [
         ("Model", report.name),
         ("Format", report.format),
         ("Architecture", report.architecture),
         ("Precision", report.precision + labelled),
         ("Parameters", f"{report.parameters:,}" + ("" if report.parameters_exact else " (not exact)")),
-        ("Bits per weight", _number(report.bits_per_weight, ".2f")),
+        ("Bits per weight", format_number(report.bits_per_weight, ".2f")),
         ("Size", format_bytes(report.size)),
-        ("Context", report.context and f"{report.context:,}"),
+        ("Context", report.context),
         ("Tokenizer", report.tokenizer),
-        ("Vocabulary", report.vocabulary and f"{report.vocabulary:,}"),
+        ("Vocabulary", report.vocabulary),
         ("Chat template", "yes" if report.chat_template else "no"),
         *((f"Head {name}", ", ".join(labels[:20]) + "…" * (len(labels) > 20)) for name, labels in report.heads.items()),
     ]
-    print_table(row for row in rows if row[1])
-    _section(
-        "Types",
-        [(kind.type, kind.tensors, f"{kind.parameters:,}", format_bytes(kind.bytes)) for kind in report.types],
-        ("type", "tensors", "parameters", "size"),
-    )
+    print_table(Table((), [row for row in rows if row[1]]))
+    types = [(kind.type, kind.tensors, kind.parameters, format_bytes(kind.bytes)) for kind in report.types]
+    print_table(Table(("type", "tensors", "parameters", "size"), types), "Types")
 
 
 def _print_tensors(report: "Report") -> None:
     from workbench.models.tensor import format_shape
 
-    _section(
-        "Tensors",
-        [
-            (t.name, t.type, "unknown" if t.shape is None else format_shape(t.shape), f"{t.count:,}", f"{t.size:,}")
-            for t in report.tensors
-        ],
-        ("name", "type", "shape", "parameters", "bytes"),
-    )
+    rows = [
+        (t.name, t.type, "unknown" if t.shape is None else format_shape(t.shape), t.count, t.size)
+        for t in report.tensors
+    ]
+    print_table(Table(("name", "type", "shape", "parameters", "bytes"), rows), "Tensors")
 
 
 def _print_distribution(values: dict) -> None:
     edges, counts, codes = (values.pop(key) for key in ("edges", "counts", "codes"))
-    used = [("codes used", f"{sum(map(bool, codes.values()))} of {len(codes)}")] if codes else []
-    _section("Values", [*((name, _number(value, ".6g")) for name, value in values.items()), *used])
+    rows = [(name, format_number(value, ".6g")) for name, value in values.items()]
+    if codes:
+        rows.append(("codes used", f"{sum(map(bool, codes.values()))} of {len(codes)}"))
+    print_table(Table((), rows), "Values")
     sums = {edges[start]: sum(counts[start : start + 5]) for start in range(0, len(counts), 5)}
     tallest = max(1, *sums.values())
-    _section("Histogram", [(_number(edge), count, "#" * (40 * count // tallest)) for edge, count in sums.items()])
+    bars = [(format_number(edge, ".4g"), count, "#" * (40 * count // tallest)) for edge, count in sums.items()]
+    print_table(Table((), bars), "Histogram")
 
 
 def _print_loss(loss: "Loss") -> None:
-    rows = [("all matched weights", loss.overall), *loss.worst()]
-    _section(
-        f"Loss against {loss.reference}, and the worst tensors",
-        [(name, _number(d.relative_error), _number(d.cosine, ".6f"), _number(d.max_error)) for name, d in rows],
-        ("tensor", "relative error", "cosine", "largest error"),
-    )
+    rows = [
+        (
+            name,
+            format_number(d.relative_error, ".4g"),
+            format_number(d.cosine, ".6f"),
+            format_number(d.max_error, ".4g"),
+        )
+        for name, d in [("all matched weights", loss.overall), *loss.worst()]
+    ]
+    header = ("tensor", "relative error", "cosine", "largest error")
+    print_table(Table(header, rows), f"Loss against {loss.reference}, and the worst tensors")
     for note in loss.notes:
         print(note)
-    print_table(loss.unmatched[:20])
+    print_table(Table((), loss.unmatched[:20]))
 
 
 def _print_fit(fit: "Fit") -> None:
@@ -149,11 +142,11 @@ def _print_fit(fit: "Fit") -> None:
         "Runtime (estimate)": fit.runtime,
         "Total (estimate)": fit.total,
     }
-    rows: list[tuple[object, ...]] = [(name, format_bytes(n), f"{n / 2**20:,.2f} MiB") for name, n in sizes.items()]
+    rows = [(name, format_bytes(n), f"{n / 2**20:,.2f} MiB") for name, n in sizes.items()]
     if fit.memory is not None:
         rows.append((f"Fits in {format_bytes(fit.memory)}", "yes" if fit.fits else "no", ""))
         rows.append(("Longest context that fits", f"{fit.longest_context:,}", ""))
-    _section(f"Memory at {fit.context:,} tokens, {fit.cache_type} cache", rows)
+    print_table(Table((), rows), f"Memory at {fit.context:,} tokens, {fit.cache_type} cache")
     for note in fit.notes:
         print(note)
 

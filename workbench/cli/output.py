@@ -2,12 +2,14 @@
 
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import msgspec
+from rich.cells import cell_len, set_cell_size
 
 from workbench.core.progress import OnProgress, Progress
+from workbench.core.tables import Table
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -22,34 +24,44 @@ def print_json(result: object) -> None:
     print(msgspec.json.format(msgspec.json.encode(result, enc_hook=str)).decode())
 
 
-def print_table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> None:
-    cells = [["" if cell is None else printable(str(cell)) for cell in row] for row in rows]
-    lines = [list(header), *cells] if header else cells
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+def print_table(table: Table, title: str = "") -> None:
+    """Never wrapped or cut. rich's own tables would do both, and are slow with a row for each tensor or token."""
+    if title:
+        print(f"\n{printable(title)}")
+    header, rows = table.as_text()
+    lines = [list(map(printable, line)) for line in (header, *rows) if line]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]  # a Chinese character takes two cells
     if header:
         lines.insert(1, ["-" * width for width in widths])
     for line in lines:
-        print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+        print("  ".join(map(set_cell_size, line, widths)).rstrip())
 
 
 @contextmanager
 def show_progress() -> Iterator[OnProgress]:
     """One line that rewrites itself on a terminal; elsewhere, a line for each kind of stage."""
-    live = sys.stderr.isatty()
+    if not sys.stderr.isatty():
+        yield _stage_printer()
+        return
+    from rich.console import Console
+    from rich.live import Live
+    from rich.text import Text
+
+    def show(progress: Progress) -> None:
+        share = "" if progress.fraction is None else f" {progress.fraction:.0%}"
+        line.update(Text(printable(f"{progress.stage}{share}")))  # a plain string would be read as markup
+
+    with Live(console=Console(stderr=True), transient=True, redirect_stdout=False) as line:
+        yield show
+
+
+def _stage_printer() -> OnProgress:
     last_stage = None
 
     def show(progress: Progress) -> None:
         nonlocal last_stage
-        stage = printable(str(progress.stage))
-        if live:
-            share = "" if progress.fraction is None else f" {progress.fraction:.0%}"
-            print(f"\r\x1b[K{stage}{share}", end="", file=sys.stderr, flush=True)
-        elif progress.stage.template != last_stage:
-            print(stage, file=sys.stderr, flush=True)
+        if progress.stage.template != last_stage:
+            print(printable(str(progress.stage)), file=sys.stderr, flush=True)
         last_stage = progress.stage.template
 
-    try:
-        yield show
-    finally:
-        if live and last_stage:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+    return show

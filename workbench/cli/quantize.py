@@ -12,6 +12,7 @@ from workbench.cli.output import print_json, print_table, printable, show_progre
 from workbench.convert import quantize, remove_leftovers
 from workbench.core.formatting import format_bytes
 from workbench.core.jobs import Job
+from workbench.core.tables import Table
 from workbench.settings import load_settings
 
 
@@ -47,5 +48,5 @@ def command(
     if as_json:
         print_json({"variants": [variant.to_dict() for variant in variants]})
     else:
-        rows = [(v.type, f"{v.bits_per_weight:.2f}", format_bytes(v.size_bytes), v.path) for v in variants]
-        print_table(rows, ("Type", "Bits per weight", "Size", "Path"))
+        rows = [(v.type, f"{v.bits_per_weight:.2f}", format_bytes(v.size_bytes), str(v.path)) for v in variants]
+        print_table(Table(("Type", "Bits per weight", "Size", "Path"), rows))

@@ -9,6 +9,7 @@ import typer
 from workbench.cli.options import AsJson, Config
 from workbench.cli.output import print_json, print_table, printable, show_progress
 from workbench.core.formatting import format_bytes
+from workbench.core.tables import Table
 from workbench.errors import LimitError, WorkbenchError
 from workbench.settings import load_settings
 from workbench.tokens.api import build_prompt, open_model
@@ -130,25 +131,23 @@ def _print_count(count: Count, show: bool) -> None:
             (" ".join(map(str, group.ids)), repr(group.text) + (f" x {group.repeats:,}" if group.repeats > 1 else ""))
             for group in groups
         ]
-        print_table(rows, ("ids", "text"))
+        print_table(Table(("ids", "text"), rows))
         print()
-    sizes = [("characters", f"{count.characters:,}"), ("bytes", f"{count.bytes:,}")]
-    print_table([("model", count.model), *_figures(count).items(), *sizes])
+    sizes = [("characters", count.characters), ("bytes", count.bytes)]
+    print_table(Table((), [("model", count.model), *_figures(count).items(), *sizes]))
     if count.media:
+        media = [
+            (
+                item.media.label,
+                item.media.count,
+                "{}×{}".format(*item.cost.resized),
+                f"{item.cost.placeholders:,} + {item.cost.wrappers:,}",
+                item.cost.reason,
+            )
+            for item in count.media
+        ]
         print()
-        print_table(
-            [
-                (
-                    item.media.label,
-                    item.media.count,
-                    "{}×{}".format(*item.cost.resized),
-                    f"{item.cost.placeholders:,} + {item.cost.wrappers:,}",
-                    item.cost.reason,
-                )
-                for item in count.media
-            ],
-            ("media", "count", "resized", "tokens each", "why"),
-        )
+        print_table(Table(("media", "count", "resized", "tokens each", "why"), media))
     if remarks := _remarks(count):
         print("", *remarks, sep="\n")
 
@@ -156,7 +155,8 @@ def _print_count(count: Count, show: bool) -> None:
 def _print_comparison(comparison: Comparison) -> None:
     counts = [row for row in comparison.models if isinstance(row, Count)]
     if counts:
-        print_table([(row.model, *_figures(row).values()) for row in counts], ("model", *_figures(counts[0])))
+        rows = [(count.model, *_figures(count).values()) for count in counts]
+        print_table(Table(("model", *_figures(counts[0])), rows))
     for row in comparison.models:
         if remarks := _remarks(row) if isinstance(row, Count) else [printable(str(row.reason))]:
             print(f"\n{printable(row.model)}:", *remarks, sep="\n  ")

@@ -81,8 +81,7 @@ def command(
 
 def _print(traces: list[Trace]) -> None:
     sides = ["Before", "After"] if len(traces) > 1 else [""]
-    rows = overview.side_by_side(*(overview.everything(measure(trace)) for trace in traces))
-    print_table(([label, *cells] for label, cells in rows), header=["", *sides] if len(traces) > 1 else ())
+    print_table(overview.table(*(overview.everything(measure(trace)) for trace in traces)))
     for side, trace in zip(sides, traces, strict=True):
         lines = [overview.fidelity_line(trace), *trace.notes]
         findings = [f"\n{one.title}\n  {one.evidence}\n  {one.advice}" for one in find(trace)]

@@ -1,19 +1,14 @@
 """Results as tables and sentences, for the terminal, the page and a spreadsheet."""
 
-import math
 from collections.abc import Callable, Mapping
 
-from workbench.core.formatting import format_bytes
-from workbench.core.spreadsheet import to_csv
+from workbench.core.formatting import format_bytes, format_estimate, format_number
+from workbench.core.tables import Cell, Table, table_of
 from workbench.messages import Message
 from workbench.quality.comparison import Comparison, Score
-from workbench.quality.scoring import Estimate
-
-Cell = str | Message
 
 
-def table(comparison: Comparison, budget: float | None) -> tuple[list[Message], list[list[Cell]]]:
-    """The header, and a row for each model. A column that is empty throughout is left out."""
+def table(comparison: Comparison, budget: float | None) -> Table:
     best = comparison.best(budget)
 
     def verdict(model: Score) -> Cell:
@@ -29,28 +24,28 @@ def table(comparison: Comparison, budget: float | None) -> tuple[list[Message], 
         (Message("Size"), lambda model: format_bytes(model.size_bytes)),
         (Message("Bits"), lambda model: f"{model.bits_per_weight:.2f}"),
         (Message("Memory"), lambda model: format_bytes(model.memory_bytes) if model.perplexity else ""),
-        (Message("KL mean"), lambda model: _estimate(model.kl_divergence)),
-        (Message("KL 99%"), lambda model: _estimate(model.kl_divergence_p99)),
-        (Message("Same top-1"), lambda model: _percent(model.top1_agreement)),
-        (Message("Perplexity"), lambda model: _estimate(model.perplexity)),
-        (Message("Accuracy"), lambda model: _percent(model.accuracy)),
-        (Message("Macro-F1"), lambda model: _number(model.macro_f1, ".3f")),
-        (Message("Prefill/s"), lambda model: _number(model.prefill_tokens_per_second, ",.0f")),
-        (Message("Decode/s"), lambda model: _number(model.decode_tokens_per_second, ",.1f")),
-        (Message("Texts/s"), lambda model: _number(model.texts_per_second, ",.1f")),
+        (Message("KL mean"), lambda model: format_estimate(model.kl_divergence)),
+        (Message("KL 99%"), lambda model: format_estimate(model.kl_divergence_p99)),
+        (Message("Same top-1"), lambda model: format_estimate(model.top1_agreement, percent=True)),
+        (Message("Perplexity"), lambda model: format_estimate(model.perplexity)),
+        (Message("Accuracy"), lambda model: format_estimate(model.accuracy, percent=True)),
+        (Message("Macro-F1"), lambda model: format_number(model.macro_f1, ".3f")),
+        (Message("Prefill/s"), lambda model: format_number(model.prefill_tokens_per_second, ",.0f")),
+        (Message("Decode/s"), lambda model: format_number(model.decode_tokens_per_second, ",.1f")),
+        (Message("Texts/s"), lambda model: format_number(model.texts_per_second, ",.1f")),
     ]
-    shown = [(title, cell) for title, cell in columns if any(map(cell, comparison.models))]
-    return [title for title, _ in shown], [[cell(model) for _, cell in shown] for model in comparison.models]
+    return table_of(comparison.models, columns)
 
 
-def changes(comparison: Comparison) -> tuple[list[Message], list[list[str]]]:
+def changes(comparison: Comparison, text_length: int = 300) -> Table:
     """The texts that a classifier's variants label differently from the baseline."""
     header = [Message("Model"), Message("Text"), Message("Baseline's label"), Message("Its label"), Message("Expected")]
-    return header, [
-        [model.name, change.text, change.baseline, change.label, change.expected or ""]
+    rows = [
+        [model.name, one_line(change.text, text_length), change.baseline, change.label, change.expected or ""]
         for model in comparison.models
         for change in model.changed or ()
     ]
+    return Table(header, rows)
 
 
 def advice(comparison: Comparison, budget: float | None) -> Message:
@@ -69,7 +64,7 @@ def as_csv(comparison: Comparison, budget: float | None) -> str:
     """Unrounded, under the names that the JSON has."""
     models = comparison.to_dict(budget)["models"]
     header = [name for name in {**models[-1], **models[0]} if name != "changed"]
-    return to_csv(header, ([model.get(name) for name in header] for model in models))
+    return Table(header, ([model.get(name) for name in header] for model in models)).to_csv()
 
 
 def one_line(text: str, length: int = 70) -> str:
@@ -79,24 +74,3 @@ def one_line(text: str, length: int = 70) -> str:
 
 def ranked_scores(scores: Mapping[str, float]) -> str:
     return ", ".join(f"{label} {scores[label]:.2%}" for label in sorted(scores, key=scores.__getitem__, reverse=True))
-
-
-def _estimate(estimate: Estimate | None) -> str:
-    """Rounded to the two digits of its standard error."""
-    if estimate is None:
-        return ""
-    value, error = estimate
-    if not 0 < error < math.inf or value >= 1e7:
-        return f"{value:.4g}"
-    places = max(0, 1 - math.floor(math.log10(error)))
-    return f"{value:.{places}f} ± {error:.{places}f}" if places <= 5 else f"{value:.1e} ± {error:.0e}"
-
-
-def _percent(estimate: Estimate | None) -> str:
-    if estimate is None:
-        return ""
-    return f"{100 * estimate.value:.1f}" + (f" ± {100 * estimate.error:.1f}" if estimate.error > 0 else "") + "%"
-
-
-def _number(value: float | None, style: str) -> str:
-    return "" if value is None else format(value, style)

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from workbench.core.spreadsheet import to_csv
+from workbench.core.tables import Table
 from workbench.errors import LimitError
 from workbench.messages import Message
 from workbench.tokens.pricing import Fit, Priced
@@ -159,4 +159,4 @@ class Comparison:
 
     def to_csv(self) -> str:
         header = ("model", "family", *_COLUMNS, "fits", "why_estimated", "error")
-        return to_csv(header, ([row.get(name) for name in header] for row in self.to_dict()["models"]))
+        return Table(header, [[row.get(name) for name in header] for row in self.to_dict()["models"]]).to_csv()

@@ -1,10 +1,11 @@
 """The table of steps, for a spreadsheet or for pandas."""
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from workbench.core.spreadsheet import to_csv
+from workbench.core import tables
 from workbench.traces.table import PHASES, Column, Request, Sample, Step, Table
 from workbench.traces.trace import Trace
 
@@ -34,7 +35,7 @@ def steps_csv(trace: Trace) -> str:
         for first in range(0, len(columns["start_s"]), _ROWS_AT_ONCE)
         for row in zip(*(_cells(column[first : first + _ROWS_AT_ONCE]) for column in columns.values()), strict=True)
     )
-    return to_csv(list(columns), rows)
+    return tables.Table(list(columns), rows).to_csv()
 
 
 def _step_columns(trace: Trace) -> dict[str, Column]:
@@ -57,9 +58,9 @@ def _columns(trace: Trace, table: Table, kind: str, measures: tuple[str, ...]) -
     }
 
 
-def _cells(column: Column) -> list[object]:
+def _cells(column: Column) -> list[tables.Cell]:
+    """NaN becomes an empty cell, and a whole number is written without ".0"."""
     if column.dtype.kind != "f":
         return column.tolist()
-    return [
-        None if value != value else int(value) if value.is_integer() else value for value in column.round(6).tolist()
-    ]
+    values = [int(value) if value.is_integer() else value for value in column.round(6).tolist()]
+    return [None if math.isnan(value) else value for value in values]

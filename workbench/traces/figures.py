@@ -1,14 +1,13 @@
 """Turning a chart's drawings into one Plotly figure: one trace, or two side by side on the same scale."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from workbench.core.tables import Translate
 from workbench.messages import Message
 from workbench.traces.charts import CHARTS, Axis, Drawing, Series
 from workbench.traces.trace import Trace
-
-Say = Callable[[Message], str]
 
 
 @dataclass(frozen=True)
@@ -19,7 +18,7 @@ class Panel:
     """A Plotly figure, or None where the caption says what is missing."""
 
 
-def draw_panels(traces: Sequence[Trace], axis: Axis, say: Say = str) -> dict[str, Panel]:
+def draw_panels(traces: Sequence[Trace], axis: Axis, say: Translate = str) -> dict[str, Panel]:
     """Every chart that applies, for one trace or for one before and one after."""
     panels = {}
     for name, chart in CHARTS.items():
@@ -42,7 +41,7 @@ def draw_panels(traces: Sequence[Trace], axis: Axis, say: Say = str) -> dict[str
     return panels
 
 
-def _figure(drawings: Sequence[Drawing | Message], say: Say) -> Any:
+def _figure(drawings: Sequence[Drawing | Message], say: Translate) -> Any:
     import plotly.graph_objects as go  # a summary never needs it
 
     layout: dict[str, Any] = {"template": "none"}
@@ -69,7 +68,7 @@ def _figure(drawings: Sequence[Drawing | Message], say: Say) -> Any:
     return go.Figure(data, {**layout, "showlegend": bool(in_legend - {None})})
 
 
-def _translated(series: Series, say: Say) -> Series:
+def _translated(series: Series, say: Translate) -> Series:
     def text(value: object) -> object:
         if isinstance(value, list):
             return [text(item) for item in value]

@@ -2,10 +2,11 @@
 
 from html import escape
 
+from workbench.core.tables import Translate
 from workbench.messages import Message
 from workbench.traces import overview
 from workbench.traces.charts import Axis, default_axis
-from workbench.traces.figures import Panel, Say, draw_panels
+from workbench.traces.figures import Panel, draw_panels
 from workbench.traces.findings import find
 from workbench.traces.summary import measure
 from workbench.traces.trace import Trace
@@ -21,7 +22,7 @@ _POLICY = "default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval'; style-s
 
 
 def html_report(
-    trace: Trace, *, before: Trace | None = None, title: str = "", axis: Axis | None = None, say: Say = str
+    trace: Trace, *, before: Trace | None = None, title: str = "", axis: Axis | None = None, say: Translate = str
 ) -> str:
     """With `before`, the two traces stand side by side."""
     from plotly.offline import get_plotlyjs
@@ -31,10 +32,8 @@ def html_report(
     title = escape(title or say(Message("Trace report")))
     body = [f"<h1>{title}</h1>"]
     for side, one in zip(sides, traces, strict=True):
-        body += [f"<h2>{escape(side)}</h2>" if side else "", *_account(one, say)]
-    rows = overview.side_by_side(*(overview.everything(measure(one)) for one in traces))
-    lines = [_row("th", ["", *sides]), *(_row("td", [say(label), *cells]) for label, cells in rows)]
-    body.append(f"<table>{''.join(lines)}</table>")
+        body += [f"<h2>{escape(side)}</h2>" if side else "", *_notes_and_findings(one, say)]
+    body.append(overview.table(*(overview.everything(measure(one)) for one in traces)).to_html(say))
     body += map(_panel, draw_panels(traces, axis or default_axis(trace), say).values())
     return (
         '<!doctype html><html><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
@@ -43,7 +42,7 @@ def html_report(
     )
 
 
-def _account(trace: Trace, say: Say) -> list[str]:
+def _notes_and_findings(trace: Trace, say: Translate) -> list[str]:
     return [
         f"<p>{escape(say(overview.fidelity_line(trace)))}</p>",
         *(f'<p class="note">{escape(say(note))}</p>' for note in trace.notes),
@@ -53,10 +52,6 @@ def _account(trace: Trace, say: Say) -> list[str]:
 
 def _finding(title: str, text: str) -> str:
     return f'<p class="finding"><b>{escape(title)}</b> {escape(text)}</p>'
-
-
-def _row(tag: str, cells: list[str]) -> str:
-    return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
 
 
 def _panel(panel: Panel) -> str:

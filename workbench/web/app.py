@@ -3,12 +3,8 @@
 import asyncio
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
-from pathlib import Path
 
 from fastapi import FastAPI
-from gradio.routes import App as GradioApp
-from gradio.utils import get_upload_folder
-from starlette.routing import Mount
 
 from workbench.chat.service import ChatService
 from workbench.core.policy import Policy
@@ -16,8 +12,7 @@ from workbench.settings import Settings
 from workbench.web.api import add_routes
 from workbench.web.downloads import Downloads
 from workbench.web.gradio_compat.gate import GradioGate
-from workbench.web.gradio_compat.queue import tune_queue
-from workbench.web.gradio_compat.sessions import Sessions
+from workbench.web.gradio_compat.pages import limit_pages, upload_folder
 from workbench.web.gradio_compat.uploads import Uploads
 from workbench.web.guard import Guard
 from workbench.web.interface import TABS, build_interface
@@ -29,7 +24,7 @@ _SWEEP_SECONDS = 5
 def create_app(settings: Settings, tabs: Collection[str] = TABS, chat: ChatService | None = None) -> FastAPI:
     """The app starts the settings' model loading, unless it is given a `chat` that has already been started."""
     service, downloads = chat or ChatService(settings), Downloads(settings.limits.upload_bytes)
-    uploads = Uploads(settings, Path(get_upload_folder()))
+    uploads = Uploads(settings, upload_folder())
 
     async def sweep() -> None:
         while True:
@@ -54,12 +49,8 @@ def create_app(settings: Settings, tabs: Collection[str] = TABS, chat: ChatServi
     add_routes(app, service)
     app.get("/downloads/{token}", include_in_schema=False)(downloads.take)
     mount_pages(app, settings, lambda language: build_interface(settings, language, service, downloads, tabs))
-    pages = [route.app for route in app.routes if isinstance(route, Mount) and isinstance(route.app, GradioApp)]
-    for page in pages:
-        page.uploaded_file_dir = str(uploads.folder)
-        tune_queue(page.get_blocks(), settings)
-    sessions = Sessions(settings, [page.get_blocks() for page in pages])
+    sessions = limit_pages(app, settings, uploads.folder)
     app.state.chat, app.state.uploads, app.state.sessions = service, uploads, sessions
     gate = GradioGate(Policy(settings), uploads, sessions)
-    app.add_middleware(Guard, settings=settings, gate=gate)  # last, so outermost
+    app.add_middleware(Guard, settings=settings, gate=gate.admit)  # last, so outermost
     return app

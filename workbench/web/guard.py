@@ -1,5 +1,6 @@
 """What every request passes before it reaches a route or the page: where it is from, its key, and its size."""
 
+from collections.abc import Awaitable, Callable
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
@@ -9,7 +10,6 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from workbench.errors import NotAllowedError, WorkbenchError
 from workbench.settings import Settings, is_loopback
 from workbench.web.api.failures import error_response
-from workbench.web.gradio_compat.gate import GradioGate
 from workbench.web.login import Login
 from workbench.web.request_body import read_body, replay
 
@@ -17,8 +17,13 @@ from workbench.web.request_body import read_body, replay
 _CONTENT_POLICY = "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'; object-src 'none'; form-action 'self'"
 
 
+Gate = Callable[[Request, ASGIApp], Awaitable[tuple[ASGIApp, Receive]]]
+
+
 class Guard:
-    def __init__(self, app: ASGIApp, settings: Settings, gate: GradioGate) -> None:
+    """A `gate` takes over once the source and the key are checked, and must then limit the request's size itself."""
+
+    def __init__(self, app: ASGIApp, settings: Settings, gate: Gate | None = None) -> None:
         self._app = app
         self._settings = settings
         self._gate = gate
@@ -55,12 +60,10 @@ class Guard:
         self._check_source(request.headers)
         if self._login and path != "/health" and (challenge := await self._login.check(request)):
             return challenge, request.receive
-        self._gate.check_route(path)
-        if self._gate.is_upload(request):
-            return self._gate.admit_upload(request, self._app), request.receive
+        if self._gate:
+            return await self._gate(request, self._app)
         body = await read_body(request, self._settings.limits.request_bytes)
-        self._gate.check_call(path, body)
-        return self._gate.noting_presence(path, self._app), replay(body, request.receive)
+        return self._app, replay(body, request.receive)
 
     def _check_source(self, headers: Headers) -> None:
         """Keep a foreign web page from driving the app through its owner's browser."""

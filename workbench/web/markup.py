@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from typing import Literal
 
+from workbench.core.tables import Cell, Table, Translate
+
 NoticeKind = Literal["error", "warning", "info", "ok"]
 
 # Chart colours that read on both the light and the dark theme.
@@ -33,12 +35,5 @@ def meter(label: str, fraction: float | None, *, alarm: bool = False) -> str:
     return f'<div class="{classes}"><span>{escape(label)}</span><div><i style="width:{width:.1f}%"></i></div></div>'
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    head = "".join(f"<th>{escape(name)}</th>" for name in header)
-    body = "".join(
-        "<tr>" + "".join(f"<td>{escape('' if cell is None else str(cell))}</td>" for cell in row) + "</tr>"
-        for row in rows
-    )
-    return (
-        f'<div class="wb-table" tabindex="0"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
-    )
+def table(header: Sequence[Cell], rows: Iterable[Sequence[Cell]], translate: Translate = str) -> str:
+    return f'<div class="wb-table" tabindex="0">{Table(header, rows).to_html(translate)}</div>'

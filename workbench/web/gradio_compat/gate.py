@@ -14,6 +14,7 @@ from workbench.core.policy import Policy
 from workbench.errors import NotAllowedError, WorkbenchError
 from workbench.web.gradio_compat.sessions import Sessions
 from workbench.web.gradio_compat.uploads import Uploads
+from workbench.web.request_body import read_body, replay
 
 _API = "/gradio_api/"
 _USED = re.compile(
@@ -28,18 +29,21 @@ class GradioGate:
         self._uploads = uploads
         self._sessions = sessions
 
-    def check_route(self, path: str) -> None:
-        if _API in path and not _USED.fullmatch(path.partition(_API)[2]):
+    async def admit(self, request: Request, app: ASGIApp) -> tuple[ASGIApp, Receive]:
+        """The application that should answer the request, and the source from which it reads the body."""
+        path = request.scope["path"]
+        route = path.partition(_API)[2]
+        if _API in path and not _USED.fullmatch(route):
             raise NotAllowedError("This server does not offer that route.")
+        if request.method == "POST" and route.rstrip("/") == "upload":
+            self._policy.check_upload()
+            return self._uploads.receiver(request.headers, app), request.receive
+        body = await read_body(request, self._policy.settings.limits.request_bytes)
+        if route and body:
+            self._check_files(body)
+        return self._noting_presence(path, app), replay(body, request.receive)
 
-    def is_upload(self, request: Request) -> bool:
-        return request.method == "POST" and request.scope["path"].partition(_API)[2].rstrip("/") == "upload"
-
-    def admit_upload(self, request: Request, gradio: ASGIApp) -> ASGIApp:
-        self._policy.check_upload()
-        return self._uploads.receiver(request.headers, gradio)
-
-    def noting_presence(self, path: str, gradio: ASGIApp) -> ASGIApp:
+    def _noting_presence(self, path: str, gradio: ASGIApp) -> ASGIApp:
         session = path.partition(f"{_API}heartbeat/")[2]
 
         async def heartbeat(scope: Scope, receive: Receive, send: Send) -> None:
@@ -48,9 +52,7 @@ class GradioGate:
 
         return heartbeat if session else gradio
 
-    def check_call(self, path: str, body: bytes) -> None:
-        if _API not in path or not body:
-            return
+    def _check_files(self, body: bytes) -> None:
         try:
             call = json.loads(body)
         except (ValueError, RecursionError) as error:
