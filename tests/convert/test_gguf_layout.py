@@ -18,9 +18,8 @@ LLAMA = GgufLayout("llama", layers=2, heads=2, kv_heads=1)
         (GgufLayout("gpt2", 2), "blk.0.ffn_up.weight", [[1, 2, 3], [4, 5, 6]], [[1, 4], [2, 5], [3, 6]]),
     ],
 )
-def test_rewrites_and_their_inverses(layout, name, source, stored):
+def test_rewrites(layout, name, source, stored):
     assert layout.to_gguf(name, np.array(source)).tolist() == stored
-    assert layout.to_source(name, np.array(stored)).tolist() == list(source)
 
 
 def test_names():

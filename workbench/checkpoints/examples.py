@@ -100,8 +100,8 @@ def _write_gguf(path: Path, weights: Arrays) -> Path:
     writer.add_head_count_kv(_KV_HEADS)
     for source_name, values in weights.items():
         name = layout.gguf_name(source_name) or source_name
-        wanted = "F32" if values.ndim == 1 else "Q8_0" if "embd" in name or "attn_v" in name else "Q4_0"
-        kind = gguf.GGMLQuantizationType[wanted]
+        matrix_type = "Q8_0" if "embd" in name or "attn_v" in name else "Q4_0"
+        kind = gguf.GGMLQuantizationType["F32" if values.ndim == 1 else matrix_type]
         writer.add_tensor(name, gguf.quantize(layout.to_gguf(name, values), kind), raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()

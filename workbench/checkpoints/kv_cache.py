@@ -81,9 +81,8 @@ def from_config(config: Config) -> Dimensions | None:
         "attention.shared_kv_layers": whole(config, "num_kv_shared_layers"),
     }
     if rank := whole(config, "kv_lora_rank"):
-        keys["attention.key_length"] = keys["attention.key_length_mla"] = rank + (
-            whole(config, "qk_rope_head_dim") or 0
-        )
+        width = rank + (whole(config, "qk_rope_head_dim") or 0)
+        keys["attention.key_length"] = keys["attention.key_length_mla"] = width
         keys["attention.head_count_kv"] = 1
     architecture = text(config, "model_type").removesuffix("_text").replace("_", "-")
     return _dimensions(architecture, keys, whole(config, "vocab_size") or 0, from_config=True)
@@ -97,7 +96,8 @@ def _dimensions(architecture: str, keys: Config, vocabulary: int, *, from_config
 
     def per_layer(key: str, default: list[int]) -> list[int]:
         listed = items(keys, key) or [keys.get(key)] * count
-        return [int(n) for n in listed[:count]] if len(listed) >= count and all(map(_is_count, listed)) else default
+        is_usable = len(listed) >= count and all(map(_is_count, listed))
+        return list(map(int, listed[:count])) if is_usable else default
 
     heads = per_layer("attention.head_count", [0] * count)
     kv_heads = per_layer("attention.head_count_kv", heads)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.checkpoints.pairing import Pair, obstacle
+from workbench.checkpoints.pairing import Pair, why_not_comparable
 from workbench.checkpoints.statistics import dot
 from workbench.core.progress import OnProgress, Progress
 from workbench.errors import WorkbenchError
@@ -63,10 +63,10 @@ class Loss:
         return self.overall.relative_error
 
     def worst(self, count: int = 10) -> list[tuple[str, Difference]]:
-        def badness(item: tuple[str, Difference]) -> float:
+        def error_of(item: tuple[str, Difference]) -> float:
             return math.inf if item[1].relative_error is None else item[1].relative_error
 
-        return sorted(self.tensors.items(), key=badness, reverse=True)[:count]
+        return sorted(self.tensors.items(), key=error_of, reverse=True)[:count]
 
     def to_dict(self) -> dict[str, Any]:
         return self.overall.to_dict() | {
@@ -88,11 +88,12 @@ def measure_loss(
         name, difference = pair[0].tensor.name, Difference()
         if not (pair[0].tensor.is_weight or pair[1].tensor.is_weight):
             continue  # position ids and the like would swamp the weights
-        if (reason := obstacle(pair)) is None:
+        if (reason := why_not_comparable(pair)) is None:
             try:
                 for part in _differences(pair):
                     difference.add(part)
-                    progress(Progress(stage, done := done + part.count, total))
+                    done += part.count
+                    progress(Progress(stage, done, total))
             except WorkbenchError as failure:
                 reason = failure.message
         if not math.isfinite(difference.error_squares):

@@ -70,7 +70,7 @@ def pair_up(
     return list(_by_name(own, other))
 
 
-def obstacle(pair: Pair) -> Message | None:
+def why_not_comparable(pair: Pair) -> Message | None:
     """Why the two cannot be compared, if they cannot."""
     own, other = pair
     if own.tensor.decoder is None or other.tensor.decoder is None or max(own.slab, other.slab) > _MAX_SLAB:
@@ -94,15 +94,15 @@ def _by_name(own: Sequence[Tensor], other: Sequence[Tensor]) -> Iterator[Pair]:
         if match is None and len(unwrapped.get(tensor.name, ())) == 1:
             match = unwrapped[tensor.name][0]
         if match:
-            # Packed linear layers are [out, in] even where the source, as in GPT-2, is [in, out].
-            conv1d = tensor.name.endswith(("c_attn.weight", "c_proj.weight", "c_fc.weight")) and "h." in tensor.name
-            left, right = (
-                View.of(side).turned()
-                if side.transposed or (conv1d and side.scheme in ("gptq", "awq"))
-                else View.of(side)
-                for side in (tensor, match)
-            )
+            left, right = _in_source_order(tensor, tensor.name), _in_source_order(match, tensor.name)
             yield (left, right) if left.transpose != right.transpose else (View.of(tensor), View.of(match))
+
+
+def _in_source_order(tensor: Tensor, name: str) -> View:
+    """Packed linear layers are [out, in] even where the source, as in GPT-2, is [in, out]."""
+    is_gpt2_linear = name.endswith(("c_attn.weight", "c_proj.weight", "c_fc.weight")) and "h." in name
+    is_transposed = tensor.transposed or (is_gpt2_linear and tensor.scheme in ("gptq", "awq"))
+    return View.of(tensor).turned() if is_transposed else View.of(tensor)
 
 
 def _across_formats(gguf: Sequence[Tensor], layout: GgufLayout, sources: Sequence[Tensor]) -> Iterator[Pair]:

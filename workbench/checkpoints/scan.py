@@ -20,7 +20,7 @@ class _Tally:
     bad_scales: int = 0
     impossible: int = 0
     underflowed: int = 0
-    """Weights whose codes say that they were not zero, under a scale that is."""
+    """Weights that have a nonzero code, but decode to zero because their scale was rounded to zero."""
 
     def add(self, decoder: Decoder, first: int, last: int, count: int) -> None:
         scales = decoder.scales(first, last)
@@ -33,8 +33,10 @@ class _Tally:
             return
         self.bad_scales += scales.size - int(np.count_nonzero(np.isfinite(scales)))
         if decoder.scales_can_underflow and not scales.all():
-            revived = decoder.values(first, last, np.where(scales == 0, np.float32(1), scales)).ravel()[:count]
-            self.underflowed += int(np.count_nonzero(np.abs(revived - values) > 0))
+            with_scales_of_one = decoder.values(first, last, np.where(scales == 0, np.float32(1), scales)).ravel()[
+                :count
+            ]
+            self.underflowed += int(np.count_nonzero(np.abs(with_scales_of_one - values) > 0))
 
 
 def scan(report: Report, progress: OnProgress) -> None:
@@ -51,13 +53,13 @@ def scan(report: Report, progress: OnProgress) -> None:
             continue
         try:
             tally = _tally(tensor, tensor.decoder, advance)
-            if doubt := tensor.decoder.audit():
-                report.findings.append(warning(doubt, tensor.name))
+            if message := tensor.decoder.check_data():
+                report.findings.append(warning(message, tensor.name))
         except WorkbenchError as failure:
             report.findings.append(error(failure.message, tensor.name))
             continue
         report.statistics[tensor.name] = tally.statistics
-        report.findings += _judge(tensor, tally, report.architecture or "")
+        report.findings += _findings(tensor, tally, report.architecture or "")
     if skipped := [tensor for tensor in report.tensors if tensor.decoder is None]:
         message = Message("Tensors not scanned, because they cannot be decoded: {count:,}.", count=len(skipped))
         report.findings.append(info(message))
@@ -74,7 +76,7 @@ def _tally(tensor: Tensor, decoder: Decoder, advance: Callable[[int], None]) -> 
     return tally
 
 
-def _judge(tensor: Tensor, tally: _Tally, architecture: str) -> Iterator[Finding]:
+def _findings(tensor: Tensor, tally: _Tally, architecture: str) -> Iterator[Finding]:
     name, statistics = tensor.name, tally.statistics
     if tally.bad_scales:
         message = Message(
@@ -109,7 +111,7 @@ def _judge(tensor: Tensor, tally: _Tally, architecture: str) -> Iterator[Finding
             count=tally.underflowed,
             share=tally.underflowed / tensor.count,
         )
-        yield info(message, name) if _is_dead_weight(tensor, tally) else warning(message, name)
+        yield info(message, name) if _only_unused_rows_underflowed(tensor, tally) else warning(message, name)
     elif tensor.is_weight and tensor.count and statistics.zeros == tensor.count:
         if _may_be_zero(tensor, architecture):
             yield info(Message("All its values are zero, which is usual for a tensor of this kind."), name)
@@ -117,8 +119,8 @@ def _judge(tensor: Tensor, tally: _Tally, architecture: str) -> Iterator[Finding
             yield warning(Message("All its values are zero. Check the download and the source model."), name)
 
 
-def _is_dead_weight(tensor: Tensor, tally: _Tally) -> bool:
-    """Healthy language models have a few rows of next to nothing, such as the embeddings of untrained tokens."""
+def _only_unused_rows_underflowed(tensor: Tensor, tally: _Tally) -> bool:
+    """Healthy language models have a few rows of tiny values, such as the embeddings of untrained tokens."""
     return tensor.scheme != "laya-ad" and tally.underflowed < tensor.count / 100
 
 

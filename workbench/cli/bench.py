@@ -10,7 +10,6 @@ from workbench.errors import WorkbenchError
 from workbench.quality.load_test.result import LoadPlan, parse_levels
 from workbench.quality.load_test.sweep import run_load_test
 from workbench.quality.load_test.table import tabulate
-from workbench.settings import load_settings
 
 
 def command(
@@ -35,9 +34,7 @@ def command(
     """Load-test a model or a server: throughput and latency at each concurrency."""
     levels = parse_levels(" ".join(concurrency)) if concurrency else LoadPlan.concurrency
     plan = LoadPlan(concurrency=levels, rounds=rounds, prompt_words=prompt_words, max_tokens=max_tokens)
-    flags = {"model": model, "threads": threads, "context": context, "gpu_layers": gpu_layers, "tokenizer": tokenizer}
-    flags |= {"npu_provider": npu_provider, "npu_device": npu_device, "remote_model": remote_model}
-    with ChatService(load_settings(flags, config)) as chat, show_progress() as progress:
+    with ChatService(options.settings_of(locals())) as chat, show_progress() as progress:
         if not chat.load(progress=progress).has_step_log and trace:
             raise WorkbenchError("A remote server keeps its own steps. Leave out --trace.")
         report = run_load_test(chat, plan, progress)

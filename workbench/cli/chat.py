@@ -11,7 +11,6 @@ from workbench.chat.service import ChatService
 from workbench.cli import options
 from workbench.cli.output import print_json, printable, show_progress
 from workbench.errors import WorkbenchError
-from workbench.settings import load_settings
 
 Ask = Callable[[list[Turn]], Completion]
 
@@ -19,7 +18,7 @@ Ask = Callable[[list[Turn]], Completion]
 def command(
     prompt: Annotated[str | None, typer.Argument(help="Answer this and stop; - reads it from standard input.")] = None,
     model: options.ChatModel = None,
-    system: Annotated[str | None, typer.Option(metavar="TEXT", help="A system prompt.")] = None,
+    system_prompt: Annotated[str | None, typer.Option("--system", metavar="TEXT", help="A system prompt.")] = None,
     max_tokens: Annotated[int | None, typer.Option(metavar="N", help="The longest reply.")] = None,
     temperature: Annotated[float | None, typer.Option(metavar="T", help="0 always takes the likeliest token.")] = None,
     top_p: Annotated[float | None, typer.Option(metavar="P")] = None,
@@ -40,13 +39,7 @@ def command(
     as_json: options.AsJson = False,
 ) -> None:
     """Chat with a model. With no PROMPT, each line is a turn; /clear starts again and /exit ends."""
-    flags = {"model": model, "system_prompt": system, "context": context, "threads": threads, "gpu_layers": gpu_layers}
-    flags |= {
-        "remote_model": remote_model,
-        "tokenizer": tokenizer,
-        "npu_provider": npu_provider,
-        "npu_device": npu_device,
-    }
+    settings = options.settings_of(locals())
     sampling = Sampling(
         temperature=temperature, top_p=top_p, top_k=top_k, min_p=min_p, repeat_penalty=repeat_penalty, seed=seed
     )
@@ -56,7 +49,7 @@ def command(
         raise WorkbenchError("The prompt is empty. Write something for the model to continue.")
     request(prompt="")  # refuse a bad option before the model is loaded
 
-    with ChatService(load_settings(flags, config)) as chat:
+    with ChatService(settings) as chat:
         with show_progress() as progress:
             chat.load(progress=progress)
 

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from workbench.cli import options
 from workbench.cli.output import printable, show_progress
 from workbench.deploy.doctor import Check, check_machine, try_model
-from workbench.settings import load_settings
 
 
 def command(
@@ -18,9 +17,7 @@ def command(
     config: options.Config = None,
 ) -> None:
     """Say what this machine can run, and how to add what is missing. With --model, load it and generate."""
-    flags = {"model": model, "remote_model": remote_model, "context": context, "threads": threads}
-    flags |= {"tokenizer": tokenizer, "npu_provider": npu_provider, "npu_device": npu_device}
-    settings = load_settings(flags, config)
+    settings = options.settings_of(locals())
     _show(check_machine(settings))
     if model is not None:
         with show_progress() as progress:

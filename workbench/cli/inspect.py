@@ -1,20 +1,22 @@
 """`workbench inspect`: what a checkpoint holds, whether it is intact, what it lost and whether it fits."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from workbench.checkpoints import inspect_checkpoint
+from workbench.checkpoints.fit import Fit
+from workbench.checkpoints.loss import Loss
+from workbench.checkpoints.metadata import search
+from workbench.checkpoints.report import Report
+from workbench.checkpoints.statistics import distribution
 from workbench.cli.options import AsJson, Config, ContextSize
 from workbench.cli.output import print_json, print_table, printable, show_progress
 from workbench.core.formatting import format_bytes, format_number
 from workbench.core.tables import Cell, Table
+from workbench.models.tensor import format_shape
 from workbench.settings import load_settings
-
-if TYPE_CHECKING:
-    from workbench.checkpoints.fit import Fit
-    from workbench.checkpoints.loss import Loss
-    from workbench.checkpoints.report import Report
 
 
 def command(
@@ -35,10 +37,6 @@ def command(
     config: Config = None,
 ) -> None:
     """Show what a checkpoint holds, whether it is intact, what it lost and whether it fits."""
-    from workbench.checkpoints import inspect_checkpoint
-    from workbench.checkpoints.metadata import search
-    from workbench.checkpoints.statistics import distribution
-
     with show_progress() as progress:
         report = inspect_checkpoint(
             ref,
@@ -74,7 +72,7 @@ def command(
         raise typer.Exit(1)
 
 
-def _print_summary(report: "Report") -> None:
+def _print_summary(report: Report) -> None:
     labelled = f" (labelled {report.declared_precision})" if report.declared_precision else ""
     rows: list[tuple[str, Cell]] = [
         ("Model", report.name),
@@ -95,9 +93,7 @@ def _print_summary(report: "Report") -> None:
     print_table(Table(("type", "tensors", "parameters", "size"), types), "Types")
 
 
-def _print_tensors(report: "Report") -> None:
-    from workbench.models.tensor import format_shape
-
+def _print_tensors(report: Report) -> None:
     rows = [
         (t.name, t.type, "unknown" if t.shape is None else format_shape(t.shape), t.count, t.size)
         for t in report.tensors
@@ -117,7 +113,7 @@ def _print_distribution(values: dict) -> None:
     print_table(Table((), bars), "Histogram")
 
 
-def _print_loss(loss: "Loss") -> None:
+def _print_loss(loss: Loss) -> None:
     rows = [
         (
             name,
@@ -134,7 +130,7 @@ def _print_loss(loss: "Loss") -> None:
     print_table(Table((), loss.unmatched[:20]))
 
 
-def _print_fit(fit: "Fit") -> None:
+def _print_fit(fit: Fit) -> None:
     sizes = {
         "Weights": fit.weights,
         "KV cache": fit.kv_cache,
@@ -151,7 +147,7 @@ def _print_fit(fit: "Fit") -> None:
         print(note)
 
 
-def _print_findings(report: "Report") -> None:
+def _print_findings(report: Report) -> None:
     print("\nHealth" + ("" if report.scanned else " (headers only; --scan checks the values)"))
     for finding in report.findings:
         print(printable(": ".join(filter(None, (finding.severity, finding.tensor, str(finding.message))))))

@@ -1,9 +1,11 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+
+from workbench.settings import Settings, load_settings
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Config = Annotated[Path | None, typer.Option(metavar="FILE", help="A YAML file of settings.")]
@@ -17,3 +19,9 @@ NpuDevice = Annotated[int | None, typer.Option(metavar="N", help="Which Axera ca
 ContextSize = Annotated[int | None, typer.Option("--context", metavar="N", help="Tokens of KV cache.")]
 Threads = Annotated[int | None, typer.Option(metavar="N", help="CPU threads; by default, all that may be used.")]
 GpuLayers = Annotated[int | None, typer.Option(metavar="N", help="Layers on the GPU; -1 is all, where there is one.")]
+
+
+def settings_of(arguments: dict[str, Any]) -> Settings:
+    """From a command's `locals()`: its config file, and each option that has a setting's name."""
+    flags = {name: arguments.get(name) for name in Settings.__struct_fields__}
+    return load_settings(flags, arguments["config"])

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import msgspec
 from rich.cells import cell_len, set_cell_size
 
+from workbench.core.jobs import throttled
 from workbench.core.progress import OnProgress, Progress
 from workbench.core.tables import Table
 
@@ -49,10 +50,14 @@ def show_progress() -> Iterator[OnProgress]:
 
     def show(progress: Progress) -> None:
         share = "" if progress.fraction is None else f" {progress.fraction:.0%}"
-        line.update(Text(printable(f"{progress.stage}{share}")))  # a plain string would be read as markup
+        # A plain string would be read as markup.
+        line.update(Text(printable(f"{progress.stage}{share}"), no_wrap=True, overflow="ellipsis"), refresh=True)
 
-    with Live(console=Console(stderr=True), transient=True, redirect_stdout=False) as line:
-        yield show
+    console = Console(stderr=True)
+    with Live(
+        console=console, transient=True, auto_refresh=False, redirect_stdout=False, redirect_stderr=False
+    ) as line:
+        yield throttled(show)
 
 
 def _stage_printer() -> OnProgress:

@@ -3,7 +3,6 @@ from typing import Annotated
 import typer
 
 from workbench.cli import options
-from workbench.settings import load_settings
 
 
 def command(
@@ -26,7 +25,6 @@ def command(
     config: options.Config = None,
 ) -> None:
     """Serve the page and the HTTP routes."""
-    flags = dict(locals())  # every option but the file is a setting of the same name
     from workbench.web.server import serve
 
-    serve(load_settings(flags, flags.pop("config")))
+    serve(options.settings_of(locals()))

@@ -20,7 +20,7 @@ def unpack(archive: Path, folder: Path, max_bytes: int) -> list[Path]:
     try:
         members = _zip_members if zipfile.is_zipfile(archive) else _tar_members
         written = []
-        for name, source in members(archive, _Budget(archive.name, max_bytes)):
+        for name, source in members(archive, _Limits(archive.name, max_bytes)):
             target = folder / name
             target.parent.mkdir(parents=True, exist_ok=True)
             with source, target.open("wb") as output:
@@ -55,7 +55,7 @@ def is_mac_clutter(name: str) -> bool:
     return "__MACOSX" in path.parts or path.name == ".DS_Store" or path.name.startswith("._")
 
 
-class _Budget:
+class _Limits:
     """Checks each member from its header. Both libraries stop reading a member at its declared size."""
 
     def __init__(self, archive: str, max_bytes: int) -> None:
@@ -87,17 +87,17 @@ class _Budget:
         return path
 
 
-def _zip_members(archive: Path, budget: _Budget) -> Iterator[tuple[PurePosixPath, IO[bytes]]]:
+def _zip_members(archive: Path, limits: _Limits) -> Iterator[tuple[PurePosixPath, IO[bytes]]]:
     with zipfile.ZipFile(archive) as opened:
-        members = [(budget.admit(member.filename, member.file_size), member) for member in opened.infolist()]
+        members = [(limits.admit(member.filename, member.file_size), member) for member in opened.infolist()]
         for path, member in members:
             if not member.is_dir() and not is_mac_clutter(str(path)):
                 yield path, opened.open(member)
 
 
-def _tar_members(archive: Path, budget: _Budget) -> Iterator[tuple[PurePosixPath, IO[bytes]]]:
+def _tar_members(archive: Path, limits: _Limits) -> Iterator[tuple[PurePosixPath, IO[bytes]]]:
     with tarfile.open(archive) as opened:
         for member in opened:
-            path = budget.admit(member.name, member.size)
+            path = limits.admit(member.name, member.size)
             if member.isfile() and not is_mac_clutter(str(path)) and (source := opened.extractfile(member)):
                 yield path, source

@@ -74,17 +74,8 @@ class GgufLayout:
         """A whole tensor of the checkpoint, as GGUF holds it."""
         if values.ndim and (order := self.source_rows(name, len(values))) is not None:
             values = values[order]
-        return self._shift_and_turn(name, values, +1)
-
-    def to_source(self, name: str, values: NDArray[Any]) -> NDArray[Any]:
-        """The inverse of `to_gguf`."""
-        if values.ndim and (order := self.source_rows(name, len(values))) is not None:
-            values = values[np.argsort(order)]
-        return self._shift_and_turn(name, values, -1)
-
-    def _shift_and_turn(self, name: str, values: NDArray[Any], sign: int) -> NDArray[Any]:
         if offset := self.offset(name):
-            values = values.astype(np.float32) + sign * offset
+            values = values.astype(np.float32) + offset
         return values.T if self.is_transposed(name) else values
 
     @cached_property

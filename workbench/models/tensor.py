@@ -39,8 +39,8 @@ class Decoder:
         """Each below `code_count`, in any order."""
         raise NotImplementedError
 
-    def audit(self) -> Message | None:
-        """A doubt about the module that only its data can raise."""
+    def check_data(self) -> Message | None:
+        """A warning that needs the module's data, and so cannot come from the headers."""
         return None
 
 

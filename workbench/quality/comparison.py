@@ -67,8 +67,9 @@ class Comparison:
 
         The baseline competes only when there is a budget, since it would always win.
         """
-        entrants = [model for model in self.models[budget is None :] if model.fits(budget)]
-        return min((model for model in entrants if math.isfinite(_loss(model))), key=_rank, default=None)
+        candidates = self.models[1:] if budget is None else self.models
+        usable = [model for model in candidates if model.fits(budget) and math.isfinite(_loss(model))]
+        return min(usable, key=_rank, default=None)
 
     def to_dict(self, budget: float | None = None) -> dict[str, Any]:
         best = self.best(budget)

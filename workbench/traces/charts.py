@@ -20,6 +20,14 @@ COLOURS = {PREFILL: "#f08c3a", DECODE: "#4f7cf0", MIXED: "#c765d6", OTHER: "#8a9
 _LANE_COLOURS = ("#2fb08a", "#e05468", "#c9a722", "#3fb3d4", "#c765d6", "#8a93a6")
 _MOST_BARS = 40
 _MOST_REQUESTS = 150
+_PHASE_NAMES = {
+    PREFILL: Message("Prefill"),
+    DECODE: Message("Decode"),
+    MIXED: Message("Mixed"),
+    OTHER: Message("Other"),
+}
+_NO_BATCHES = Message("This needs batches: a profile, or a log with a line for each step.")
+_NO_TIMES = Message("This needs step times, as in a profile, vLLM's per-step log or TensorRT-LLM's statistics.")
 
 
 @dataclass
@@ -44,15 +52,7 @@ def default_axis(trace: Trace) -> Axis:
     return "time" if trace.has_clock and not (trace.coarse_clock and trace.fidelity == "exact") else "step"
 
 
-def _phase_names() -> dict[int, Message]:
-    return {PREFILL: Message("Prefill"), DECODE: Message("Decode"), MIXED: Message("Mixed"), OTHER: Message("Other")}
-
-
-def _no_batches() -> Message:
-    return Message("This needs batches: a profile, or a log with a line for each step.")
-
-
-def _along(trace: Trace, table: Table, axis: Axis) -> tuple[Column, Message]:
+def _x_axis(trace: Trace, table: Table, axis: Axis) -> tuple[Column, Message]:
     if table.has("start") and (axis == "time" or (table is trace.samples and len(trace.steps))):
         return table["start"], Message("Seconds")
     if table is trace.samples:
@@ -68,37 +68,31 @@ def _thinned_caption(shown: int, total: int) -> Message | None:
     )
 
 
-def _line(name: Message | str, colour: str, x: Column, y: Column, *, joined: bool, **more: Any) -> Series:
+def _line(name: Message | str, colour: str, x: Column, y: Column, *, joined: bool) -> Series:
     line = {"mode": "lines", "line": {"color": colour, "shape": "hv", "width": 1.5}}
     points = {"mode": "markers", "marker": {"color": colour, "size": 5, "opacity": 0.8}}
-    return {"type": "scatter", "name": name, "x": x, "y": y, **(line if joined and len(x) > 1 else points), **more}
+    return {"type": "scatter", "name": name, "x": x, "y": y, **(line if joined and len(x) > 1 else points)}
 
 
 def _stacked(trace: Trace, axis: Axis, layers: dict[int, Column], y_title: Message) -> Drawing:
-    steps, names = trace.steps, _phase_names()
-    x, x_title = _along(trace, steps, axis)
+    steps = trace.steps
+    x, x_title = _x_axis(trace, steps, axis)
     layers = {phase: np.nan_to_num(values) for phase, values in layers.items() if (values > 0).any()}
     rows = peak_rows(x, *layers.values(), np.sum(list(layers.values()), axis=0))
     caption = _thinned_caption(len(rows), len(steps))
+    series = []
     if trace.fidelity != "exact":
-        logged = {phase: rows[values[rows] > 0] for phase, values in layers.items()}
-        points = [
-            _line(names[phase], COLOURS[phase], x[at], layers[phase][at], joined=False) for phase, at in logged.items()
-        ]
-        return Drawing(
-            points, x_title, y_title, caption or Message("Each point is a logged step; those between are unknown.")
-        )
+        for phase, values in layers.items():
+            logged = rows[values[rows] > 0]
+            series.append(_line(_PHASE_NAMES[phase], COLOURS[phase], x[logged], values[logged], joined=False))
+        caption = caption or Message("Each point is a logged step; those between are unknown.")
+        return Drawing(series, x_title, y_title, caption)
     seconds = np.nan_to_num(steps["duration_ms"][rows]) / 1000 if x is steps["start"] else np.ones(len(rows))
     edges, held = _outline(x[rows], seconds, per_bucket=len(layers) + 1 if caption else 0)
-    series = [
-        _line(names[phase], COLOURS[phase], edges, np.append(values[rows], 0)[held], joined=True)
-        | {
-            "stackgroup": "steps",
-            "fillcolor": COLOURS[phase],
-            "line": {"color": COLOURS[phase], "shape": "hv", "width": 0},
-        }
-        for phase, values in layers.items()
-    ]
+    for phase, values in layers.items():
+        colour = COLOURS[phase]
+        filled = {"stackgroup": "steps", "fillcolor": colour, "line": {"color": colour, "shape": "hv", "width": 0}}
+        series.append(_line(_PHASE_NAMES[phase], colour, edges, np.append(values[rows], 0)[held], joined=True) | filled)
     if caption is None and len(steps.lane_rows()) > 1:
         caption = Message("Steps of several ranks are interleaved. Filter to see one.")
     return Drawing(series, x_title, y_title, caption)
@@ -107,9 +101,10 @@ def _stacked(trace: Trace, axis: Axis, layers: dict[int, Column], y_title: Messa
 def _outline(starts: Column, lengths: Column, per_bucket: int) -> tuple[Column, Column]:
     """Where a step line changes, and the row it shows from there; -1 is nothing. An idle gap stays empty."""
     intervals = np.diff(starts, append=np.inf)
-    usual = (
-        np.ptp(starts) / BUCKETS if per_bucket else np.median(intervals[:-1]) if len(starts) > 1 else lengths[0] or 1
-    )
+    if per_bucket:
+        usual = np.ptp(starts) / BUCKETS
+    else:
+        usual = np.median(intervals[:-1]) if len(starts) > 1 else lengths[0] or 1
     before_gap = np.flatnonzero(intervals - lengths > 2 * usual)
     edges = np.insert(starts, before_gap + 1, starts[before_gap] + np.maximum(lengths[before_gap], usual))
     # Plotly stacks by x, so no two steps may share one, and a thinned row needs its share of a bucket to be seen.
@@ -119,16 +114,14 @@ def _outline(starts: Column, lengths: Column, per_bucket: int) -> tuple[Column, 
 
 def _batch_sizes(trace: Trace, axis: Axis) -> Drawing | Message:
     steps = trace.steps
-    if not (steps["requests"] > 0).any():
-        return _no_batches()
     layers = {
         DECODE: steps["decode_requests"],
         PREFILL: steps["prefill_requests"],
         MIXED: steps["requests"] * np.isnan(steps["prefill_requests"]),
         OTHER: steps["requests"] * (steps["phase"] == OTHER),
     }
-    if not any((values > 0).any() for values in layers.values()):
-        return _no_batches()
+    if not (steps["requests"] > 0).any() or not any((values > 0).any() for values in layers.values()):
+        return _NO_BATCHES
     return _stacked(trace, axis, layers, Message("Requests"))
 
 
@@ -141,38 +134,33 @@ def _tokens(trace: Trace, axis: Axis) -> Drawing | Message:
 
 def _distribution(trace: Trace, axis: Axis) -> Drawing | Message:
     sizes = {PREFILL: trace.steps["prefill_requests"], DECODE: trace.steps["decode_requests"]}
-    if not (sizes := {phase: values[values >= 1] for phase, values in sizes.items() if (values >= 1).any()}):
-        return _no_batches()
+    sizes = {phase: values[values >= 1] for phase, values in sizes.items() if (values >= 1).any()}
+    if not sizes:
+        return _NO_BATCHES
     width = np.ceil(max(values.max() for values in sizes.values()) / _MOST_BARS)
     series = []
     for phase, values in sizes.items():
         counts = np.bincount(((values - 1) // width).astype(int))
         x = np.arange(len(counts)) * width + (width + 1) / 2
-        series.append(
-            {"type": "bar", "name": _phase_names()[phase], "x": x, "y": counts, "marker": {"color": COLOURS[phase]}}
-        )
-    return Drawing(
-        series, Message("Requests"), Message("Steps") if trace.fidelity == "exact" else Message("Logged steps")
-    )
-
-
-def _no_times() -> Message:
-    return Message("This needs step times, as in a profile, vLLM's per-step log or TensorRT-LLM's statistics.")
+        name, marker = _PHASE_NAMES[phase], {"color": COLOURS[phase]}
+        series.append({"type": "bar", "name": name, "x": x, "y": counts, "marker": marker})
+    y_title = Message("Steps") if trace.fidelity == "exact" else Message("Logged steps")
+    return Drawing(series, Message("Requests"), y_title)
 
 
 def _step_time(trace: Trace, axis: Axis) -> Drawing | Message:
     sizes, times = trace.steps["requests"], trace.steps["duration_ms"]
     series, total = [], 0
-    for phase, name in _phase_names().items():
+    for phase, name in _PHASE_NAMES.items():
         rows = np.flatnonzero((trace.steps["phase"] == phase) & (times > 0))
         total += len(rows)
-        if len(rows := rows[scatter_rows(sizes[rows], times[rows])]):
+        rows = rows[scatter_rows(sizes[rows], times[rows])]
+        if len(rows):
             series.append(_line(name, COLOURS[phase], sizes[rows], times[rows], joined=False))
     if not series:
-        return _no_times()
-    caption = (
-        Message("Points that would overlap are drawn once.") if sum(len(one["x"]) for one in series) < total else None
-    )
+        return _NO_TIMES
+    drawn = sum(len(one["x"]) for one in series)
+    caption = Message("Points that would overlap are drawn once.") if drawn < total else None
     wide = np.nanmax(times) > 30 * times[times > 0].min()
     return Drawing(series, Message("Requests"), Message("Step time, ms"), caption, {"type": "log"} if wide else {})
 
@@ -180,11 +168,11 @@ def _step_time(trace: Trace, axis: Axis) -> Drawing | Message:
 def _time_by_phase(trace: Trace, axis: Axis) -> Drawing | Message:
     times = np.nan_to_num(trace.steps["duration_ms"])
     if not times.any():
-        return _no_times()
+        return _NO_TIMES
     shares = {phase: times[trace.steps["phase"] == phase].sum() / times.sum() for phase in COLOURS}
     bars = {
         "type": "bar",
-        "x": [_phase_names()[phase] for phase in shares],
+        "x": [_PHASE_NAMES[phase] for phase in shares],
         "y": list(shares.values()),
         "text": [f"{share:.1%}" for share in shares.values()],
         "marker": {"color": list(COLOURS.values())},
@@ -195,7 +183,7 @@ def _time_by_phase(trace: Trace, axis: Axis) -> Drawing | Message:
 
 def _levels(trace: Trace, axis: Axis, table: Table, columns: dict[str, Message], y_title: Message) -> Drawing:
     """Gauges along the trace, a line for each lane. Periodic samples are points, since what lay between is unknown."""
-    x, x_title = _along(trace, table, axis)
+    x, x_title = _x_axis(trace, table, axis)
     joined = trace.fidelity == "exact" or (table is trace.samples and table.has("decoding"))
     lines = [
         (lane, column, present)
@@ -207,14 +195,11 @@ def _levels(trace: Trace, axis: Axis, table: Table, columns: dict[str, Message],
     for place, (lane, column, rows) in enumerate(lines):
         values = table[column][rows]
         kept = peak_rows(x[rows], values, -values, buckets=max(8, BUCKETS // len(lines)))
-        name = (
-            Message("{name} ({lane})", name=columns[column], lane=escape(str(trace.lanes[lane])))
-            if several
-            else columns[column]
-        )
-        series.append(
-            _line(name, _LANE_COLOURS[place % len(_LANE_COLOURS)], x[rows][kept], values[kept], joined=joined)
-        )
+        name = columns[column]
+        if several:
+            name = Message("{name} ({lane})", name=name, lane=escape(str(trace.lanes[lane])))
+        colour = _LANE_COLOURS[place % len(_LANE_COLOURS)]
+        series.append(_line(name, colour, x[rows][kept], values[kept], joined=joined))
     caption = _thinned_caption(sum(len(one["x"]) for one in series), sum(len(rows) for *_, rows in lines))
     return Drawing(series, x_title, y_title, caption)
 
@@ -267,14 +252,9 @@ def _waterfall(trace: Trace, axis: Axis) -> Drawing | Message:
     for name, colour, column in stages:
         if requests.has(column):
             end = np.fmax(requests[column] / 1000, reached)
-            bars = {
-                "x": end - reached,
-                "base": arrived + reached,
-                "y": np.arange(1, len(requests) + 1),
-                "hovertext": names,
-            }
-            marker = {"color": colour, "line": {"width": 0}}
-            series.append({"type": "bar", "orientation": "h", "name": name, "marker": marker, **bars})
+            bars = {"x": end - reached, "base": arrived + reached, "y": np.arange(1, len(requests) + 1)}
+            look = {"name": name, "hovertext": names, "marker": {"color": colour, "line": {"width": 0}}}
+            series.append({"type": "bar", "orientation": "h", **bars, **look})
             reached = end
     x_title = Message("Seconds") if requests.has("start") else Message("Seconds from each request's start")
     return Drawing(

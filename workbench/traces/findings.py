@@ -31,7 +31,8 @@ class Finding:
 
 def find(trace: Trace) -> list[Finding]:
     lanes = {lane: trace.steps.take(rows) for lane, rows in trace.steps.lane_rows().items()}
-    return [finding for check in CHECKS if (finding := next(check(trace, lanes), None))]
+    first_of_each = (next(check(trace, lanes), None) for check in CHECKS)
+    return [finding for finding in first_of_each if finding]
 
 
 Lanes = dict[int, Table]
@@ -85,20 +86,18 @@ def _interrupts_decode(steps: Table) -> Column:
 def _pinned_at_cap(trace: Trace, lanes: Lanes) -> Iterator[Finding]:
     sampled = (trace.samples.take(rows) for rows in trace.samples.lane_rows().values())
     for table in (*lanes.values(), *sampled):
-        sizes = table["requests"] if "requests" in table.columns else table["running"]
-        if "requests" in table.columns and (pinned := _pinned(table, sizes)):
+        is_steps = "requests" in table.columns
+        if is_steps and (pinned := _pinned(table, table["requests"])):
             evidence = Message(
                 "{share:.0%} of steps ran {cap:,.0f} requests, the most seen, while up to {queue:,.0f} waited.",
                 **pinned,
             )
-        elif pinned := _pinned(table, sizes):
+        elif not is_steps and (pinned := _pinned(table, table["running"])):
             evidence = Message(
                 "{share:.0%} of busy samples show {cap:,.0f} running, the most seen, while up to {queue:,.0f} waited.",
                 **pinned,
             )
-        elif "requests" in table.columns and (
-            pinned := _pinned(table, table["prefill_tokens"] + table["decode_tokens"])
-        ):
+        elif is_steps and (pinned := _pinned(table, table["prefill_tokens"] + table["decode_tokens"])):
             evidence = Message(
                 "{share:.0%} of steps ran {cap:,.0f} tokens, the most seen, while up to {queue:,.0f} requests waited.",
                 **pinned,
@@ -136,10 +135,10 @@ def _cache_near_full(trace: Trace, lanes: Lanes) -> Iterator[Finding]:
             level=FULL,
             share=(usage >= FULL).mean(),
         )
-    for rows in () if len(usage) else trace.samples.lane_rows().values():
-        # The cache has at least as many blocks as were ever free.
+    for rows in trace.samples.lane_rows().values():
+        # With no reading of the usage, free blocks stand in: the cache has at least as many as were ever free.
         free = known(trace.samples["kv_free_blocks"][rows])
-        if len(free) and free.min() < (1 - FULL) * free.max():
+        if not len(usage) and len(free) and free.min() < (1 - FULL) * free.max():
             evidence = Message(
                 "Free blocks fell to {least:,.0f} of at least {most:,.0f}.", least=free.min(), most=free.max()
             )
@@ -155,7 +154,9 @@ def _cache_near_full(trace: Trace, lanes: Lanes) -> Iterator[Finding]:
 
 
 def _idle_gaps(trace: Trace, lanes: Lanes) -> Iterator[Finding]:
-    for steps in lanes.values() if trace.fidelity == "exact" else ():
+    if trace.fidelity != "exact":
+        return
+    for steps in lanes.values():
         intervals = np.diff(steps["start"])
         if len(known(intervals)) < FEWEST_STEPS:
             continue

@@ -1,4 +1,4 @@
-"""Reading files into a trace: each file's format is told from its content, and the fullest account wins."""
+"""Reading files into a trace: each file's format is told from its content, and the most detailed format is used."""
 
 import os
 import tempfile

@@ -53,7 +53,7 @@ class Recorder:
     def note(self, message: Message) -> None:
         self._notes[message] = None
 
-    def state(self, fidelity: Fidelity, note: Message) -> None:
+    def set_fidelity(self, fidelity: Fidelity, note: Message) -> None:
         self.fidelity, self.fidelity_note = fidelity, note
 
     def batch(self, lane: int, label: str, prefill: float, decode: float, **columns: float) -> None:

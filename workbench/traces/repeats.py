@@ -25,7 +25,9 @@ def repeated_lanes(tables: Sequence[Table], lanes: Sequence[Lane], replicas: Map
     for lane in sorted(rows, key=lambda lane: (-len(rows[lane]), len(lanes[lane].rank), lanes[lane])):
         others = (other for other in islice(kept, _MOST_GROUPS) if replicas[other] == replicas[lane])
         is_repeat = any(
-            _mirrors(steps.take(rows[lane]), steps.take(rows[other]), skewed=lanes[other].rank != lanes[lane].rank)
+            _ran_same_batches(
+                steps.take(rows[lane]), steps.take(rows[other]), clocks_may_differ=lanes[other].rank != lanes[lane].rank
+            )
             for other in others
         )
         (repeated if is_repeat else kept).append(lane)
@@ -46,9 +48,9 @@ def _copies(tables: Sequence[Table], lanes: Sequence[Lane]) -> list[int]:
     ]
 
 
-def _mirrors(steps: Table, longer: Table, skewed: bool) -> bool:
+def _ran_same_batches(steps: Table, longer: Table, clocks_may_differ: bool) -> bool:
     shapes, others = _shapes(steps), _shapes(longer)
-    if skewed and np.array_equal(shapes, others):
+    if clocks_may_differ and np.array_equal(shapes, others):
         return not abs(steps["start"][0] - longer["start"][0]) > _CLOCK_SKEW_SECONDS
     # Ranks start and stop recording a step or two apart, so pair each step with the nearest in time.
     midpoints = (longer["start"][1:] + longer["start"][:-1]) / 2

@@ -42,7 +42,7 @@ class Source:
         self.path, self.name, self.size = path, path.name, path.stat().st_size
         self.cut_off = False
         self._allowance, self._progress = allowance, progress
-        self._charged, self._measured = self.size, False
+        self._counted, self._measured = self.size, False
         with path.open("rb") as file:
             self.gzipped = file.read(2) == b"\x1f\x8b"
 
@@ -64,16 +64,16 @@ class Source:
     def report(self, done: float, total: float) -> None:
         self._progress(Progress(Message("Reading {name}", name=self.name), done, total))
 
-    def charge(self, position: int) -> None:
-        """Pay for bytes that decompression added, once however often the file is read."""
-        if position > self._charged:
-            self._allowance.spend(position - self._charged)
-            self._charged = position
+    def count_unpacked(self, position: int) -> None:
+        """Count the bytes that decompression added against the limit, once however often the file is read."""
+        if position > self._counted:
+            self._allowance.spend(position - self._counted)
+            self._counted = position
 
-    def foresee(self, position: int, packed_position: int) -> None:
+    def refuse_early_if_too_large(self, position: int, packed_position: int) -> None:
         """If the file is on course to pass the limit, find out by unpacking alone: parsing it would take minutes."""
         expected = position * self.size / packed_position
-        if expected - self._charged > self._allowance.left and not self._measured:
+        if expected - self._counted > self._allowance.left and not self._measured:
             self._measured = True
             for _ in self.chunks():
                 pass
@@ -98,9 +98,9 @@ class _Stream(io.RawIOBase):
             return 0
         if (self._position + count) // CHUNK_BYTES > self._position // CHUNK_BYTES:
             self._source.report(self._file.tell(), self._source.size)
-            self._source.foresee(self._position + count, self._file.tell())
+            self._source.refuse_early_if_too_large(self._position + count, self._file.tell())
         self._position += count
-        self._source.charge(self._position)
+        self._source.count_unpacked(self._position)
         return count
 
     def close(self) -> None:

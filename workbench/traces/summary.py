@@ -37,14 +37,18 @@ def measure(trace: Trace) -> dict[str, Any]:
         "seconds": _span(trace),
         "step_ms": spread(steps["duration_ms"]),
         "device_ms": spread(steps["device_ms"]),
-        "time_by_phase_ms": {name: _plain(np.nansum(steps["duration_ms"][rows])) for name, rows in phases.items()}
+        "time_by_phase_ms": {name: _rounded(np.nansum(steps["duration_ms"][rows])) for name, rows in phases.items()}
         if steps.has("duration_ms")
         else None,
         "samples": len(samples),
         **{name: _levels(samples[name]) for name in ("running", "waiting_or_prefilling", "decoding")},
         **{name: _gauge_levels(trace, name) for name in ("waiting", "kv_usage")},
         "lanes": [
-            {**trace.lanes[lane]._asdict(), "steps": len(rows), "requests": _plain(np.nansum(steps["requests"][rows]))}
+            {
+                **trace.lanes[lane]._asdict(),
+                "steps": len(rows),
+                "requests": _rounded(np.nansum(steps["requests"][rows])),
+            }
             for lane, rows in steps.lane_rows().items()
         ],
         "unreadable_rows": trace.unreadable_rows,
@@ -65,7 +69,7 @@ def spread(values: Column) -> dict[str, float] | None:
     if not len(values := known(values)):
         return None
     figures = (values.mean(), *np.percentile(values, (50, 90, 99)), values.max())
-    return dict(zip(("mean", "p50", "p90", "p99", "max"), map(_plain, figures), strict=True))
+    return dict(zip(("mean", "p50", "p90", "p99", "max"), map(_rounded, figures), strict=True))
 
 
 def _sizes(values: Column) -> dict[str, float | None]:
@@ -74,23 +78,20 @@ def _sizes(values: Column) -> dict[str, float | None]:
     if len(values) and not measured.any() and len(measured) < len(values):
         return {"sum": None, "max": None, "mean": None}
     present = measured[measured > 0]
-    mean = _plain(present.mean()) if len(present) else None
-    return {"sum": _plain(present.sum()), "max": _plain(present.max(initial=0)), "mean": mean}
+    mean = _rounded(present.mean()) if len(present) else None
+    return {"sum": _rounded(present.sum()), "max": _rounded(present.max(initial=0)), "mean": mean}
 
 
 def _levels(values: Column) -> dict[str, float] | None:
-    values = known(values)
-    return (
-        {"sum": _plain(values.sum()), "max": _plain(values.max()), "mean": _plain(values.mean())}
-        if len(values)
-        else None
-    )
+    if not len(values := known(values)):
+        return None
+    return {"sum": _rounded(values.sum()), "max": _rounded(values.max()), "mean": _rounded(values.mean())}
 
 
 def _gauge_levels(trace: Trace, name: str) -> dict[str, float] | None:
     """The peak counts wherever it was read: at a step, or between two."""
     levels = _levels(gauge(trace, name)[name])
-    return levels and {**levels, "max": _plain(np.nanmax(np.concatenate([trace.steps[name], trace.samples[name]])))}
+    return levels and {**levels, "max": _rounded(np.nanmax(np.concatenate([trace.steps[name], trace.samples[name]])))}
 
 
 def _span(trace: Trace) -> float | None:
@@ -98,7 +99,7 @@ def _span(trace: Trace) -> float | None:
     if not table.has("start"):
         return None
     ends = table["start"] + (np.nan_to_num(table["duration_ms"]) / 1000 if table is trace.steps else 0)
-    return _plain(np.nanmax(ends) - np.nanmin(table["start"]))
+    return _rounded(np.nanmax(ends) - np.nanmin(table["start"]))
 
 
 def _requests(trace: Trace) -> dict[str, Any]:
@@ -119,6 +120,6 @@ def _requests(trace: Trace) -> dict[str, Any]:
     }
 
 
-def _plain(value: float) -> float:
+def _rounded(value: float) -> float:
     value = round(float(value), 6)
     return int(value) if value.is_integer() else value

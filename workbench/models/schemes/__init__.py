@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from workbench.messages import Message
 from workbench.models.findings import Finding, error, warning
 from workbench.models.schemes import awq, bitsandbytes, compressed, fp8, gptq, laya, mlx, mxfp4, plain
-from workbench.models.schemes.module import Contents, Mismatch, Module, OtherLayout
+from workbench.models.schemes.module import Contents, DamagedModule, Module, UnknownLayout
 from workbench.models.stored import StoredTensor
 from workbench.models.tensor import Decoder, Tensor
 
@@ -26,7 +26,7 @@ SCHEMES: dict[str, Callable[[Module], Decoder | None]] = {
     "block-fp8": fp8.read,
     "compressed-tensors": compressed.read,
 }
-# The `quant_method` values whose modules those read.
+# The `quant_method` values of the configs that these schemes can read.
 _METHODS = {"", "fp8", "fbgemm_fp8", "modelopt", "auto-round", *SCHEMES}
 _COMPANION = re.compile(
     r"\.(__scale__|__pad__|qzeros|g_idx|SCB|weight_scale(_inv)?|weight_shape|weight\.(absmax|quant_map))$"
@@ -64,12 +64,12 @@ def _read_module(module: Module, findings: list[Finding]) -> Tensor | None:
                 break
         else:
             return None
-    except OtherLayout:
+    except UnknownLayout:
         return None
-    except Mismatch as mismatch:
-        if mismatch.message:
-            findings.append(error(mismatch.message, module.name))
-    findings += (warning(doubt, module.name) for doubt in module.doubts)
+    except DamagedModule as damage:
+        if damage.message:
+            findings.append(error(damage.message, module.name))
+    findings += (warning(message, module.name) for message in module.warnings)
     if decoder and not (0 < decoder.unit <= _MAX_UNIT and all(part.intact for part in module.parts)):
         decoder = None
     parts = tuple(module.parts)

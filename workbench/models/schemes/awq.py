@@ -3,7 +3,7 @@
 import numpy as np
 
 from workbench.models.schemes.gptq import COMPANIONS, Transposed, group_size
-from workbench.models.schemes.module import Module, OtherLayout
+from workbench.models.schemes.module import Module, UnknownLayout
 from workbench.models.schemes.packing import ceil_div, unpack
 from workbench.models.stored import StoredTensor
 from workbench.models.tensor import Codes, Decoder
@@ -32,7 +32,7 @@ def read(module: Module) -> Decoder | None:
     contents, scales, (width, words) = module.contents, module.peek("scales"), module.codes.shape
     if contents.method == "awq":
         if contents.layout not in ("", "gemm"):
-            raise OtherLayout
+            raise UnknownLayout
     elif contents.method not in ("", "auto-round") or not scales or scales.shape[1:] != (8 * words,):
         return None
     module.name = module.sibling("weight")

@@ -5,7 +5,7 @@ import json
 import numpy as np
 
 from workbench.models.config import Config, items, whole
-from workbench.models.schemes.module import FLOATS, Module, OtherLayout
+from workbench.models.schemes.module import FLOATS, Module, UnknownLayout
 from workbench.models.schemes.packing import NibbleGroups, ScaledBytes, ceil_div, floats, nibble_pairs
 from workbench.models.tensor import Decoder, Floats
 
@@ -50,7 +50,7 @@ def read(module: Module) -> Decoder | None:
     if codes.dtype == "I8" and own == "weight" and (module.peek("SCB") or module.contents.method == "bitsandbytes"):
         module.claim("bnb-int8", "SCB", "weight_format")
         if len(codes.shape) != 2:
-            raise OtherLayout
+            raise UnknownLayout
         module.reshape(*codes.shape)
         rows, width = codes.shape
         return Int8(codes, module.need("SCB", FLOATS, (rows,)), width, (1, width))

@@ -4,7 +4,7 @@ import numpy as np
 
 from workbench.models.config import Config, items, section, whole
 from workbench.models.schemes.gptq import column_groups
-from workbench.models.schemes.module import FLOATS, Module, OtherLayout
+from workbench.models.schemes.module import FLOATS, Module, UnknownLayout
 from workbench.models.schemes.packing import NibbleGroups, ScaledBytes, ceil_div, floats, unpack
 from workbench.models.stored import StoredTensor
 from workbench.models.tensor import Codes, Decoder, Floats
@@ -86,14 +86,14 @@ def read(module: Module) -> Decoder | None:
     rows, stored_width = codes.shape
     if module.suffix == "weight_packed" or (codes.dtype == "U8" and module.peek("weight_scale_2")):
         if codes.dtype not in ("I32", "U8") or "marlin" in contents.layout or not codes.count:
-            raise OtherLayout
+            raise UnknownLayout
         module.name = module.sibling("weight")
         return _read_fp4(module) if codes.dtype == "U8" else _read_packed(module)
     expected = _SCALE in contents.suffixes or contents.method == "compressed-tensors"
     if not (codes.dtype.startswith(("F8", "I8")) and expected) and not (codes.dtype in FLOATS and module.peek(_SCALE)):
         return None
     if codes.dtype in FLOATS:  # calibrated and not compressed: the weight holds its own values
-        raise OtherLayout
+        raise UnknownLayout
     module.claim("ct-int8" if codes.dtype == "I8" else "ct-fp8", *_COMPANIONS)
     module.reshape(rows, stored_width)
     scale, block = _scale_grid(module, rows, stored_width)

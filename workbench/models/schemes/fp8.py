@@ -3,7 +3,7 @@
 import math
 
 from workbench.models.config import items
-from workbench.models.schemes.module import FLOATS, Module, OtherLayout
+from workbench.models.schemes.module import FLOATS, Module, UnknownLayout
 from workbench.models.schemes.packing import NibbleGroups, ScaledBytes, ceil_div
 from workbench.models.tensor import Decoder
 
@@ -23,7 +23,7 @@ def read(module: Module) -> Decoder | None:
     if codes.dtype == "I8":
         module.reshape(*outer, rows, 2 * width)
         if width % 16:
-            raise OtherLayout
+            raise UnknownLayout
         return NibbleGroups(codes, module.need(name, _SCALE_TYPES, (*outer, rows, width // 16)), 32, "F8_E8M0")
     module.reshape(*codes.shape)
     declared = items(contents.quantization, "weight_block_size")
@@ -32,7 +32,7 @@ def read(module: Module) -> Decoder | None:
     # Edge blocks may be partial, so the block's size cannot be had by dividing the shapes.
     tall, wide = declared if len(declared) == 2 and all(type(n) is int and n > 0 for n in declared) else (128, 128)
     if outer and rows % tall:
-        raise OtherLayout
+        raise UnknownLayout
     grid = (*outer, ceil_div(rows, tall), ceil_div(width, wide))
     block = (min(tall, rows), min(wide, width))
     return ScaledBytes(codes, module.need(name, _SCALE_TYPES, grid), width, block)

@@ -47,9 +47,11 @@ class Blocks(Decoder):
     def __init__(self, stored: StoredTensor, block: tuple[int, int]) -> None:
         self.stored, (self.unit, self.block_bytes) = stored, block
         self.layout = _LAYOUTS.get(stored.dtype)
-        self.code_count = self.layout.code_count if self.layout else 16 if stored.dtype in _NIBBLES_AT else 0
+        self.code_count = self.layout.code_count if self.layout else 0
+        if stored.dtype in _NIBBLES_AT:
+            self.code_count = 16
         self.first_code = self.layout.first_code if self.layout else 0
-        self.scales_can_underflow = stored.dtype != "Q3_K"  # its block of zeros is a zero scale over other codes
+        self.scales_can_underflow = stored.dtype != "Q3_K"  # Q3_K stores zeros as a zero scale and nonzero codes
 
     def scales(self, start: int, stop: int) -> Floats | None:
         if self.layout is None:

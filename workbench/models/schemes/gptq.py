@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
 from workbench.models.config import text, whole
-from workbench.models.schemes.module import FLOATS, Module, OtherLayout
+from workbench.models.schemes.module import FLOATS, Module, UnknownLayout
 from workbench.models.schemes.packing import ceil_div, unpack
 from workbench.models.stored import StoredTensor
 from workbench.models.tensor import Codes, Decoder, Floats
@@ -61,7 +61,7 @@ class Gptq(Transposed):
         stored = unpack(words, self.bits)[:, start - 32 * first : stop - 32 * first]
         return (stored.T + np.uint8(self.zero_offset)) & np.uint8(self.code_count - 1)
 
-    def audit(self) -> Message | None:
+    def check_data(self) -> Message | None:
         off_centre = self.zeros(0, min(self.rows, 32)).astype(int) - self.code_count // 2
         if self.symmetric and (off_centre == (1 if self.zero_offset else -1)).all():
             return Message(
@@ -80,7 +80,7 @@ def read(module: Module) -> Decoder | None:
     layout = text(config, "checkpoint_format", "packing_format", "format").lower()
     named = contents.method in ("gptq", "auto-round") or (not contents.method and scales and zeros)
     if not named or layout not in _ZERO_OFFSETS or codes.dtype != "I32" or len(codes.shape) != 2 or not codes.count:
-        raise OtherLayout
+        raise UnknownLayout
     rows = codes.shape[1]
     stored_bits = zeros.shape[1] * 32 / rows if zeros and len(zeros.shape) == 2 else None
     bits = next((bits for bits in (stored_bits, whole(config, "bits")) if bits in BITS), 4)
@@ -94,7 +94,7 @@ def read(module: Module) -> Decoder | None:
 
 
 def group_size(module: Module, width: int, bits: int) -> int:
-    """The config's, unless the scales and zero points agree on another."""
+    """Trust the config, unless the shapes of the scales and of the zero points agree on another group size."""
     config = module.contents.quantization
     declared = width if config.get("group_size") == -1 else whole(config, "group_size", "q_group_size")
     counts = {part.shape[0] for part in (module.need("scales", FLOATS), module.need("qzeros", ("I32",))) if part.shape}

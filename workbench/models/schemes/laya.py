@@ -1,9 +1,9 @@
-"""laya-ad's variants: int8 with a scale per row, and flat int4 with a scale per 64 values and no record of shape."""
+"""The types that the laya-ad classifier is published in: int8 with a scale per row, and shapeless int4."""
 
 import numpy as np
 
 from workbench.messages import Message
-from workbench.models.schemes.module import FLOATS, Mismatch, Module
+from workbench.models.schemes.module import FLOATS, DamagedModule, Module
 from workbench.models.schemes.packing import NibbleGroups, ScaledBytes, ceil_div, nibble_pairs
 from workbench.models.tensor import Decoder
 
@@ -26,7 +26,7 @@ def read(module: Module) -> Decoder | None:
         return None
     scale, pad = f"{module.suffix}.{SCALE}", f"{module.suffix}.{PAD}"
     if not module.peek(scale):
-        # Other integer tensors pass through the quantizer, so only one that looks like its work lacks a scale.
+        # The quantizer copies integer buffers unchanged, so a scale is missing only if this looks like a weight.
         is_variant = SCALE in contents.suffixes or (
             contents.declared_precision in ("int8", "int4") and not contents.method
         )
@@ -47,7 +47,7 @@ def read(module: Module) -> Decoder | None:
     if module.peek(pad):
         padding = int(module.record(module.need(pad, ("I32", "I64"), (), (1,)))[0])
         if not 0 <= padding < GROUP:
-            raise Mismatch(
+            raise DamagedModule(
                 Message("Its __pad__ is {padding}, and must be 0 to 63. Quantize the model again.", padding=padding)
             )
         module.count -= padding

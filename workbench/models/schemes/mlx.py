@@ -3,7 +3,7 @@
 import numpy as np
 
 from workbench.models.config import section, text, whole
-from workbench.models.schemes.module import FLOATS, Module, OtherLayout
+from workbench.models.schemes.module import FLOATS, Module, UnknownLayout
 from workbench.models.schemes.packing import NibbleGroups, floats, unpack
 from workbench.models.stored import StoredTensor
 from workbench.models.tensor import Codes, Decoder, Floats
@@ -41,7 +41,7 @@ def read(module: Module) -> Decoder | None:
     mode = text(own or overall, "mode") or "affine"
     bits, group = (whole({**overall, **own}, key) for key in ("bits", "group_size"))
     if not bits or not group or bits > 8 or group % 8 or (mode != "affine" and (mode not in _FP4_SCALES or bits != 4)):
-        raise OtherLayout  # shapes alone fix only bits × group size
+        raise UnknownLayout  # shapes give the product of bits and group size, but neither on its own
     module.claim(f"mlx-int{bits}" if mode == "affine" else f"mlx-{mode}", "scales", "biases")
     *outer, words = codes.shape
     module.reshape(*outer, words * 32 // bits)

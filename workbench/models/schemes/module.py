@@ -1,4 +1,4 @@
-"""What a scheme is given: one stored tensor, a way to claim its companions, and the checkpoint's own claims."""
+"""What a scheme is given: one stored tensor, its companions (scales, zero points), and what the config says."""
 
 import math
 from collections.abc import Callable, Collection, Mapping
@@ -21,14 +21,14 @@ RECORD_SUFFIXES = (".__pad__", ".weight_shape", ".bitsandbytes__nf4", ".bitsandb
 MAX_RECORD_BYTES = 4096
 
 
-class Mismatch(Exception):
+class DamagedModule(Exception):
     """The module is damaged. With no message, the container has reported it already."""
 
     def __init__(self, message: Message | None = None) -> None:
         self.message = message
 
 
-class OtherLayout(Exception):
+class UnknownLayout(Exception):
     """The module has a scheme's names, and a layout that is not read here."""
 
 
@@ -63,7 +63,7 @@ class Module:
         self.codes, self.contents = codes, contents
         self.prefix, _, self.suffix = codes.name.rpartition(".")
         self.parts = [codes]
-        self.doubts: list[Message] = []
+        self.warnings: list[Message] = []
         self.name, self.type, self.count, self.transposed = codes.name, codes.dtype, codes.count, False
         self.shape: Shape | None = None
 
@@ -86,7 +86,7 @@ class Module:
     def need(self, suffix: str, dtypes: Collection[str], *shapes: Shape) -> StoredTensor:
         """A companion of one of these types and, if any are given, one of these shapes."""
         if (part := self.peek(suffix)) is None:
-            raise Mismatch(
+            raise DamagedModule(
                 Message(
                     "Its companion {companion} is missing, so it cannot be decoded. "
                     "Get all the files, or quantize again.",
@@ -94,7 +94,7 @@ class Module:
                 )
             )
         if shapes and part.shape not in shapes:
-            raise Mismatch(
+            raise DamagedModule(
                 Message(
                     "{companion} has the shape {shape} where {expected} is needed. Quantize the model again.",
                     companion=part.name,
@@ -109,13 +109,13 @@ class Module:
     def record(self, part: StoredTensor) -> NDArray[Any]:
         """The data of a companion with one of the `RECORD_SUFFIXES`."""
         if not part.intact:
-            raise Mismatch
+            raise DamagedModule
         if part.size > MAX_RECORD_BYTES:
             raise self.misshapen(part)
         return self.contents.read_record(part).view(DTYPES[part.dtype])
 
-    def misshapen(self, part: StoredTensor) -> Mismatch:
-        return Mismatch(
+    def misshapen(self, part: StoredTensor) -> DamagedModule:
+        return DamagedModule(
             Message(
                 "{part} ({dtype}, shape {shape}) does not fit the rest of this {type} module. "
                 "Quantize the model again.",
@@ -128,7 +128,7 @@ class Module:
 
     def check_label(self, key: str, declared: int | None, found: int) -> None:
         if declared and declared != found:
-            self.doubts.append(
+            self.warnings.append(
                 Message(
                     "The config says {key} = {declared}, but this module's shapes mean {found}. Correct the config.",
                     key=key,

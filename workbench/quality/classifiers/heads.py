@@ -40,7 +40,7 @@ class Layout:
     assumptions: list[Message]
 
 
-class _Unclear(Exception):
+class _AmbiguousLayout(Exception):
     """Carries the reason, as a Message."""
 
 
@@ -59,8 +59,8 @@ def find_layout(
         heads, shapes = _find_heads(rest, whole(config, "hidden_size", "dim") or 1, {"binary": binary, **labels})
         pooling = text(config, "classifier_pooling") or "cls"
         if pooling not in ("cls", "mean"):
-            raise _Unclear(Message("the pooling '{pooling}' is not known", pooling=pooling))
-    except _Unclear as unclear:
+            raise _AmbiguousLayout(Message("the pooling '{pooling}' is not known", pooling=pooling))
+    except _AmbiguousLayout as unclear:
         listed = [f"{name} [{format_shape(tensor.shape or (tensor.count,))}]" for name, tensor in rest.items()]
         raise WorkbenchError(
             "This multi-head model's layout is ambiguous: {reason}. Load it with the code that trained it. "
@@ -84,7 +84,7 @@ def _encoder_prefix(tensors: Mapping[str, Tensor], names: Sequence[str]) -> str:
     starts = {name.removesuffix(names[0]) for name in tensors if name.endswith(names[0])}
     complete = [prefix for prefix in starts if all(prefix + name in tensors for name in names)]
     if len(complete) != 1:
-        raise _Unclear(Message("it holds {count} complete encoders, not one", count=len(complete)))
+        raise _AmbiguousLayout(Message("it holds {count} complete encoders, not one", count=len(complete)))
     return complete[0]
 
 
@@ -104,7 +104,7 @@ def _find_heads(
         shape = shapes.get(name)
         flat = tensor.shape is None and shape and len(shape) == 2 and tensor.count == shape[0] * shape[1]
         if not (flat or (shape and tensor.shape == shape)):
-            raise _Unclear(Message("{tensor} is not part of a linear head", tensor=name))
+            raise _AmbiguousLayout(Message("{tensor} is not part of a linear head", tensor=name))
     linears = _assign_roles(outputs, labels)
     owned = _assign_transforms(transforms, list(linears))
     heads = {role: Head(name, owned[role], labels[role]) for role, name in linears.items()}
@@ -114,8 +114,10 @@ def _find_heads(
 def _role_by_name(name: str) -> str:
     named = [role for role in EXTRA_HEADS if role in name.lower()]
     if len(named) > 1:
-        raise _Unclear(Message("{name} could be more than one head", name=name))
-    return named[0] if named else "binary" if _BINARY_NAME.search(name.lower()) else _ANY_ROLE
+        raise _AmbiguousLayout(Message("{name} could be more than one head", name=name))
+    if named:
+        return named[0]
+    return "binary" if _BINARY_NAME.search(name.lower()) else _ANY_ROLE
 
 
 def _assign_roles(outputs: Mapping[str, int], labels: Mapping[str, list[str]]) -> dict[str, str]:
@@ -126,15 +128,15 @@ def _assign_roles(outputs: Mapping[str, int], labels: Mapping[str, list[str]]) -
     for name, role in roles.items():
         fitting = [role] if role else [other for other in free if len(labels[other]) == outputs[name]]
         if len(fitting) != 1 or fitting[0] in linears:
-            raise _Unclear(Message("neither name nor shape tells which head {name} is", name=name))
+            raise _AmbiguousLayout(Message("neither name nor shape tells which head {name} is", name=name))
         if (count := len(labels[fitting[0]])) not in (0, outputs[name]):
-            raise _Unclear(
+            raise _AmbiguousLayout(
                 Message("{name} has {rows} outputs for {count} labels", name=name, rows=outputs[name], count=count)
             )
         linears[fitting[0]] = name
     for role in ("binary", "kind"):
         if role not in linears:
-            raise _Unclear(Message("it has no {role} head", role=role))
+            raise _AmbiguousLayout(Message("it has no {role} head", role=role))
     return {role: linears[role] for role in labels if role in linears}
 
 
@@ -147,7 +149,7 @@ def _assign_transforms(transforms: Sequence[str], roles: Sequence[str]) -> dict[
         return dict.fromkeys(roles, transforms[0])
     if len(transforms) == len(roles) and set(by_role) == set(roles):
         return dict(by_role)
-    raise _Unclear(Message("only some of the heads have a dense layer of their own"))
+    raise _AmbiguousLayout(Message("only some of the heads have a dense layer of their own"))
 
 
 def _assumptions(

@@ -27,7 +27,7 @@ Tokens = NDArray[np.int32]
 _TOKENS_KEY = struct.pack("<Q21sII", 21, b"tokenizer.ggml.tokens", 9, 8)  # its length, itself, "array", "of strings"
 _PIECE_CHARACTERS = 100_000
 # Byte-level BPE always splits here, so cutting the text here changes no token.
-_SEAM = re.compile(r"(?<=\S\n)(?=\S)")
+_SAFE_CUT = re.compile(r"(?<=\S\n)(?=\S)")
 
 
 @dataclass(frozen=True)
@@ -73,13 +73,13 @@ class Passage:
 
 
 def compare_language_models(
-    entrants: Sequence[tuple[Score, Path]], text: str, context: int, settings: Settings, progress: OnProgress
+    models: Sequence[tuple[Score, Path]], text: str, context: int, settings: Settings, progress: OnProgress
 ) -> Comparison:
-    """Each entrant is a model's description, with no measurements yet, and its GGUF file."""
+    """Each model comes as its description, with no measurements yet, and its GGUF file."""
     progress(Progress(Message("Checking the vocabularies")))
-    passage = _read_passage(entrants, text, context)
+    passage = _read_passage(models, text, context)
     scores: list[Score] = []
-    for group in _groups(entrants):
+    for group in _groups(models):
         measured = _score_together(group, passage, settings, progress)
         scores += measured[1:] if scores else measured
     scores[0] = replace(scores[0], kl_divergence=None, kl_divergence_p99=None, top1_agreement=None)
@@ -94,8 +94,8 @@ def compare_language_models(
     return Comparison("language model", scores, passage.scored, notes)
 
 
-def _read_passage(entrants: Sequence[tuple[Score, Path]], text: str, context: int) -> Passage:
-    (first, first_path), *others = entrants
+def _read_passage(models: Sequence[tuple[Score, Path]], text: str, context: int) -> Passage:
+    (first, first_path), *others = models
     baseline = Model(first_path, vocabulary_only=True)
     if not baseline.generates_text:
         raise WorkbenchError("{name} does not predict text, so it cannot be scored this way.", name=first.name)
@@ -130,21 +130,21 @@ def _pieces(text: str) -> Iterator[str]:
     """Tokenizing takes many times a text's size in memory, so a long one is taken in parts."""
     start = 0
     while start < len(text):
-        seam = _SEAM.search(text, start + _PIECE_CHARACTERS, start + 2 * _PIECE_CHARACTERS)
-        stop = seam.start() if seam else start + 2 * _PIECE_CHARACTERS
+        cut = _SAFE_CUT.search(text, start + _PIECE_CHARACTERS, start + 2 * _PIECE_CHARACTERS)
+        stop = cut.start() if cut else start + 2 * _PIECE_CHARACTERS
         yield text[start:stop]
         start = stop
 
 
-def _groups(entrants: Sequence[tuple[Score, Path]]) -> Iterator[list[tuple[Score, Path]]]:
+def _groups(models: Sequence[tuple[Score, Path]]) -> Iterator[list[tuple[Score, Path]]]:
     """The baseline with as many of the others as memory holds at once, and at least one."""
-    room = psutil.virtual_memory().available
-    group = list(entrants[:2])
-    for entrant in entrants[2:]:
-        if sum(score.memory_bytes for score, _ in (*group, entrant)) > room:
+    free_memory = psutil.virtual_memory().available
+    group = list(models[:2])
+    for model in models[2:]:
+        if sum(score.memory_bytes for score, _ in (*group, model)) > free_memory:
             yield group
-            group = [entrants[0]]
-        group.append(entrant)
+            group = [models[0]]
+        group.append(model)
     yield group
 
 
@@ -173,12 +173,12 @@ def _score_together(
     return [
         replace(
             score,
-            kl_divergence=account.divergence.estimate(),
-            kl_divergence_p99=account.worst_divergence.estimate(),
-            top1_agreement=account.agreement.estimate(),
-            perplexity=account.perplexity(),
+            kl_divergence=totals.divergence.estimate(),
+            kl_divergence_p99=totals.worst_divergence.estimate(),
+            top1_agreement=totals.agreement.estimate(),
+            perplexity=totals.perplexity(),
             prefill_tokens_per_second=runner.speeds()[0],
             decode_tokens_per_second=runner.speeds()[1],
         )
-        for (score, _), account, runner in zip(group, tallies, runners, strict=True)
+        for (score, _), totals, runner in zip(group, tallies, runners, strict=True)
     ]

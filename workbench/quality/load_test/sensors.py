@@ -13,10 +13,10 @@ import psutil
 _INTERVAL_SECONDS = 0.25
 _CPU_SENSORS = ("coretemp", "k10temp", "zenpower")
 # Cooling devices that work by slowing something down, unlike a fan.
-_BRAKES = ("cpufreq", "devfreq", "processor", "powerclamp", "npu")
+_THROTTLING_DEVICES = ("cpufreq", "devfreq", "processor", "powerclamp", "npu")
 _PI_THROTTLED_NOW = 0b1110
-_SLOWED = 0.85
-_BUSY = 0.8
+_THROTTLED_CLOCK_SHARE = 0.85
+_BUSY_CPU_SHARE = 0.8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +43,7 @@ class Monitor:
         self._cpu: list[tuple[float, float]] = []
         self._celsius: list[float] = []
         self._clocks: list[float] = []
-        self._braking: list[bool] = []
+        self._throttling: list[bool] = []
         self._done = threading.Event()
         self._sample()
         self._thread = threading.Thread(target=self._watch, daemon=True)
@@ -56,13 +56,14 @@ class Monitor:
         self._sample()
         clock = statistics.median(self._clocks) if self._clocks else None
         self._best_clock = max([self._best_clock, *self._clocks])
-        # An idle CPU, as beside an NPU, slows down by choice.
-        signs = self._braking + ([clock < _SLOWED * self._best_clock] if clock and self._was_busy() else [])
+        # A lower clock is a sign only under load: a CPU that waits for an NPU slows down to save power.
+        if clock and self._was_busy():
+            self._throttling.append(clock < _THROTTLED_CLOCK_SHARE * self._best_clock)
         self.readings = Readings(
             peak_memory_bytes=max(self._memory, default=None),
             peak_celsius=max(self._celsius, default=None),
             clock_mhz=clock,
-            throttled=any(signs) if signs else None,
+            throttled=any(self._throttling) if self._throttling else None,
         )
 
     def _watch(self) -> None:
@@ -73,7 +74,7 @@ class Monitor:
         if len(self._cpu) < 2:
             return False
         (began, used_before), (ended, used) = self._cpu[0], self._cpu[-1]
-        return used - used_before >= _BUSY * (ended - began)
+        return used - used_before >= _BUSY_CPU_SHARE * (ended - began)
 
     def _sample(self) -> None:
         with suppress(psutil.Error):  # the engine has died, which its requests report
@@ -81,7 +82,7 @@ class Monitor:
             self._memory.append(process.memory_info().rss)
             self._cpu.append((time.monotonic(), sum(process.cpu_times()[:2])))
         self._celsius += _temperatures(self._sysfs)
-        self._braking += _brakes(self._sysfs)
+        self._throttling += _throttling_signs(self._sysfs)
         if clocks := _numbers(self._sysfs, "devices/system/cpu/cpufreq/policy*/scaling_cur_freq"):
             self._clocks.append(max(clocks) / 1000)
 
@@ -93,11 +94,11 @@ def _temperatures(sysfs: Path) -> list[float]:
     return [value / 1000 for value in found]
 
 
-def _brakes(sysfs: Path) -> list[bool]:
+def _throttling_signs(sysfs: Path) -> list[bool]:
     """For each means by which the system can say that it is throttling, whether it says so now."""
     signs = []
     for device in sysfs.glob("class/thermal/cooling_device*"):
-        if any(word in _text(device / "type").lower() for word in _BRAKES):
+        if any(word in _text(device / "type").lower() for word in _THROTTLING_DEVICES):
             signs += [state > 0 for state in _numbers(device, "cur_state")]
     for kind in sysfs.glob("class/thermal/thermal_zone*/trip_point_*_type"):
         limits = _numbers(kind.parent, kind.name.replace("_type", "_temp")) if _text(kind) == "passive" else []

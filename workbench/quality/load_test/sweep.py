@@ -28,19 +28,17 @@ from workbench.quality.load_test.result import Level, LoadPlan, LoadReport, Perc
 from workbench.quality.load_test.sensors import Monitor, Readings
 from workbench.quality.load_test.steps import Excerpt, as_one_log
 
-__all__ = ["LoadPlan", "LoadReport", "run_load_test"]
-
 # Each is one token in common vocabularies.
 _WORDS = (
     "river stone light house garden winter road window music paper market bridge forest table engine morning "
     "island letter machine cloud train school water friend mountain city door field story night small green"
 )
-# Warm enough that a reply seldom repeats itself, which speculation would turn into free tokens.
+# A high temperature keeps replies from repeating themselves. Drafting would guess repeats, and inflate the speed.
 _SAMPLING = Sampling(temperature=1.0, top_p=0.9)
 
 
 class Target(Protocol):
-    """A `ChatService` is one."""
+    """What a load test needs of an engine. A `ChatService` has all of it."""
 
     @property
     def pid(self) -> int | None: ...

@@ -80,7 +80,7 @@ class Parser:
         for slot in list(self._slots):
             self._end(slot)
         if len(self._recorder.steps):
-            self._recorder.state(
+            self._recorder.set_fidelity(
                 "sampled",
                 Message(
                     "Only steps with a prefill chunk are here: llama-server logs no decode steps at its usual level, "
@@ -88,7 +88,7 @@ class Parser:
                 ),
             )
         else:
-            self._recorder.state(
+            self._recorder.set_fidelity(
                 "concurrency",
                 Message(
                     "This log times requests, not batches, and no llama-server flag gives batches in a form read "

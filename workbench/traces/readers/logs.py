@@ -75,7 +75,9 @@ def _blocks(source: Source) -> Iterator[str]:
 def _marked_lines(block: str) -> Iterator[tuple[str, str, str]]:
     """The format, container and text of each line that holds a mark."""
     marks = [(mark, format) for format, (known, _) in PARSERS.items() for mark in known if mark in block]
-    for whole in block.split("\n") if marks else ():
+    if not marks:
+        return
+    for whole in block.split("\n"):
         # Progress bars leave carriage returns, after which the container's name is not repeated.
         for line in whole.split("\r"):
             if format := next((format for mark, format in marks if mark in line), None):

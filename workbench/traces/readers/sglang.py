@@ -56,7 +56,7 @@ class Parser:
         self._recorder.repeats += len(self._echoes)
         if self._interval == 1:
             return
-        self._recorder.state(
+        self._recorder.set_fidelity(
             "sampled",
             Message(
                 "Every prefill batch is here, but decode is logged once in {interval} steps ({basis}), so decode "

@@ -60,11 +60,11 @@ class Parser:
     def close(self) -> None:
         self._recorder.coarse_clock = True
         if len(self._recorder.steps):
-            self._recorder.state(
+            self._recorder.set_fidelity(
                 "exact", Message("Every step is a real batch. The log is stamped to the second, and so are the times.")
             )
         else:
-            self._recorder.state(
+            self._recorder.set_fidelity(
                 "concurrency",
                 Message(
                     "These are samples of how many requests were running, not batches. "

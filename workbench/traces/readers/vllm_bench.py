@@ -42,7 +42,7 @@ def read(source: Source, reading: Reading) -> None:
             name=source.name,
         )
     recorder = reading.recorder("vllm-bench", source)
-    recorder.state(
+    recorder.set_fidelity(
         "concurrency",
         Message(
             "A client sees requests, not batches: this counts how many overlapped, and waiting cannot be told from "

@@ -24,7 +24,7 @@ class Address:
     secrets: tuple[str, ...] = field(repr=False)
 
     def hide(self, text: str) -> str:
-        """Words from the server or the network library, which can quote what they were sent."""
+        """Blank out the secrets in an error from the server or from httpx, either of which may quote them."""
         for secret in self.secrets:
             text = text.replace(secret, "***")
         return " ".join(text.split())[:400]
@@ -41,10 +41,10 @@ def parse_address(text: str, key: str | None) -> Address:
     path = url.path.rstrip("/")
     if _ROUTE.search(path):
         paths = [_ROUTE.sub("", path)]
+    elif _VERSIONED.search(path):
+        paths = [_VERSIONED.sub(lambda match: match[0].lower(), path)]
     else:
-        paths = (
-            [_VERSIONED.sub(lambda match: match[0].lower(), path)] if _VERSIONED.search(path) else [f"{path}/v1", path]
-        )
+        paths = [f"{path}/v1", path]
     bare = url.copy_with(userinfo=b"", fragment=None)
 
     if url.username and url.password:

@@ -55,14 +55,14 @@ class Client:
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
             raise failures.unreachable(self.address, error) from None
         except httpx.HTTPError:
-            raise failures.cut(self.address) from None
+            raise failures.connection_cut(self.address) from None
 
     async def read(self, response: httpx.Response) -> bytes:
         body = bytearray()
         async for part in response.aiter_bytes():
             body += part
             if len(body) > _MOST_BYTES:
-                raise failures.foreign(self.address)
+                raise failures.wrong_protocol(self.address)
         return bytes(body)
 
     async def each_event(self, response: httpx.Response, handle: Callable[[bytes], None]) -> bool:
@@ -72,7 +72,7 @@ class Client:
         async for part in response.aiter_bytes():
             *lines, pending = (pending + part).replace(b"\r", b"\n").split(b"\n")
             if len(pending) > _MOST_BYTES:
-                raise failures.foreign(self.address)
+                raise failures.wrong_protocol(self.address)
             for line in lines:
                 field, _, data = line.partition(b":")
                 if field == b"error":  # as older llama-server builds send it
@@ -87,4 +87,4 @@ class Client:
         try:
             return msgspec.json.decode(data.decode(errors="replace"), type=kind, strict=False)
         except (ValueError, RecursionError):
-            raise failures.foreign(self.address) from None
+            raise failures.wrong_protocol(self.address) from None

@@ -33,7 +33,7 @@ _WITH_THINKING_SWITCH = ("vllm", "sglang", "llamacpp", "workbench")
 
 
 def connect(url: str, settings: Settings, *, direct: bool = False) -> "RemoteEngine":
-    """Blocks until the server has listed its models. `direct` passes by any proxy."""
+    """Blocks until the server has listed its models. With `direct`, no proxy is used."""
     client = Client(parse_address(url, settings.remote_key), direct=direct)
     _refuse_own_address(client.address.bases[0], settings)
     return RemoteEngine(client, settings)
@@ -46,7 +46,7 @@ class RemoteEngine:
     trouble = None
 
     def __init__(self, client: Client, settings: Settings) -> None:
-        self._client, self._patience = client, settings.remote_timeout
+        self._client, self._timeout = client, settings.remote_timeout
         self._tasks: dict[Reply, asyncio.Task[None]] = {}
         self._lock = threading.Lock()
         self._closed = False
@@ -93,7 +93,7 @@ class RemoteEngine:
                 reply.push(_unloaded())
 
     async def _list(self, wanted: str | None) -> tuple[httpx.URL, list[ModelCard]]:
-        client, seconds = self._client, min(self._patience, _LISTING_SECONDS)
+        client, seconds = self._client, min(self._timeout, _LISTING_SECONDS)
         problems: list[WorkbenchError] = []
         for base in client.address.bases:
             try:
@@ -121,7 +121,7 @@ class RemoteEngine:
             )
             return
         exchange = Exchange(self._client, self._base, self._model, request, reply)
-        self._tasks[reply] = task = self._loop.create_task(exchange.run(self._patience))
+        self._tasks[reply] = task = self._loop.create_task(exchange.run(self._timeout))
         task.add_done_callback(partial(self._end, reply, exchange))
 
     def _end(self, reply: Reply, exchange: Exchange, task: asyncio.Task[None]) -> None:

@@ -26,18 +26,18 @@ class Exchange:
         self._transcript = Transcript(request)
         self._accepted = False
 
-    async def run(self, patience: float) -> None:
+    async def run(self, timeout: float) -> None:
         *earlier, last = _attempts(self._request)
         try:
             for attempt in earlier:
                 try:
-                    return await self._ask(attempt, patience)
+                    return await self._ask(attempt, timeout)
                 except ContextOverflowError:
                     if self._accepted:
                         raise
-            await self._ask(last, patience)
+            await self._ask(last, timeout)
         except TimeoutError:
-            raise failures.stalled(self._client.address, patience) from None
+            raise failures.stalled(self._client.address, timeout) from None
 
     def end(self, *, cancelled: bool, error: BaseException | None) -> None:
         if not self._accepted and not error:
@@ -55,29 +55,29 @@ class Exchange:
                 )
             )
 
-    async def _ask(self, request: ChatRequest, patience: float, *, with_usage: bool = True) -> None:
+    async def _ask(self, request: ChatRequest, timeout: float, *, with_usage: bool = True) -> None:
         body = request_body(request, self._model)
         if not with_usage:
             del body["stream_options"]
         route = "chat/completions" if request.prompt is None else "completions"
         try:
-            async with asyncio.timeout(patience) as deadline, self._client.open(self._base, route, body) as response:
+            async with asyncio.timeout(timeout) as deadline, self._client.open(self._base, route, body) as response:
                 self._transcript.request = request
 
                 def handle(data: bytes) -> None:
                     # Only data counts as a sign of life: a proxy goes on sending comments for a server that hangs.
-                    deadline.reschedule(asyncio.get_running_loop().time() + patience)
+                    deadline.reschedule(asyncio.get_running_loop().time() + timeout)
                     self._take(data, len(self._request.messages) - len(request.messages))
 
                 if "json" in response.headers.get("content-type", ""):
                     handle(await self._client.read(response))
                 elif not await self._client.each_event(response, handle) and not self._transcript.finish_reason:
                     is_page = "html" in response.headers.get("content-type", "")
-                    raise (failures.foreign if is_page else failures.cut)(self._client.address)
+                    raise (failures.wrong_protocol if is_page else failures.connection_cut)(self._client.address)
         except InvalidRequestError as error:
             if not with_usage or "stream_options" not in str(error):
                 raise
-            await self._ask(request, patience, with_usage=False)
+            await self._ask(request, timeout, with_usage=False)
 
     def _take(self, data: bytes, dropped_messages: int) -> None:
         chunk: Chunk = self._client.decode(data, Chunk)
@@ -88,11 +88,11 @@ class Exchange:
             self._reply.push(Accepted(dropped_messages))
         self._reply.push(*self._transcript.add(chunk))
         if self._transcript.finish_reason in ("abort", "error"):
-            raise failures.cut(self._client.address)
+            raise failures.connection_cut(self._client.address)
 
 
 def _attempts(request: ChatRequest) -> Iterator[ChatRequest]:
-    """The request, then what to try while the server says that it is too long. Its tokenizer is not to be had."""
+    """The request, then ever shorter ones. Without the server's tokenizer, only trying shows which of them fits."""
     messages = request.messages
     system = next((index for index, turn in enumerate(messages) if turn.role != "system"), 0)
     starts = [system, *(index for index in range(system + 1, len(messages)) if messages[index].role == "user")]

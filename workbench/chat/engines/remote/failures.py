@@ -77,14 +77,14 @@ def stalled(address: Address, seconds: float) -> EngineUnavailableError:
     )
 
 
-def cut(address: Address) -> EngineUnavailableError:
+def connection_cut(address: Address) -> EngineUnavailableError:
     return EngineUnavailableError(
         "The connection to {server} was cut before the reply was complete. Try again, or see that server's log.",
         server=address.name,
     )
 
 
-def foreign(address: Address) -> EngineUnavailableError:
+def wrong_protocol(address: Address) -> EngineUnavailableError:
     return EngineUnavailableError(
         "{server} does not answer in OpenAI's protocol. Check the base URL; it usually ends in /v1.",
         server=address.name,

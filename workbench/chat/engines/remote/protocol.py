@@ -131,16 +131,16 @@ class Transcript:
     def finished(self, *, cancelled: bool) -> Finished:
         usage, timings, first = self._usage, self._timings, self._first
         prompt, completion = usage.prompt_tokens, usage.completion_tokens
-        # Some servers fill `usage` with zeros, and no prompt has none.
+        # Some servers fill `usage` with zeros. A real prompt has at least one token.
         reported = bool(prompt) and completion is not None
         if not (prompt and completion is not None):
             asked = self.request.prompt or "".join(turn.content for turn in self.request.messages)
             prompt = math.ceil(len(asked.encode()) / _BYTES_PER_TOKEN)
-            completion = max(self._pieces, self._bytes // (_BYTES_PER_TOKEN + 1))  # most servers send one a chunk
+            completion = max(self._pieces, self._bytes // (_BYTES_PER_TOKEN + 1))  # most chunks hold one token
         details = usage.prompt_tokens_details or PromptDetails()
-        reason: FinishReason = "cancelled" if cancelled else "length" if self.finish_reason == "length" else "stop"
+        reason: FinishReason = "length" if self.finish_reason == "length" else "stop"
         return Finished(
-            finish_reason=reason,
+            finish_reason="cancelled" if cancelled else reason,
             prompt_tokens=prompt,
             cached_tokens=(details.cached_tokens or timings.cache_n or 0) if reported else 0,
             completion_tokens=completion,

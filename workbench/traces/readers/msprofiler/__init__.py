@@ -1,4 +1,4 @@
-"""msServiceProfiler: raw captures and every export. A capture and its exports tell one story, so one is read."""
+"""msServiceProfiler: raw captures and every export. Exports repeat their capture, so only one form is read."""
 
 import sqlite3
 from collections import defaultdict
@@ -107,7 +107,9 @@ def _read_batches(form: str, sources: list[Source], reading: Reading, refusals: 
         files.append(processes)
     everyone = [process for processes in files for process in processes.by_key.values()]
     found = any(process.batches for process in everyone)
-    for processes in files if found or form != "chrome" else ():
+    if form == "chrome" and not found:
+        return False  # it may be another profiler's
+    for processes in files:
         recorder = reading.recorder(FORMAT, processes.source)
         if count := processes.unreadable + sum(process.unreadable for process in processes.by_key.values()):
             recorder.unreadable[processes.source.name] += count
@@ -154,7 +156,7 @@ def _read_companions(by_form: dict[str, list[Source]], chosen: str | None, readi
             if table == "kvcache" or reading.with_requests or not chosen:
                 _read_companion(source, table, add, recorder, reading)
     if not chosen and (recorder := reading.recorders.get(FORMAT)) is not None and len(recorder.requests):  # type: ignore[assignment]
-        recorder.state(
+        recorder.set_fidelity(
             "concurrency",
             Message("request.csv times requests, not batches. Add batch.csv or the raw capture to see them."),
         )

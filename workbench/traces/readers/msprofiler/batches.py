@@ -7,26 +7,26 @@ from operator import attrgetter
 import numpy as np
 from numpy.typing import ArrayLike
 
-from workbench.traces.readers.msprofiler.classify import UNSTATED, Verdicts, classify, stated_phase
+from workbench.traces.readers.msprofiler.classify import UNSTATED, BatchPhases, classify, stated_phase
 from workbench.traces.readers.msprofiler.events import Event, Id, Member, Members, id_of, members_of
 from workbench.traces.table import DECODE, OTHER, PREFILL, Column, Table
 
-_COLUMNS = (*Verdicts._fields, "start", "end", "requests", "tag", "leader")
+_COLUMNS = (*BatchPhases._fields, "start", "end", "requests", "tag", "first_id")
 _TAG = attrgetter("code", "batch_type", "dp_rank")
 SIGNATURE_LENGTH = 64
 
 
 class Batches:
-    def __init__(self, keep_members: bool, may_echo: bool) -> None:
+    def __init__(self, keep_members: bool, may_repeat: bool) -> None:
         self.tags: dict[tuple[Id | None, Id | None, Id | None], int] = {}
         """Each distinct code, text and data-parallel rank."""
         self.members: dict[int, list[tuple[str, int]]] = {}
         """By batch, its requests' ids and phases: of the first batches, or with `keep_members` of all."""
         self.mislabelled = 0
-        self._keep_members, self._may_echo = keep_members, may_echo
+        self._keep_members, self._may_repeat = keep_members, may_repeat
         self._blocks: list[Column] = []
         self._count = 0
-        self._first_timers: dict[int, list[str]] = {}
+        self._at_counter_zero: dict[int, list[str]] = {}
         self._uncounted: dict[int, tuple[Members, int]] = {}
 
     def __len__(self) -> int:
@@ -34,9 +34,7 @@ class Batches:
 
     def add(self, starts: ArrayLike, ends: ArrayLike, events: Sequence[Event]) -> int:
         """Returns how many events could not be read."""
-        batches = [
-            members if type(members := event.rid or event.res_list) is list else _listed(event) for event in events
-        ]
+        batches = list(map(_members, events))
         sizes = np.array(
             [-1 if batch is None else event.size or len(batch) for event, batch in zip(events, batches, strict=True)]
         )
@@ -47,24 +45,26 @@ class Batches:
             self.tags.setdefault(label, len(self.tags))
         tags = np.array(list(map(self.tags.__getitem__, labels)), dtype=int)[rows]
         stated = np.array([_stated(code, text) for code, text, _ in self.tags], dtype=int)[tags]
-        verdicts, phases = classify(kept, sizes[rows], stated)
-        self._remember(range(self._count, self._count + len(kept)), kept, verdicts, phases)
+        found, phases = classify(kept, sizes[rows], stated)
+        self._remember(range(self._count, self._count + len(kept)), kept, found, phases)
         for row, batch in enumerate(kept):
             if batch and type(first := batch[0]) is Member and first.iter is None and first.iter_size is not None:
                 self._uncounted[self._count + row] = batch, stated[row]
         for row in np.flatnonzero(stated == OTHER).tolist():
             self.mislabelled += any(isinstance(member, Member) and bool(member.iter) for member in kept[row])
         # A request is in one batch at a time, so its id is enough to tell a repeated span from another batch.
-        leaders = [hash(id_of(batch[0] if batch else None)) for batch in kept] if self._may_echo else [0] * len(kept)
+        first_ids = (
+            [hash(id_of(batch[0] if batch else None)) for batch in kept] if self._may_repeat else [0] * len(kept)
+        )
         times = np.asarray(starts)[rows], np.asarray(ends)[rows]
-        self._blocks.append(np.column_stack([*verdicts, *times, sizes[rows], tags, leaders]))
+        self._blocks.append(np.column_stack([*found, *times, sizes[rows], tags, first_ids]))
         self._count += len(kept)
         return int((sizes < 0).sum())
 
-    def _remember(self, places: Sequence[int], batches: list[Members], verdicts: Verdicts, phases: Column) -> None:
+    def _remember(self, places: Sequence[int], batches: list[Members], found: BatchPhases, phases: Column) -> None:
         """Keep what later corrections need, which for most batches is nothing."""
-        for row in np.flatnonzero(verdicts.by_counters & (verdicts.prefill_requests > 0)).tolist():
-            self._first_timers[places[row]] = [
+        for row in np.flatnonzero(found.by_counters & (found.prefill_requests > 0)).tolist():
+            self._at_counter_zero[places[row]] = [
                 id_of(one) for one in batches[row] if type(one) is Member and one.iter == 0
             ]
         if self._keep_members or min(places, default=SIGNATURE_LENGTH) < SIGNATURE_LENGTH:
@@ -94,30 +94,31 @@ class Batches:
             member.iter = totals[name] = totals[name] + (member.iter_size or 0) if name in totals else 0
         if places:
             stated = np.array([self._uncounted[place][1] for place in places])
-            verdicts, phases = classify(batches, cells[places, _COLUMNS.index("requests")], stated)
-            cells[places, : len(verdicts)] = np.column_stack(verdicts)
-            self._remember(places, batches, verdicts, phases)
+            found, phases = classify(batches, cells[places, _COLUMNS.index("requests")], stated)
+            cells[places, : len(found)] = np.column_stack(found)
+            self._remember(places, batches, found, phases)
 
     def _correct_decode_node(self, table: Table) -> None:
         """A request's last appearance with counter 0 is decode. Before that it is only waiting for its KV cache."""
         seen: set[str] = set()
-        for place in sorted(self._first_timers, key=lambda place: (table["start"][place], place), reverse=True):
-            last = set(self._first_timers[place]) - seen
+        for place in sorted(self._at_counter_zero, key=lambda place: (table["start"][place], place), reverse=True):
+            last = set(self._at_counter_zero[place]) - seen
             seen |= last
             table["decode_requests"][place] += len(last)
             table["decode_tokens"][place] = nan if last else table["decode_tokens"][place]
             table["prefill_requests"][place] = table["prefill_tokens"][place] = 0
             table["phase"][place] = DECODE if table["decode_requests"][place] else OTHER
             if place in self.members:
-                self.members[place] = [
-                    (name, (DECODE if name in last else UNSTATED) if phase == PREFILL else phase)
-                    for name, phase in self.members[place]
-                ]
+                for index, (name, phase) in enumerate(self.members[place]):
+                    if phase == PREFILL:
+                        self.members[place][index] = name, DECODE if name in last else UNSTATED
 
 
-def _listed(event: Event) -> Members | None:
+def _members(event: Event) -> Members | None:
+    """None if they cannot be read."""
+    members = event.rid or event.res_list
     try:
-        return members_of(event)
+        return members if type(members) is list else members_of(event)
     except ValueError:
         return None
 
@@ -128,5 +129,5 @@ def _stated(code: Id | None, text: Id | None) -> int:
 
 def _make_other(table: Table, rows: Column) -> None:
     table["phase"][rows] = OTHER
-    for name in Verdicts._fields[1:5]:
+    for name in BatchPhases._fields[1:5]:
         table[name][rows] = 0

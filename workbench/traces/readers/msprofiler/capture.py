@@ -27,7 +27,7 @@ class Scheduler:
         self.table = batches.table(role)
         self.workers: list[Process] = []
         if not process.scheduled:
-            self.table = self.table.take(~self._echoes())
+            self.table = self.table.take(~self._repeated_rows())
         self.signature: dict[tuple[str, ...], list[tuple[float, float]]] = defaultdict(list)
         for row in np.flatnonzero(self.table["place"] < SIGNATURE_LENGTH).tolist():
             self.signature[self._ids(row)].append((self.table["start"][row], self.table["phase"][row]))
@@ -38,7 +38,7 @@ class Scheduler:
             return True
         if self.role and other.role and self.role != other.role:
             return False
-        # Each scheduler numbers its own requests, so equal numbers say nothing.
+        # Each scheduler numbers its own requests from 0, so equal numbers do not show that two ran the same batch.
         same_process = (ours.host, ours.pid) == (theirs.host, theirs.pid)
         if ours.scheduled and not same_process and all(name.isdigit() for ids in self.signature for name in ids):
             return False
@@ -69,14 +69,16 @@ class Scheduler:
     def _ids(self, row: int) -> tuple[str, ...]:
         return tuple(sorted(name for name, _ in self.batches.members[self.table["place"][row]]))
 
-    def _echoes(self) -> Column:
+    def _repeated_rows(self) -> Column:
         """Exports with no process column list a batch's execution once for each worker."""
         table = self.table
-        order = np.lexsort((table["start"], table["requests"], table["leader"]))
-        leader, size, start, end = (table[name][order] for name in ("leader", "requests", "start", "end"))
-        echoes = np.zeros(len(table), dtype=bool)
-        echoes[order[1:]] = (leader[1:] == leader[:-1]) & (size[1:] == size[:-1]) & (start[1:] < (start + end)[:-1] / 2)
-        return echoes
+        order = np.lexsort((table["start"], table["requests"], table["first_id"]))
+        first_id, size, start, end = (table[name][order] for name in ("first_id", "requests", "start", "end"))
+        repeated = np.zeros(len(table), dtype=bool)
+        repeated[order[1:]] = (
+            (first_id[1:] == first_id[:-1]) & (size[1:] == size[:-1]) & (start[1:] < (start + end)[:-1] / 2)
+        )
+        return repeated
 
 
 def record_capture(processes: list[Process], recorder: Recorder, timed: bool = True) -> None:
@@ -87,7 +89,8 @@ def record_capture(processes: list[Process], recorder: Recorder, timed: bool = T
     candidates = []
     for process in processes:
         # A process that sent both kinds of result does both jobs.
-        role = "".join(kinds) if len(kinds := roles[process.host, process.pid]) == 1 else ""
+        kinds = roles[process.host, process.pid]
+        role = "".join(kinds) if len(kinds) == 1 else ""
         if batches := process.batches:
             candidates.append(Scheduler(process, batches, role))
     schedulers: list[Scheduler] = []
@@ -167,10 +170,12 @@ def _record_requests(processes: list[Process], lanes: dict[Process, int], record
     lives: dict[tuple[object, str], Life] = defaultdict(Life)
     homes: dict[tuple[object, str], int] = {}
     for process in processes:
+        if not process.lifecycles:
+            continue
         own, family = (process.host, process.pid), (process.host, process.parent)
         # A worker uses its parent's numbers.
         owner = family if not links.get(own) and family in links else own
-        for name, life in process.lifecycles.lives.items() if process.lifecycles else ():
+        for name, life in process.lifecycles.lives.items():
             name = links[owner].get(name, name)
             key = owner if name.isdigit() else None, name
             lives[key].absorb(life)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import chain
-from math import nan
+from math import isnan, nan
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -42,10 +42,10 @@ def stated_phase(label: Id | None) -> int:
         if OTHER in phases:
             return OTHER
         return MIXED if len(phases) > 1 else next(iter(phases), UNSTATED)
-    return UNSTATED if code != code else _CODES.get(code, OTHER)  # type: ignore[call-overload]
+    return UNSTATED if isnan(code) else _CODES.get(code, OTHER)  # type: ignore[call-overload]
 
 
-class Verdicts(NamedTuple):
+class BatchPhases(NamedTuple):
     """A value for each batch."""
 
     phase: Column
@@ -56,7 +56,7 @@ class Verdicts(NamedTuple):
     by_counters: Column
 
 
-def classify(batches: Sequence[Members], sizes: Column, stated: Column) -> tuple[Verdicts, Column]:
+def classify(batches: Sequence[Members], sizes: Column, stated: Column) -> tuple[BatchPhases, Column]:
     """Many batches at once, which is what makes a capture quick. Also gives every member's phase, in one run."""
     owner = np.repeat(np.arange(len(batches)), list(map(len, batches)))
     kind, counter, tokens = _member_columns(batches)
@@ -81,7 +81,7 @@ def classify(batches: Sequence[Members], sizes: Column, stated: Column) -> tuple
     unsplit = (phase == MIXED) & ((prefill == sizes) | (decode == sizes) | (prefill + decode == 0))
     for column in (prefill, decode, prefill_tokens, decode_tokens):
         column[unsplit] = nan
-    return Verdicts(phase, prefill, decode, prefill_tokens, decode_tokens, untyped & (stated == UNSTATED)), phases
+    return BatchPhases(phase, prefill, decode, prefill_tokens, decode_tokens, untyped & (stated == UNSTATED)), phases
 
 
 def _member_columns(batches: Sequence[Members]) -> tuple[Column, Column, Column]:

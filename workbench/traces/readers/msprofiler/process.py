@@ -49,12 +49,10 @@ class Process:
         self._runs[name].frombytes(np.column_stack([starts, ends]).astype(float).tobytes())
 
     @property
-    def counted_name(self) -> str | None:
-        return next((name for name in (*SCHEDULING, *EXECUTION) if self._batches.get(name)), None)
-
-    @property
     def batches(self) -> Batches | None:
-        return self._batches[name] if (name := self.counted_name) else None
+        """Those recorded under the most preferred span name. The other names repeat them."""
+        recorded = map(self._batches.get, (*SCHEDULING, *EXECUTION))
+        return next(filter(None, recorded), None)
 
     def runs(self) -> Column:
         """When the model ran, as (start, end) rows in order."""
@@ -72,7 +70,7 @@ class Process:
 
     def _add_batches(self, name: str, starts: Column, ends: Column, events: Sequence[Event]) -> None:
         if name not in self._batches:
-            self._batches[name] = Batches(keep_members=self.lifecycles is not None, may_echo=name in EXECUTION)
+            self._batches[name] = Batches(keep_members=self.lifecycles is not None, may_repeat=name in EXECUTION)
         self.unreadable += self._batches[name].add(starts, ends, events)
 
     def _add_gauges(self, times: Sequence[float], events: Sequence[Event]) -> None:
@@ -80,15 +78,17 @@ class Process:
         # vLLM V0's hook stores something other than the blocks left under the same key.
         trusts_device_blocks = "batchFrameworkProcessing" not in self._batches
         for time, event in zip(times, events, strict=True):
-            if (length := event.queue_size) is not None or (length := event.old_queue_size) is not None:
+            length = event.old_queue_size if event.queue_size is None else event.queue_size
+            if length is not None:
                 self._queues[event.queue_name or event.queue] += time, length
             elif event.total_blocks or event.usage is not None or event.free_blocks is not None:
                 cache += time, *_cache_status(event)
-            elif (free := event.counter_blocks) is not None or (
-                trusts_device_blocks
-                and ((free := event.device_blocks) is not None or (free := event.old_device_blocks) is not None)
-            ):
-                cache += time, nan, free
+            elif event.counter_blocks is not None:
+                cache += time, nan, event.counter_blocks
+            elif trusts_device_blocks:
+                free = event.old_device_blocks if event.device_blocks is None else event.device_blocks
+                if free is not None:
+                    cache += time, nan, free
         self._cache.fromlist(cache)
 
 

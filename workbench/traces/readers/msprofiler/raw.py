@@ -39,7 +39,7 @@ class Layout(NamedTuple):
     attributes: str
     end: str
     name: str
-    # These come once a token or more, and batches need neither.
+    # SQL conditions that skip the most frequent events, which come with every token and describe no batch.
     without_states: str
     without_responses: str
     lean_attributes: str
@@ -92,11 +92,9 @@ def host_and_pid(name: str) -> tuple[str, str]:
 class _Reader:
     def __init__(self, database: sqlite3.Connection, layout: Layout, host: str, processes: Processes) -> None:
         self._database, self._layout, self._host, self._processes = database, layout, host, processes
-        wanted = (
-            layout.without_states
-            if processes.with_requests
-            else f"{layout.without_responses} AND {layout.without_states}"
-        )
+        wanted = layout.without_states
+        if not processes.with_requests:
+            wanted = f"{layout.without_responses} AND {wanted}"
         self._rows = f"FROM {layout.table} WHERE rowid BETWEEN ? AND ? AND ({wanted}) IS NOT FALSE"
 
     def read(self) -> None:
@@ -119,9 +117,8 @@ class _Reader:
                 self._database.execute(f"SELECT {end}(rowid) FROM {table}").fetchone()[0] for end in ("min", "max")
             )
             if last - first < 1e9:
-                return [
-                    (start, min(last, start + _ROWS_AT_ONCE - 1)) for start in range(first, last + 1, _ROWS_AT_ONCE)
-                ] or [(0, 0)]
+                starts = range(first, last + 1, _ROWS_AT_ONCE)
+                return [(start, min(last, start + _ROWS_AT_ONCE - 1)) for start in starts] or [(0, 0)]
         return [(-(1 << 63), (1 << 63) - 1)]
 
     def _scheduler(self) -> str | None:
