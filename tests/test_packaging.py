@@ -57,6 +57,7 @@ def test_tests_and_benchmarks_import_only_what_is_declared():
     assert used - names(PROJECT["dependencies"], *EXTRAS.values()) == set()
 
 
+@pytest.mark.slow
 def test_a_wheel_holds_every_file_of_the_package(tmp_path):
     source = tmp_path / "source"
     shutil.copytree(ROOT / "workbench", source / "workbench")

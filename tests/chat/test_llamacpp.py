@@ -15,6 +15,8 @@ from workbench.core.progress import no_progress
 from workbench.core.steplog import Header, StepLog
 from workbench.settings import load_settings
 
+pytestmark = pytest.mark.slow
+
 GREEDY = Sampling(temperature=0)
 PASSAGE = "Fishing boats slid past the breakwater while gulls argued over the empty crates on the quay."
 QUESTIONS = [

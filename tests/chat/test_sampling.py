@@ -6,6 +6,8 @@ from transformers.generation import logits_process as reference
 from workbench.chat.contract import EngineUnavailableError, InvalidRequestError, Sampling
 from workbench.chat.worker.sampling import Sampler
 
+pytestmark = pytest.mark.slow
+
 DRAWS = 4000
 LOGITS = np.random.default_rng(0).normal(0, 3, 1500).astype(np.float32)
 HISTORY = np.argsort(LOGITS)[-3:].tolist()

@@ -37,6 +37,7 @@ def test_int4_puts_the_earlier_value_in_the_high_nibble_and_admits_unknown_shape
     assert "unknown" in str(report.findings[0].message)
 
 
+@pytest.mark.slow
 def test_int4_shapes_come_from_the_config(tmp_path):
     config = {"model_type": "modernbert", "architectures": ["ModernBertForSequenceClassification"], "vocab_size": 50}
     config |= {"hidden_size": 48, "num_attention_heads": 2, "num_hidden_layers": 1, "intermediate_size": 10}

@@ -11,6 +11,8 @@ import pytest
 from tests.support import ROOT, SMALL_MODEL, free_port, wait_until
 from workbench.cli.main import run
 
+pytestmark = pytest.mark.slow
+
 
 def test_one_shot_json(small_gguf, capsys):
     assert (

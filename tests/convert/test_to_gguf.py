@@ -14,6 +14,8 @@ from workbench.errors import WorkbenchError
 from workbench.llama.model import Model
 from workbench.models.formats.gguf_file import open_gguf
 
+pytestmark = pytest.mark.slow
+
 LLAMA3 = {"factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0, "original_max_position_embeddings": 64}
 YARN = {"factor": 4.0, "original_max_position_embeddings": 64}
 CASES = {

@@ -8,6 +8,8 @@ from safetensors.torch import load_file, save_file
 from workbench.convert import quantize, to_laya
 from workbench.errors import WorkbenchError
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def written(tmp_path, settings):

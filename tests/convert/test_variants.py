@@ -19,6 +19,8 @@ from workbench.errors import CancelledError, WorkbenchError
 from workbench.llama.quantize import FILE_TYPES
 from workbench.models.formats.gguf_file import open_gguf
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def out(tmp_path):

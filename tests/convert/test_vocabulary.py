@@ -8,6 +8,8 @@ from workbench.convert import cached_gguf
 from workbench.errors import WorkbenchError
 from workbench.llama.model import Model
 
+pytestmark = pytest.mark.slow
+
 TRAINING = [PASSAGE, "12345 2020 333333 We'VE I'LL (a) --b\n\n" * 40]
 
 

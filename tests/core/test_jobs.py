@@ -15,6 +15,8 @@ from workbench.core.progress import Progress
 from workbench.errors import CancelledError, LimitError, WorkbenchError
 from workbench.messages import Message
 
+pytestmark = pytest.mark.slow
+
 
 def add(a, b, progress):
     print("native libraries print")

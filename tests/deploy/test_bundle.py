@@ -46,6 +46,7 @@ def bundle(folder, *models, flags=()):
     return run(["bundle", str(folder), *(f"--model={model}" for model in models), *map(str, flags)])
 
 
+@pytest.mark.slow
 def test_a_bundle_is_whole_and_can_be_moved(hub, tmp_path, capsys):
     hub.repos[PRESETS[0].repo] = files_of(write_tokenizer(tmp_path / "tokenizer")) | {"model.safetensors": b"large"}
     hub.repos["maker/tiny-GGUF"] = {"tiny.gguf": write_gguf(tmp_path / "a" / "tiny.gguf").read_bytes()}
@@ -74,6 +75,7 @@ def test_every_part_of_a_split_file_is_taken(tmp_path):
     assert load_settings(config=tmp_path / "bundle" / "workbench.yaml").model.endswith("big-00001-of-00002.gguf")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", ["sibling", "flat", "axllm"])
 def test_an_axera_model_is_bundled_without_an_npu_and_answers_as_before(layout, hub, tmp_path, capsys):
     checkpoint = write_random_llama(tmp_path / "checkpoint")

@@ -17,6 +17,8 @@ from workbench.quality import classify, compare, load_classifier
 from workbench.quality.classifiers.compare import macro_f1
 from workbench.quality.texts import SAMPLE_SENTENCES
 
+pytestmark = pytest.mark.slow
+
 SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 TEXTS = ["The ferry left the harbour at twenty past six.", "Buy now!"]
 WIDTH = 36  # so that int4's groups straddle rows, and need padding

@@ -23,6 +23,8 @@ from workbench.quality.scoring import Percentile
 from workbench.quality.texts import SAMPLE_PASSAGE
 from workbench.settings import Settings
 
+pytestmark = pytest.mark.slow
+
 SHORT = "The ferry left the harbour at twenty past six, before the bakery had opened."
 
 

@@ -10,10 +10,10 @@ from workbench.chat.service import ChatService
 from workbench.cli.main import run
 from workbench.core.steplog import Header, RequestRecord, Step, StepLog
 from workbench.errors import WorkbenchError
+from workbench.quality.load_test import LoadPlan, run_load_test
 from workbench.quality.load_test.result import parse_levels
 from workbench.quality.load_test.sensors import Monitor
 from workbench.quality.load_test.steps import Excerpt
-from workbench.quality.load_test.sweep import LoadPlan, run_load_test
 from workbench.quality.load_test.table import tabulate
 
 

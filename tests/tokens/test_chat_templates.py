@@ -5,6 +5,8 @@ from workbench.errors import WorkbenchError
 from workbench.tokens import templates
 from workbench.tokens.templates import ChatTemplate
 
+pytestmark = pytest.mark.slow
+
 SPECIAL = {"bos_token": "<s>", "eos_token": "</s>"}
 CHAT = [{"role": role, "content": f"{role} <é> & {{{{ 1 }}}}"} for role in ("user", "assistant", "user")]
 

@@ -76,6 +76,7 @@ def test_bad_input_is_one_line(tokens, qwen, arguments, message):
     assert any(part in error for part in message.split("|"))
 
 
+@pytest.mark.slow
 def test_nothing_heavy_is_imported(qwen):
     script = f"""
 import sys, workbench.tokens.templates

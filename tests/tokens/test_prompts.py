@@ -36,6 +36,7 @@ def qwen(tmp_path):
     return open_model(write_model(tmp_path, parts_template(*QWEN_SLOTS), config=config))
 
 
+@pytest.mark.slow
 def test_smolvlm_token_for_token(smolvlm, smolvlm_folder):
     from transformers import Idefics3ImageProcessorPil, Idefics3Processor
 
@@ -58,6 +59,7 @@ def test_the_total_holds_the_expanded_image(smolvlm):
     assert count(smolvlm, images="640x480", settings={"split": "false"}).total == 64 + 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["llava", "llava_next", "gemma3"])
 def test_a_saved_processor_is_followed_token_for_token(tmp_path, kind):
     """The settings are none of the built-in ones, and reach us only through the files that transformers writes."""

@@ -52,6 +52,7 @@ def test_every_row_of_the_reference_table():
         assert str(got) == row["placeholder_tokens"], row
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("family", "config"), [("qwen2-vl", QWEN2), ("qwen2.5-vl", QWEN2), ("qwen3-vl", QWEN3)])
 def test_qwen_images(family, config):
     from transformers import Qwen2VLImageProcessorPil
@@ -60,6 +61,7 @@ def test_qwen_images(family, config):
     assert_agrees(family, lambda w, h: processor.get_number_of_image_patches(h, w, {}) // 4, sizes())
 
 
+@pytest.mark.slow
 def test_qwen_videos():
     from transformers import Qwen2VLImageProcessorPil
     from transformers.models.qwen3_vl.video_processing_qwen3_vl import Qwen3VLVideoProcessor
@@ -74,6 +76,7 @@ def test_qwen_videos():
     assert_agrees("qwen3-vl", lambda w, h, frames: third.get_num_of_video_patches(frames, h, w) // 4, cases)
 
 
+@pytest.mark.slow
 def test_qwen3_sampling_and_timestamps():
     from transformers.models.qwen3_vl.processing_qwen3_vl import Qwen3VLProcessor
     from transformers.models.qwen3_vl.video_processing_qwen3_vl import Qwen3VLVideoProcessor
@@ -89,6 +92,7 @@ def test_qwen3_sampling_and_timestamps():
         assert spelled == [f"<{time:.1f} seconds>" for time in times]
 
 
+@pytest.mark.slow
 def test_llava_next_and_onevision():
     from transformers import LlavaNextProcessor, LlavaOnevisionProcessor
 
@@ -109,6 +113,7 @@ def test_llava_next_and_onevision():
     assert_agrees("llava-onevision", lambda w, h: one._get_number_of_features(h, w, 384, 384), cases)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "edge", "tile", "tokens"), [("smolvlm", 2048, 512, 64), ("idefics3", 1456, 364, 169)]
 )
@@ -119,6 +124,7 @@ def test_idefics(family, edge, tile, tokens):
     assert_agrees(family, lambda w, h: tokens * processor.get_number_of_image_patches(h, w, {})[0], sizes())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("edge", [100, 30])
 def test_idefics_with_a_long_side_that_is_not_whole_tiles(edge):
     """Here transformers' counting helper disagrees with its processor, so images are really processed."""
@@ -131,6 +137,7 @@ def test_idefics_with_a_long_side_that_is_not_whole_tiles(edge):
         assert family.cost(Media(*size)).runs == len(processor(Image.new("RGB", size))["pixel_values"][0]), size
 
 
+@pytest.mark.slow
 def test_internvl():
     from transformers import GotOcr2ImageProcessorPil
 
@@ -138,6 +145,7 @@ def test_internvl():
     assert_agrees("internvl3", lambda w, h: 256 * processor.get_number_of_image_patches(h, w, {}), sizes())
 
 
+@pytest.mark.slow
 def test_gemma_pan_and_scan():
     from transformers import Gemma3ImageProcessorPil
 
@@ -149,6 +157,7 @@ def test_gemma_pan_and_scan():
     assert_agrees("gemma3-pan-and-scan", oracle, sizes(4000))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("family", "cell", "edge"), [("pixtral", 16, 1024), ("mistral3", 28, 1540)])
 def test_pixtral(family, cell, edge):
     from transformers.models.pixtral.image_processing_pil_pixtral import get_resize_output_image_size

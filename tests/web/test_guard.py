@@ -12,6 +12,8 @@ from workbench.errors import WorkbenchError
 from workbench.settings import Settings
 from workbench.web import server as web_server
 
+pytestmark = pytest.mark.slow
+
 KEY = "open-sesame"
 BEARER = {"Authorization": f"Bearer {KEY}"}
 

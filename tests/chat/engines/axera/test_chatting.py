@@ -9,6 +9,8 @@ from tests.chat.engines.axera.builds import double_installed, write_build
 from workbench.chat.contract import ChatRequest, ContextOverflowError, EngineUnavailableError, Sampling, Text, Turn
 from workbench.chat.service import ChatService
 
+pytestmark = pytest.mark.slow
+
 GREEDY = Sampling(temperature=0)
 
 
