@@ -9,6 +9,7 @@ import zipfile
 from functools import cache
 from importlib.metadata import packages_distributions
 
+import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
