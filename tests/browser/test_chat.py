@@ -165,3 +165,35 @@ def test_a_reply_runs_no_script_and_fetches_nothing(open_chat, scripted):
     expect(page.locator("#chat-log").locator("img, video, script, a[href^=javascript]")).to_have_count(0)
     assert page.evaluate("window.ran") is None
     assert bait not in requests
+
+
+# Stands in for a slow network: once armed, the server's notice that its stream closes waits for `deliver()`.
+HOLD_THE_CLOSING_NOTICE = """
+const realFetch = window.fetch;
+window.fetch = async (resource, options) => {
+  const response = await realFetch(resource, options);
+  if (!resource.url?.includes("queue/data")) return response;
+  const transform = async (chunk, stream) => {
+    if (window.armed && new TextDecoder().decode(chunk).includes("close_stream")) {
+      window.armed = false;
+      await new Promise((deliver) => Object.assign(window, {deliver}));
+    }
+    stream.enqueue(chunk);
+  };
+  return new Response(response.body.pipeThrough(new TransformStream({transform})), response);
+};"""
+
+
+def test_a_message_sent_while_the_stream_of_answers_closes_is_answered(open_chat):
+    page = open_chat()
+    page.add_init_script(HOLD_THE_CLOSING_NOTICE)
+    page.reload()
+    expect(page.locator("#chat-gauge")).to_contain_text("Context: 0")
+    page.evaluate("window.armed = true")
+    page.locator("#chat-clear").click()
+    page.wait_for_function("window.deliver !== undefined")
+    with page.expect_response("**/queue/join*") as joined:
+        send(page, "say:heard")
+    joined.value.finished()
+    page.evaluate("deliver()")
+    expect(replies(page).get_by_text("heard")).to_be_visible()

@@ -13,6 +13,7 @@ from workbench.settings import Settings
 from workbench.web.i18n import LANGUAGES, choose_language
 
 STATIC = Path(__file__).parent / "static"
+_GRADIO_FIX = Path(__file__).parent / "gradio_compat" / "message_stream.js"
 _KIOSK_ONLY = STATIC / "kiosk"
 # The system's own fonts have every weight, and Chinese.
 _FONTS = ["-apple-system", "Segoe UI", "Roboto", "Noto Sans", "Liberation Sans", "Noto Sans CJK SC", "sans-serif"]
@@ -32,7 +33,8 @@ def mount_pages(app: FastAPI, settings: Settings, build: Callable[[str], gr.Bloc
 
 def _mount(app: FastAPI, settings: Settings, build: Callable[[str], gr.Blocks], language: str, path: str) -> None:
     folders = [STATIC, _KIOSK_ONLY] if settings.active_profile == "kiosk" else [STATIC]
-    scripts = "\n".join(script.read_text() for folder in folders for script in sorted(folder.glob("*.js")))
+    paths = [_GRADIO_FIX, *(script for folder in folders for script in sorted(folder.glob("*.js")))]
+    scripts = "\n".join(path.read_text() for path in paths)
     constants = f"const LANGUAGE = '{language}', IDLE_SECONDS = {settings.idle_seconds};"
     gr.mount_gradio_app(
         app,
