@@ -22,6 +22,12 @@ def unfold(page, label):
     _wait_for(heading.locator("..").locator("input, textarea"))
 
 
+def expect_shown(locator, text):
+    """Playwright's own checks of text also pass for what a style sheet hides."""
+    expect(locator).to_contain_text(text)
+    expect(locator).to_be_visible()
+
+
 def _wait_for(controls):
     controls.first.wait_for(state="attached")
     controls.page.evaluate(_FRAMES)

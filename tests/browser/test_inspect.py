@@ -4,9 +4,13 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.actions import unfold
+from tests.browser.actions import expect_shown, unfold
 from tests.checkpoints.builders import laya, raw_safetensors, weights, write_folder
-from workbench.web.tabs.inspect.desk import Desk
+from workbench.errors import WorkbenchError
+from workbench.settings import Settings
+from workbench.web.interface import page_maker
+from workbench.web.jobs import Run
+from workbench.web.tabs.inspect.opening import CheckpointOpener
 
 ROWS = "#inspect-tensors tbody tr"
 
@@ -33,19 +37,19 @@ def test_an_upload_is_opened_scanned_compared_and_exported(server, visit, tmp_pa
     stored["head.weight"][0] = 0
     page = visit(server.url)
     upload(page, *write_folder(tmp_path / "int4", stored, PRECISION_txt="int8").iterdir())
-    expect(page.locator("#inspect-summary")).to_contain_text("6,569")
-    expect(page.locator("#inspect-health")).to_contain_text("PRECISION.txt says int8")
-    expect(page.locator(ROWS).first).to_contain_text(hostile)
-    expect(page.locator("#inspect-treemap")).to_contain_text("embed")
+    expect_shown(page.locator("#inspect-summary"), "6,569")
+    expect_shown(page.locator("#inspect-health"), "PRECISION.txt says int8")
+    expect_shown(page.locator(ROWS).first, hostile)
+    expect_shown(page.locator("#inspect-treemap"), "embed")
     page.locator("#inspect-scan").click()
-    expect(page.locator("#inspect-health")).to_contain_text("head.weight · An impossible code")
+    expect_shown(page.locator("#inspect-health"), "head.weight · An impossible code")
 
     unfold(page, "Loss against a reference")
     page.locator("#inspect-against input").fill(str(write_folder(tmp_path / "fp32", source)))
     page.get_by_role("button", name="Measure the loss").click()
-    expect(page.locator("#inspect-heat-map")).to_contain_text(hostile)
+    expect_shown(page.locator("#inspect-heat-map"), hostile)
     page.locator(ROWS, has_text="50 × 48").click()
-    expect(page.locator("#inspect-values")).to_contain_text("15 / 16")
+    expect_shown(page.locator("#inspect-values"), "15 / 16")
     expect(page.locator("#inspect-histogram .bars")).to_be_visible()
     assert page.locator("#inspect-results img").count() == 0
     with page.expect_download() as download:
@@ -56,8 +60,8 @@ def test_an_upload_is_opened_scanned_compared_and_exported(server, visit, tmp_pa
 
     (tmp_path / "model.pt").write_bytes(b"\x80\x02}q\x00.")
     upload(page, tmp_path / "model.pt")
-    expect(page.locator("#inspect-status")).to_contain_text("model.pt is a pickle")
-    expect(page.locator("#inspect-summary")).to_contain_text("6,569")
+    expect_shown(page.locator("#inspect-status"), "model.pt is a pickle")
+    expect_shown(page.locator("#inspect-summary"), "6,569")
 
 
 def test_a_huge_model_is_paged_sorted_and_filtered_and_its_scan_cancelled(server, visit, tmp_path):
@@ -76,15 +80,31 @@ def test_a_huge_model_is_paged_sorted_and_filtered_and_its_scan_cancelled(server
     open_path(page, tmp_path)
     table = page.locator("#inspect-tensors")
     table.get_by_role("button", name="Next").click()
-    expect(table).to_contain_text("51–100 of 50,000")
+    expect_shown(table, "51–100 of 50,000")
     table.get_by_role("button", name="Tensor").click()
-    expect(page.locator(ROWS).first).to_contain_text("layers.99.experts.499.")
+    expect_shown(page.locator(ROWS).first, "layers.99.experts.499.")
     page.locator("#inspect-filter input").fill("LAYERS.7. .123.")
     expect(page.locator(ROWS)).to_have_count(1)
     page.locator("#inspect-scan").click()
-    expect(page.locator("#inspect-status")).to_contain_text("Scanning")
-    page.locator("#inspect-cancel").click()
-    expect(page.locator("#inspect-status")).to_contain_text("Cancelled")
+    expect_shown(page.locator("#inspect-scan-status"), "Scanning")
+    page.locator("#inspect-scan-cancel").click()
+    expect_shown(page.locator("#inspect-scan-status"), "Cancelled")
+    expect(page.locator("#inspect-scan-cancel")).to_be_hidden()
+    (tmp_path / "huge.safetensors").unlink()
+
+
+def test_the_histogram_of_a_huge_tensor_can_be_cancelled(server, visit, tmp_path):
+    size = 1 << 36
+    entries = {"huge.weight": {"dtype": "F8_E4M3", "shape": [1 << 22, 1 << 14], "data_offsets": [0, size]}}
+    with (tmp_path / "huge.safetensors").open("wb") as file:
+        file.truncate(file.write(raw_safetensors(entries)) + size)  # sparse
+    page = visit(server.url)
+    open_path(page, tmp_path)
+    page.locator(ROWS).click()
+    page.locator("#inspect-values-cancel").click()
+    expect_shown(page.locator("#inspect-values-status"), "Cancelled")
+    page.get_by_role("button", name="Generated GGUF").click()
+    expect(page.locator("#inspect-values-status")).to_be_hidden()
     (tmp_path / "huge.safetensors").unlink()
 
 
@@ -92,39 +112,35 @@ def test_the_kiosk_offers_examples_and_nothing_else(serve, visit):
     with serve(tabs=["inspect"], profile="kiosk") as kiosk:
         page = visit(kiosk.url)
         page.get_by_role("button", name="Generated GGUF").click()
-        expect(page.locator("#inspect-health")).to_contain_text("No problems in the headers or the values")
+        expect_shown(page.locator("#inspect-health"), "No problems in the headers or the values")
         expect(page.locator("#inspect-upload")).to_be_hidden()
         expect(page.locator("#inspect-ref")).to_be_hidden()
         unfold(page, "Will it fit?")
         page.get_by_label("Device memory").fill("1 MB")
-        expect(page.locator("#inspect-fit-result")).to_contain_text("No context fits")
+        expect_shown(page.locator("#inspect-fit-result"), "No context fits")
 
 
 @pytest.mark.parametrize("profile", ["public", "kiosk"])
 def test_handlers_enforce_the_profile(profile, tmp_path):
-    import gradio as gr
-
-    from workbench.core.policy import Policy
-    from workbench.settings import Settings
-    from workbench.web.i18n import Translator
-    from workbench.web.page import Page
-
     folder = write_folder(tmp_path / "owner" / "name", weights())
-    settings = Settings(profile=profile, hub_mirror=str(tmp_path))
-    with gr.Blocks() as blocks:
-        desk = Desk(Page(blocks, Translator("en"), settings, Policy(settings), None, None, None))
+    page = page_maker(Settings(profile=profile, hub_mirror=str(tmp_path)), None, None)("en")
+    with page.blocks:
+        opener = CheckpointOpener(page)
 
-    def outcome(updates):
-        return list(updates)[-1].get(desk.opened)
+    def outcome(task, *values):
+        try:
+            return task(Run(page), *values)[opener.opened]
+        except WorkbenchError:
+            return None
 
-    trusted = outcome(desk.open_trusted(str(folder)))
+    trusted = outcome(opener.open_trusted, str(folder))
     assert (trusted.ref, trusted.uploaded) == (str(folder), False)
-    assert outcome(desk.open_typed(str(folder), None)) is None
-    assert outcome(desk.compare_typed(str(folder), trusted, None)) is None
-    looked_up = outcome(desk.open_typed("owner/name", None))
-    uploaded = outcome(desk.open_upload([str(folder / "model.safetensors")], None))
+    assert outcome(opener.open_typed, str(folder)) is None
+    assert outcome(opener.compare_typed, trusted, str(folder)) is None
+    looked_up = outcome(opener.open_typed, "owner/name")
+    uploaded = outcome(opener.open_upload, [str(folder / "model.safetensors")])
     if profile == "kiosk":
         assert (looked_up, uploaded) == (None, None)
     else:
         assert (looked_up.ref, uploaded.uploaded) == ("owner/name", True)
-        assert outcome(desk.scan(looked_up, None)) is None
+        assert outcome(opener.scan, looked_up) is None

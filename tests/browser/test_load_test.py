@@ -5,7 +5,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.actions import unfold
+from tests.browser.actions import expect_shown, unfold
 from tests.chat.engines.remote.scripted import scripted_server
 from tests.support import wait_until
 
@@ -38,28 +38,30 @@ def start(page, concurrency, tokens):
 def test_a_sweep_shows_its_figures_and_opens_its_steps_and_can_be_cancelled(app, page):
     start(page, "1, 3", "6")
     expect(page.locator("#load-test-results tbody tr")).to_have_count(2)
-    expect(page.locator("#load-test-results")).to_contain_text("Between tokens")
-    expect(page.locator("#traces-heading")).to_contain_text("Load test of")
+    expect_shown(page.locator("#load-test-results"), "Between tokens")
+    expect_shown(page.locator("#traces-heading"), "Load test of")
     with page.expect_download() as saved:
         page.click("#load-test-save")
     assert [level["completion_tokens"] for level in json.loads(saved.value.path().read_text())["levels"]] == [6, 18]
 
     start(page, "1", "4000")
-    expect(page.locator("#load-test-status")).to_contain_text("Measuring")
+    expect_shown(page.locator("#load-test-status"), "Measuring")
     wait_until(lambda: app.chat.busy)
     page.click("#load-test-cancel")
-    expect(page.locator("#load-test-status")).to_contain_text("Cancelled")
+    expect_shown(page.locator("#load-test-status"), "Cancelled")
+    expect(page.locator("#load-test-cancel")).to_be_hidden()
     wait_until(lambda: not app.chat.busy)
     assert json.loads(app.chat.step_log().splitlines()[-1])["finish_reason"] == "cancelled"
+    expect(page.locator("#load-test-stale")).to_be_visible()
     expect(page.locator("#load-test-results tbody tr")).to_have_count(2)
 
 
 def test_bad_input_and_then_a_remote_server(app, page):
     start(page, "many", "2")
-    expect(page.locator("#load-test-status")).to_contain_text("whole numbers")
+    expect_shown(page.locator("#load-test-status"), "whole numbers")
     with scripted_server() as remote:
         app.chat.load(remote.url, remote_model="second")
         start(page, "2", "2")
-        expect(page.locator("#load-test-results")).to_contain_text("timed by its chunks")
+        expect_shown(page.locator("#load-test-results"), "timed by its chunks")
     assert [exchange.body["model"] for exchange in remote.seen if exchange.body] == ["second:latest"] * 3
     assert not any(exchange.headers["Authorization"] for exchange in remote.seen)

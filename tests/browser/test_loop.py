@@ -38,7 +38,7 @@ def test_inspect_quantize_compare_chat_count_load_and_trace(serve, visit, small_
         unfold(page, "Quantize: write")
         expect(page.locator("#quantize-source input")).to_have_value(SMALL_MODEL)
         page.locator("#quantize-start").click()
-        expect(page.locator("#quantize-status tbody tr")).to_have_count(3, timeout=300_000)
+        expect(page.locator("#quantize-results tbody tr")).to_have_count(3, timeout=300_000)
         if not os.environ.get("SCREENSHOTS"):  # the tutorial scores the bundled text, which takes longer
             unfold(page, "Use your own text")
             text = {"name": "harbour.txt", "mimeType": "text/plain", "buffer": TEXT.encode()}

@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 from tokenizers import Tokenizer
 
-from tests.browser.actions import unfold
+from tests.browser.actions import expect_shown, unfold
 from tests.tokens.support import SMOLVLM, write_model, write_photo, write_video
 from workbench.models.hub import Hub
 from workbench.tokens.files import fetch_tokenizer_files
@@ -20,7 +20,7 @@ def server(serve):
 @pytest.fixture
 def page(server, visit):
     opened = visit(server.url)
-    expect(opened.locator("#tokens-total")).to_contain_text("tokens, exact")
+    expect_shown(opened.locator("#tokens-total"), "tokens, exact")
     return opened
 
 
@@ -36,20 +36,20 @@ def test_counting_text_as_it_is_typed(page):
     text = "<img src=x onerror=alert(1)> ${1+1} {{a}} 歪"
     box.fill(text[:-12])
     box.press_sequentially(text[-12:])
-    expect(view).to_contain_text(text.replace(" ", "·"))
+    expect_shown(view, text.replace(" ", "·"))
     expect(total).to_have_text(str(len(oracle.encode(text))))
     assert view.locator("img").count() == 0
     assert view.locator("span").last.get_attribute("title") == "id " + ", ".join(map(str, oracle.encode(" 歪").ids))
     assert [token["id"] for token in json.loads(saved(page, "Export JSON"))["tokens"]] == oracle.encode(text).ids
 
     box.evaluate("box => { box.value = 'a\\ud83d'; box.dispatchEvent(new Event('input')); }")
-    expect(page.locator("#tokens-summary")).to_contain_text("lone surrogates")
+    expect_shown(page.locator("#tokens-summary"), "lone surrogates")
 
     box.fill("one " * 4000 + "last")
     expect(total).to_have_text("4,001")
-    expect(view).to_contain_text("Page 1 of 3")
+    expect_shown(view, "Page 1 of 3")
     page.get_by_label("Page of the view").fill("3")
-    expect(view).to_contain_text("last")
+    expect_shown(view, "last")
 
 
 def test_media_a_context_and_a_comparison(page, tmp_path):
@@ -57,25 +57,25 @@ def test_media_a_context_and_a_comparison(page, tmp_path):
     page.get_by_role("button", name="Example: an image").click()
     expect(total).to_have_text("874 tokens, exact")
     page.locator("#tokens-images").get_by_role("textbox").fill("0 x 5")
-    expect(summary).to_contain_text("1 or more")
+    expect_shown(summary, "1 or more")
     expect(total).to_have_text("")
     page.locator("#tokens-images").get_by_role("textbox").fill("")
 
     (tmp_path / "bad.png").write_text("not a picture")
     files = [write_photo(tmp_path / "a.jpg", (560, 280), 6), write_video(tmp_path / "b.mp4"), tmp_path / "bad.png"]
     page.locator("#tokens-upload input[type=file]").set_input_files(files)
-    expect(page.locator("#tokens-upload-status")).to_contain_text("bad.png is not a readable")
-    expect(summary).to_contain_text("takes no video")
+    expect_shown(page.locator("#tokens-upload-status"), "bad.png is not a readable")
+    expect_shown(summary, "takes no video")
 
     (folder := tmp_path / "qwen").mkdir()
     (folder / "config.json").write_text('{"model_type": "qwen2_5_vl", "max_position_embeddings": 200}')
     model = page.locator("#tokens-model input")
     model.fill(str(folder))
     model.press("Enter")
-    expect(total).to_contain_text("an estimate")
-    expect(summary).to_contain_text("It fits with images of at most")
-    expect(page.locator("#tokens-media")).to_contain_text("280×560 → 280×560")
-    expect(page.locator("#tokens-media")).to_contain_text("Every frame is kept (30 at 10 fps)")
+    expect_shown(total, "an estimate")
+    expect_shown(summary, "It fits with images of at most")
+    expect_shown(page.locator("#tokens-media"), "280×560 → 280×560")
+    expect_shown(page.locator("#tokens-media"), "Every frame is kept (30 at 10 fps)")
     expect(page.locator("#tokens-media svg image")).to_have_count(2)
 
     unfold(page, "Compare models")
@@ -86,8 +86,11 @@ def test_media_a_context_and_a_comparison(page, tmp_path):
     page.keyboard.press("Tab")
     page.get_by_role("button", name="Compare", exact=True).click()
     expect(page.locator("#tokens-comparison tbody tr")).to_have_count(2)
-    expect(page.locator("#tokens-chart")).to_contain_text("qwen ≈")
+    expect_shown(page.locator("#tokens-chart"), "qwen ≈")
     assert "takes no video" in saved(page, "Export CSV")
+    expect(page.locator("#tokens-compare-stale")).to_be_hidden()
+    page.locator("#tokens-text textarea").fill("Other words")
+    expect(page.locator("#tokens-compare-stale")).to_be_visible()
 
 
 def test_a_public_visitor_cannot_name_a_path(serve, tmp_path):

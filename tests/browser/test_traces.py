@@ -1,8 +1,10 @@
 import json
+import time
 
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.actions import expect_shown
 from tests.traces.fixtures import FORMATS, STEP_LOG, write
 
 
@@ -31,10 +33,10 @@ def test_upload_filter_export_and_compare(server, visit, tmp_path):
     upload(page, write(tmp_path, FORMATS["Mstx"], "capture.db"))
     expect(steps(page)).to_have_text("3")
     expect(page.locator("#traces-batch_sizes .js-plotly-plot")).to_be_visible()
-    expect(page.locator("#traces-kv_cache")).to_contain_text("This needs KV cache readings")
+    expect_shown(page.locator("#traces-kv_cache"), "This needs KV cache readings")
 
     upload(page, write(tmp_path, "nothing here", "notes.txt"))
-    expect(page.get_by_role("alert")).to_contain_text("No batch information was found in notes.txt")
+    expect_shown(page.get_by_role("alert"), "No batch information was found in notes.txt")
     expect(steps(page)).to_have_text("3")
 
     page.get_by_label("From", exact=True).fill("0.02")
@@ -46,10 +48,30 @@ def test_upload_filter_export_and_compare(server, visit, tmp_path):
     expect(report.locator(".js-plotly-plot .scatterlayer path").first).to_be_attached()
 
     page.get_by_role("button", name="Compare with another").click()
-    expect(page.locator("#traces-status")).to_contain_text("Now open")
+    expect_shown(page.locator("#traces-status"), "Now open")
     upload(page, STEP_LOG)
     expect(page.locator("#traces-heading h2")).to_have_text(["Before: capture.db", "After: steplog-v1.jsonl"])
     expect(page.locator("#traces-results").get_by_role("textbox")).to_have_count(0)
+
+
+def read_for_ever(paths, max_bytes, progress):
+    time.sleep(600)
+
+
+def test_reading_is_ended_by_cancel_and_by_opening_something_else(server, visit, monkeypatch):
+    monkeypatch.setattr("workbench.web.tabs.traces.opening.read_trace", read_for_ever)
+    page = visit(server.url)
+    status, cancel = page.locator("#traces-open-status"), page.locator("#traces-open-cancel")
+    upload(page, STEP_LOG)
+    cancel.click()
+    expect_shown(status, "Cancelled.")
+    expect(cancel).to_be_hidden()
+
+    upload(page, STEP_LOG)
+    expect(cancel).to_be_visible()
+    page.get_by_role("button", name="Healthy server").click()
+    expect_shown(page.locator("#traces-heading"), "Healthy server")
+    expect(status).to_be_hidden()
 
 
 def test_zooming_narrows_the_summary(server, visit):

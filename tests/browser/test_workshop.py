@@ -6,7 +6,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.actions import unfold
+from tests.browser.actions import expect_shown, unfold
 from tests.convert.tiny import write_classifier, write_decoder
 from tests.support import wait_until
 from workbench.quality import compare
@@ -37,7 +37,7 @@ def test_variants_are_written_compared_and_exported(server, visit, home):
     unfold(page, "Quantize: write")
     expect(page.locator("#quantize-source input")).to_have_value(str(home / "tiny"))
     page.locator("#quantize-start").click()
-    expect(page.locator("#quantize-status tbody tr")).to_have_count(3)
+    expect(page.locator("#quantize-results tbody tr")).to_have_count(3)
 
     refs = [
         str(home / "tiny"),
@@ -46,12 +46,12 @@ def test_variants_are_written_compared_and_exported(server, visit, home):
     expect(page.locator("#compare-models textarea")).to_have_value("\n".join(refs))
     page.locator("#compare-start").click()
     best = page.locator("#compare-table tr", has_text="★ best")
-    expect(best).to_contain_text("tiny-Q8_0")
+    expect_shown(best, "tiny-Q8_0")
     expect(page.locator("#compare-chart .point")).to_have_count(4)
 
     expected = compare([refs[0], refs[2]], settings=Settings(cache_dir=str(home / "cache"), threads=1)).models[1]
     page.locator("#compare-budget input").fill(f"{expected.memory_bytes} B")
-    expect(best).to_contain_text("tiny-Q4_K_M")
+    expect_shown(best, "tiny-Q4_K_M")
     expect(page.locator("#compare-table tr", has_text="too large")).to_have_count(2)
     with page.expect_download() as download:
         page.locator("#compare-csv").click()
@@ -59,8 +59,12 @@ def test_variants_are_written_compared_and_exported(server, visit, home):
     assert (row["best"], float(row["kl_divergence"])) == ("True", expected.kl_divergence.value)
 
     page.locator("#quantize-start").click()
-    expect(page.locator("#quantize-status [role=alert]")).to_contain_text("already exists")
+    expect_shown(page.locator("#quantize-status [role=alert]"), "already exists")
     expect(best).to_be_visible()
+
+    expect(page.locator("#compare-stale")).to_be_hidden()  # the budget changed, and that needs no new run
+    page.locator("#compare-models textarea").fill("\n".join(refs[:2]))
+    expect(page.locator("#compare-stale")).to_be_visible()
 
 
 def test_cancel_leaves_nothing_and_the_panel_usable(server, visit, home, small_gguf):
@@ -75,8 +79,8 @@ def test_cancel_leaves_nothing_and_the_panel_usable(server, visit, home, small_g
     page.locator("#quantize-start").click()
     wait_until(lambda: list(home.glob("cancelled/*/new")))
     page.locator("#quantize-cancel").click()
-    expect(page.locator("#quantize-status")).to_have_text("Cancelled.")
-    expect(page.locator("#quantize-start")).to_be_enabled()
+    expect_shown(page.locator("#quantize-status"), "Cancelled.")
+    expect(page.locator("#quantize-cancel")).to_be_hidden()
     assert not list((home / "cancelled").iterdir())
 
 

@@ -5,21 +5,16 @@ import pytest
 
 from workbench.chat.contract import ChatRequest, Turn
 from workbench.chat.service import ChatService
-from workbench.core.policy import Policy
 from workbench.errors import NotAllowedError
-from workbench.models.hub import Hub
 from workbench.settings import Settings
 from workbench.web.downloads import Downloads
-from workbench.web.i18n import Translator
-from workbench.web.page import Page
+from workbench.web.interface import page_maker
 from workbench.web.tabs.tokens import build
 from workbench.web.tabs.tokens.models import Models
 
 
 def page_for(chat, settings):
-    return Page(
-        gr.Blocks(), Translator("en"), settings, Policy(settings), Hub.from_settings(settings), chat, Downloads()
-    )
+    return page_maker(settings, chat, Downloads())("en")
 
 
 def test_a_conversation_from_chat_costs_what_the_engine_counts(small_gguf):

@@ -1,26 +1,21 @@
 """The tab's handlers, called directly as a stranger could call them."""
 
-import gradio as gr
 import pytest
 
 from tests.traces.fixtures import STEP_LOG
-from workbench.core.policy import Policy
+from workbench.errors import WorkbenchError
 from workbench.settings import Settings
 from workbench.web.downloads import Downloads
-from workbench.web.i18n import Translator
-from workbench.web.page import Page
+from workbench.web.interface import page_maker
+from workbench.web.jobs import Run
 from workbench.web.tabs import traces
-from workbench.web.tabs.traces.state import Opened
+from workbench.web.tabs.traces.state import OpenTraces
 
 
 def build(**settings):
-    settings = Settings(**settings)
-    with gr.Blocks(analytics_enabled=False) as blocks:
-        return traces.build(Page(blocks, Translator("en"), settings, Policy(settings), None, None, Downloads()), None)
-
-
-def shown(updates):
-    return " ".join(value for value in list(updates)[-1].values() if isinstance(value, str))
+    page = page_maker(Settings(**settings), None, Downloads())("en")
+    with page.blocks:
+        return traces.build(page, None).opener, Run(page)
 
 
 @pytest.mark.parametrize(
@@ -32,14 +27,16 @@ def shown(updates):
     ],
 )
 def test_profiles_are_enforced(profile, handler, refusal):
-    opener = build(profile=profile).open_log.__self__
+    opener, run = build(profile=profile)
     given = str(STEP_LOG) if handler == "open_path" else [str(STEP_LOG)]
-    assert refusal in shown(getattr(opener, handler)(given, Opened()))
+    with pytest.raises(WorkbenchError, match=refusal):
+        getattr(opener, handler)(run, given, OpenTraces())
 
 
 def test_another_tab_can_open_a_step_log_within_the_limit():
-    tab = build(profile="kiosk", max_unpacked_bytes=2000)
-    *_, last = tab.open_log("<b>../chat</b>", STEP_LOG.read_bytes())
-    assert set(last) <= set(tab.outputs)
-    assert "<h2>&lt;b&gt;../chat&lt;/b&gt;</h2>" in shown([last])
-    assert "limit of 2 kB" in shown(tab.open_log("chat", STEP_LOG.read_bytes() * 2))
+    opener, run = build(profile="kiosk", max_unpacked_bytes=2000)
+    updates = opener.open_log(run, "<b>../chat</b>", STEP_LOG.read_bytes())
+    assert set(updates) <= set(opener.results.outputs)
+    assert any("<h2>&lt;b&gt;../chat&lt;/b&gt;</h2>" in value for value in updates.values() if isinstance(value, str))
+    with pytest.raises(WorkbenchError, match="limit of 2 kB"):
+        opener.open_log(run, "chat", STEP_LOG.read_bytes() * 2)

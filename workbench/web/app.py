@@ -15,7 +15,7 @@ from workbench.web.gradio_compat.gate import GradioGate
 from workbench.web.gradio_compat.pages import limit_pages, upload_folder
 from workbench.web.gradio_compat.uploads import Uploads
 from workbench.web.guard import Guard
-from workbench.web.interface import TABS, build_interface
+from workbench.web.interface import TABS, build_interface, page_maker
 from workbench.web.mounting import mount_pages
 
 _SWEEP_SECONDS = 5
@@ -48,7 +48,8 @@ def create_app(settings: Settings, tabs: Collection[str] = TABS, chat: ChatServi
     app = FastAPI(title=settings.title, lifespan=lifespan, docs_url=None, redoc_url=None)
     add_routes(app, service)
     app.get("/downloads/{token}", include_in_schema=False)(downloads.take)
-    mount_pages(app, settings, lambda language: build_interface(settings, language, service, downloads, tabs))
+    make_page = page_maker(settings, service, downloads)
+    mount_pages(app, settings, lambda language: build_interface(make_page(language), tabs))
     sessions = limit_pages(app, settings, uploads.folder)
     app.state.chat, app.state.uploads, app.state.sessions = service, uploads, sessions
     gate = GradioGate(Policy(settings), uploads, sessions)

@@ -1,6 +1,6 @@
 """Assembles the tabs into one Gradio page, in one language."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from html import escape
 from typing import Any
 
@@ -10,9 +10,11 @@ from workbench.chat.service import ChatService
 from workbench.core.policy import Policy
 from workbench.models.hub import Hub
 from workbench.settings import Settings
+from workbench.tokens.library import Library
 from workbench.web import widgets
 from workbench.web.downloads import Downloads
 from workbench.web.i18n import Translator
+from workbench.web.jobs import JobGroup
 from workbench.web.links import Links
 from workbench.web.page import Page
 from workbench.web.tabs import chat as chat_tab
@@ -25,14 +27,23 @@ TABS = tuple(_BUILDERS)
 _REFIT_CHARTS = "() => { setTimeout(() => window.dispatchEvent(new Event('resize')), 50); }"
 
 
-def build_interface(
-    settings: Settings, language: str, chat: ChatService, downloads: Downloads, tabs: Collection[str] = TABS
-) -> gr.Blocks:
-    t = Translator(language)
+def page_maker(settings: Settings, chat: ChatService, downloads: Downloads) -> Callable[[str], Page]:
+    """Makes an empty page for a language. All of its pages share their services, limits and caches."""
+    policy, hub, tokenizers = Policy(settings), Hub.from_settings(settings), Library(settings)
+    job_groups: dict[str, JobGroup] = {}
+
+    def make_page(language: str) -> Page:
+        blocks = gr.Blocks(title=settings.title, analytics_enabled=False)
+        return Page(blocks, Translator(language), settings, policy, hub, chat, downloads, tokenizers, job_groups)
+
+    return make_page
+
+
+def build_interface(page: Page, tabs: Collection[str] = TABS) -> gr.Blocks:
+    t = page.t
     labels = {"chat": t("Chat"), "tokens": t("Tokens"), "inspect": t("Inspect"), "traces": t("Traces")}
-    with gr.Blocks(title=settings.title, analytics_enabled=False) as blocks:
-        page = Page(blocks, t, settings, Policy(settings), Hub.from_settings(settings), chat, downloads)
-        widgets.html(f"<h1>{escape(settings.title)}</h1>", elem_id="title")
+    with page.blocks:
+        widgets.html(f"<h1>{escape(page.settings.title)}</h1>", elem_id="title")
         built: dict[str, Any] = {}
         with gr.Tabs(elem_id="tabs") as strip:
             for name in tabs:
@@ -45,7 +56,7 @@ def build_interface(
                 tab.select(None, js=_REFIT_CHARTS)
         if set(tabs) == set(TABS):
             _link(Links(page, strip, built["chat"]), built)
-    return blocks
+    return page.blocks
 
 
 def _link(links: Links, built: dict[str, Any]) -> None:

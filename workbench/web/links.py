@@ -1,6 +1,6 @@
 """The buttons that carry something from one tab to another."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gradio as gr
@@ -9,6 +9,7 @@ from workbench.chat.choices import find_listed
 from workbench.errors import WorkbenchError
 from workbench.web import widgets
 from workbench.web.events import Updates
+from workbench.web.jobs import Run
 from workbench.web.page import Page
 from workbench.web.tabs.chat import ChatTab
 from workbench.web.tabs.inspect import InspectTab
@@ -40,7 +41,7 @@ class Links:
 
         with chat.links:
             button = self._button(page.t("Count this conversation"), "link-tokens")
-        arrived, carried = self._lead(button, "tokens", conversation, chat.dialogue.inputs)
+        arrived, carried = self._switch_tab(button, "tokens", conversation, chat.dialogue.inputs)
         arrived.success(lambda taken: tokens.show_conversation(*taken), carried, tokens.outputs, **_QUIET)
 
     def to_inspect(self, inspect: InspectTab) -> None:
@@ -53,29 +54,22 @@ class Links:
 
         with self._chat.links:
             button = self._button(page.t("Inspect this model"), "link-inspect")
-        arrived, carried = self._lead(button, "inspect", loaded_path, [])
-
-        def show(path: str | None) -> Iterator[Updates]:
-            if path:
-                yield from inspect.open_trusted(path)
-
-        arrived.success(show, carried, inspect.outputs, **_QUIET)
+        arrived, carried = self._switch_tab(button, "inspect", loaded_path, [])
+        inspect.opener.open_on(arrived.success, inspect.opener.open_trusted, [carried])
 
     def to_traces(self, traces: TracesTab) -> None:
         page = self._page
 
-        def show() -> Iterator[Updates]:
-            with widgets.errors_as_toasts(page):
-                name, log = page.chat.require_info().model, page.chat.step_log()
-            yield from traces.open_log(name, log)
+        def open_engine_log(run: Run) -> Updates:
+            return traces.opener.open_log(run, page.chat.require_info().model, page.chat.step_log())
 
         with self._chat.links:
             from_chat = self._button(page.t("Chart the engine's batches"), "link-traces")
         with traces.sources:
             from_traces = self._button(page.t("Open the chat engine's own batches"), "traces-engine")
         for button in (from_chat, from_traces):
-            arrived, _ = self._lead(button, "traces", page.chat.check_step_log, [])
-            arrived.success(show, None, traces.outputs, **_QUIET)
+            arrived, _ = self._switch_tab(button, "traces", page.chat.check_step_log, [])
+            traces.opener.open_on(arrived.success, open_engine_log)
 
     def from_inspect(self, inspect: InspectTab) -> None:
         page = self._page
@@ -107,12 +101,14 @@ class Links:
             if ref != page.chat.ref and not (page.chat.info and page.chat.info.path == ref):
                 picker.switch_to(ref)
 
-        arrived, _ = self._lead(button, "chat", start, [source])
+        arrived, _ = self._switch_tab(button, "chat", start, [source])
         self._chat.after_model_change(
             arrived.success(picker.follow, None, picker.outputs, concurrency_limit=None, **_QUIET)
         )
 
-    def _lead(self, button: gr.Button, tab: str, take: Callable[..., Any], inputs: Sequence[Any] | set[Any]) -> Any:
+    def _switch_tab(
+        self, button: gr.Button, tab: str, take: Callable[..., Any], inputs: Sequence[Any] | set[Any]
+    ) -> Any:
         """The event of arriving in `tab`, and the state that then holds what `take` returned."""
         carried = gr.State()
 

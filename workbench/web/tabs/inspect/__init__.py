@@ -1,37 +1,30 @@
-"""The Inspect tab. `Desk` opens checkpoints and keeps each visitor's; every panel redraws when that changes."""
+"""The Inspect tab. Each visitor has one open checkpoint, and every panel redraws when that changes."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import gradio as gr
 
 from workbench.web.page import Page
 from workbench.web.tabs.inspect import charts, fit, loss, metadata, sources, summary, tensors
-from workbench.web.tabs.inspect.desk import Desk
+from workbench.web.tabs.inspect.opening import CheckpointOpener
 
 
 @dataclass(frozen=True)
 class InspectTab:
     opened: gr.State
-    """None, or an `Opened`."""
+    """None, or an `OpenCheckpoint`."""
     actions: gr.Row
     """Empty, for other tabs' buttons."""
-    open_trusted: Callable[[str], Iterator[dict[Any, Any]]]
-    """A handler that opens a path or hub id that the server vouches for. Never give it a visitor's text."""
-    outputs: list[Any]
+    opener: CheckpointOpener
 
 
 def build(page: Page, tab: gr.Tab) -> InspectTab:
     top = gr.Column()
-    desk = Desk(page)
+    opener = CheckpointOpener(page)
     with top:
-        sources.build(desk)
-    with desk.results:
-        actions = summary.build(desk)
-        tensors.build(desk)
-        charts.build(desk)
-        loss.build(desk)
-        fit.build(desk)
-        metadata.build(desk)
-    return InspectTab(desk.opened, actions, desk.open_trusted, desk.outputs)
+        sources.build(opener)
+    with opener.results:
+        actions = summary.build(opener)
+        for panel in (tensors, charts, loss, fit, metadata):
+            panel.build(opener)
+    return InspectTab(opener.opened, actions, opener)

@@ -11,20 +11,20 @@ from workbench.checkpoints.grouping import Grid
 from workbench.core.formatting import format_bytes
 from workbench.web import markup, widgets
 from workbench.web.i18n import Translator
-from workbench.web.tabs.inspect.desk import REDRAW, Desk, Opened
+from workbench.web.tabs.inspect.opening import REDRAW, CheckpointOpener, OpenCheckpoint
 
 _MOST_TILES = 1200
 _MOST_TYPES = 12
 
 
-def build(desk: Desk) -> None:
+def build(opener: CheckpointOpener) -> None:
     with gr.Row():
         treemap = gr.Plot(show_label=False, min_width=300, elem_id="inspect-treemap")
         layers = gr.Plot(show_label=False, min_width=300, elem_id="inspect-layers")
-    desk.opened.change(partial(_draw, desk.page.t), desk.opened, [treemap, layers], **REDRAW)
+    opener.opened.change(partial(_draw, opener.page.t), opener.opened, [treemap, layers], **REDRAW)
 
 
-def _draw(t: Translator, opened: Opened | None) -> tuple[Any, Any]:
+def _draw(t: Translator, opened: OpenCheckpoint | None) -> tuple[Any, Any]:
     if opened is None or not opened.report.weight_bytes:
         return gr.update(visible=False), gr.update(visible=False)
     grid = Grid.of(opened.report.tensors)

@@ -10,25 +10,27 @@ from workbench.core.formatting import format_bytes
 from workbench.errors import WorkbenchError
 from workbench.web import markup, widgets
 from workbench.web.i18n import Translator
-from workbench.web.tabs.inspect.desk import REDRAW, Desk, Opened
+from workbench.web.tabs.inspect.opening import REDRAW, CheckpointOpener, OpenCheckpoint
 
 
-def build(desk: Desk) -> None:
-    t = desk.page.t
+def build(opener: CheckpointOpener) -> None:
+    t = opener.page.t
     with gr.Accordion(t("Will it fit?"), open=False, elem_id="inspect-fit"):
         with gr.Row():
             controls = [
-                gr.Number(desk.page.settings.context, label=t("Context (tokens)"), precision=0, step=256),
+                gr.Number(opener.page.settings.context, label=t("Context (tokens)"), precision=0, step=256),
                 gr.Dropdown(list(CACHE_TYPES), value="f16", label=t("KV cache type")),
                 gr.Textbox("4 GB", label=t("Device memory"), max_lines=1),
                 gr.Checkbox(label=t("Sliding layers cache only their window"), info=t("As llama-server does")),
             ]
         result = widgets.html(elem_id="inspect-fit-result")
-    changes = [desk.opened.change, *(control.change for control in controls)]
-    gr.on(changes, partial(_draw, t), [desk.opened, *controls], result, **REDRAW)
+    changes = [opener.opened.change, *(control.change for control in controls)]
+    gr.on(changes, partial(_draw, t), [opener.opened, *controls], result, **REDRAW)
 
 
-def _draw(t: Translator, opened: Opened | None, context: int | None, cache_type: str, memory: str, trim: bool) -> str:
+def _draw(
+    t: Translator, opened: OpenCheckpoint | None, context: int | None, cache_type: str, memory: str, trim: bool
+) -> str:
     if opened is None:
         return ""
     try:

@@ -12,39 +12,45 @@ from workbench.web import markup, widgets
 from workbench.web.events import QUIET
 from workbench.web.i18n import Translator
 from workbench.web.tabs.inspect.charts import label, layer_label, titled
-from workbench.web.tabs.inspect.desk import REDRAW, WORK, Desk, Opened, listed_models
+from workbench.web.tabs.inspect.opening import REDRAW, CheckpointOpener, OpenCheckpoint, listed_models
 from workbench.web.tabs.inspect.values import number
 
 _MOST_UNMATCHED = 200
 
 
-def build(desk: Desk) -> None:
-    t = desk.page.t
+def build(opener: CheckpointOpener) -> None:
+    t = opener.page.t
     with gr.Accordion(t("Loss against a reference"), open=False, elem_id="inspect-loss"):
-        _references(desk)
+        _references(opener)
         totals = widgets.html(elem_id="inspect-loss-totals")
         heat_map = gr.Plot(show_label=False, visible=False, elem_id="inspect-heat-map")
         details = widgets.html()
-    desk.opened.change(partial(_draw, t), desk.opened, [totals, heat_map, details], **REDRAW)
+    opener.opened.change(partial(_draw, t), opener.opened, [totals, heat_map, details], **REDRAW)
 
 
-def _references(desk: Desk) -> None:
-    t, policy, held = desk.page.t, desk.page.policy, [desk.opened, desk.job]
+def _references(opener: CheckpointOpener) -> None:
+    t, policy, opened = opener.page.t, opener.page.policy, opener.opened
     with gr.Row(visible=policy.is_local, elem_classes="inspect-line"):
         ref = gr.Textbox(
             label=t("Reference: a file, folder or hub id"), max_lines=1, scale=5, elem_id="inspect-against"
         )
         button = gr.Button(t("Measure the loss"), variant="primary", scale=0, min_width=190)
-    gr.on([ref.submit, button.click], desk.compare_typed, [ref, *held], desk.outputs, **WORK)
     with gr.Row(elem_classes="inspect-chips"):
         upload = gr.UploadButton(t("Upload a reference"), file_count="multiple", size="sm", visible=not policy.is_kiosk)
-        for listed, name in listed_models(desk.page).items():
-            choice = gr.Button(t("Against {name}", name=name), size="sm")
-            choice.click(partial(desk.compare_typed, listed), held, desk.outputs, **WORK)
-    upload.upload(desk.compare_upload, [upload, *held], desk.outputs, **WORK).then(lambda: None, None, upload, **QUIET)
+        listed = {
+            model: gr.Button(t("Against {name}", name=name), size="sm")
+            for model, name in listed_models(opener.page).items()
+        }
+    runner = opener.panel_runner("inspect-loss")
+    runner.on([ref.submit, button.click], opener.compare_typed, [opened, ref], [opened])
+    for model, choice in listed.items():
+        runner.on(choice.click, partial(opener.compare_typed, text=model), [opened], [opened])
+    runner.on(upload.upload, opener.compare_upload, [opened, upload], [opened]).then(
+        lambda: None, None, upload, **QUIET
+    )
 
 
-def _draw(t: Translator, opened: Opened | None) -> tuple[str, Any, str]:
+def _draw(t: Translator, opened: OpenCheckpoint | None) -> tuple[str, Any, str]:
     if opened is None or (loss := opened.report.loss) is None:
         hint = t(
             "Give the checkpoint that this one was made from, in any format. The generated examples show a result."

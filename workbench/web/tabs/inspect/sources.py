@@ -7,11 +7,11 @@ import gradio as gr
 from workbench.checkpoints.examples import Example
 from workbench.web import markup, widgets
 from workbench.web.events import QUIET
-from workbench.web.tabs.inspect.desk import WORK, Desk, listed_models
+from workbench.web.tabs.inspect.opening import CheckpointOpener, listed_models
 
 
-def build(desk: Desk) -> None:
-    t, policy = desk.page.t, desk.page.policy
+def build(opener: CheckpointOpener) -> None:
+    t, policy = opener.page.t, opener.page.policy
     with gr.Row():
         with gr.Column(scale=3, min_width=320):
             with gr.Row(visible=not policy.is_kiosk, elem_classes="inspect-line"):
@@ -23,7 +23,7 @@ def build(desk: Desk) -> None:
                     elem_id="inspect-ref",
                 )
                 button = gr.Button(t("Open"), variant="primary", scale=0, min_width=90, elem_id="inspect-open")
-            _examples(desk)
+            _examples(opener)
         upload = gr.File(
             label=t("Or upload weights with their config, or an archive"),
             file_count="multiple",
@@ -33,12 +33,12 @@ def build(desk: Desk) -> None:
             visible=not policy.is_kiosk,
             elem_id="inspect-upload",
         )
-    gr.on([ref.submit, button.click], desk.open_typed, [ref, desk.job], desk.outputs, **WORK)
-    upload.upload(desk.open_upload, [upload, desk.job], desk.outputs, **WORK).then(lambda: None, None, upload, **QUIET)
+    opener.open_on([ref.submit, button.click], opener.open_typed, [ref])
+    opener.open_on(upload.upload, opener.open_upload, [upload]).then(lambda: None, None, upload, **QUIET)
 
 
-def _examples(desk: Desk) -> None:
-    t = desk.page.t
+def _examples(opener: CheckpointOpener) -> None:
+    t = opener.page.t
     intro = t("See what a model holds, whether it is intact, what it lost and whether it fits. Try:")
     widgets.html(markup.note(intro), elem_id="inspect-intro")
     examples: dict[Example, str] = {
@@ -46,8 +46,8 @@ def _examples(desk: Desk) -> None:
         "damaged": t("Generated, damaged"),
         "gguf": t("Generated GGUF"),
     }
-    choices = [(label, partial(desk.open_example, example)) for example, label in examples.items()]
-    choices += [(label, partial(desk.open_typed, ref)) for ref, label in listed_models(desk.page).items()]
+    choices = [(label, partial(opener.open_example, example=example)) for example, label in examples.items()]
+    choices += [(label, partial(opener.open_typed, text=ref)) for ref, label in listed_models(opener.page).items()]
     with gr.Row(elem_classes="inspect-chips"):
-        for label, handler in choices:
-            gr.Button(label, size="sm").click(handler, desk.job, desk.outputs, **WORK)
+        for label, task in choices:
+            opener.open_on(gr.Button(label, size="sm").click, task)

@@ -12,27 +12,27 @@ from workbench.core.formatting import format_bytes
 from workbench.models.findings import Finding
 from workbench.web import markup, widgets
 from workbench.web.i18n import Translator
-from workbench.web.tabs.inspect.desk import REDRAW, WORK, Desk, Opened, require
+from workbench.web.tabs.inspect.opening import REDRAW, CheckpointOpener, OpenCheckpoint, require
 
 _FINDINGS_IN_VIEW = 6
 _LABELS_IN_VIEW = 30
 
 
-def build(desk: Desk) -> gr.Row:
-    page, t = desk.page, desk.page.t
+def build(opener: CheckpointOpener) -> gr.Row:
+    page, t = opener.page, opener.page.t
     figures = widgets.html(elem_id="inspect-summary")
     actions = gr.Row(elem_classes="inspect-chips")
     health = widgets.html(elem_id="inspect-health")
     with gr.Row(elem_classes="inspect-chips"):
         scan = gr.Button(t("Scan all values"), variant="primary", size="sm", elem_id="inspect-scan")
-        widgets.download_button(page, t("Export JSON"), _json, [desk.opened])
-        widgets.download_button(page, t("Export CSV"), _csv, [desk.opened])
-    scan.click(desk.scan, [desk.opened, desk.job], desk.outputs, **WORK)
-    desk.opened.change(partial(_draw, t), desk.opened, [figures, health], **REDRAW)
+        widgets.download_button(page, t("Export JSON"), _json, [opener.opened])
+        widgets.download_button(page, t("Export CSV"), _csv, [opener.opened])
+    opener.panel_runner("inspect-scan").on(scan.click, opener.scan, [opener.opened], [opener.opened])
+    opener.opened.change(partial(_draw, t), opener.opened, [figures, health], **REDRAW)
     return actions
 
 
-def _draw(t: Translator, opened: Opened | None) -> tuple[str, str]:
+def _draw(t: Translator, opened: OpenCheckpoint | None) -> tuple[str, str]:
     if opened is None:
         return "", ""
     report = opened.report
@@ -66,7 +66,9 @@ def _facts(t: Translator, report: Report) -> str:
         (t("Chat template"), t("included") if report.chat_template else t("none found")),
     ]
     for name, labels in report.heads.items():
-        shown = ", ".join(labels[:_LABELS_IN_VIEW]) + "…" * (len(labels) > _LABELS_IN_VIEW)
+        shown = ", ".join(labels[:_LABELS_IN_VIEW])
+        if len(labels) > _LABELS_IN_VIEW:
+            shown += "…"
         facts.append((t("Labels of the {name} head", name=name), shown))
     pairs = (f"<div><dt>{escape(name)}</dt><dd>{escape(str(value)[:600])}</dd></div>" for name, value in facts if value)
     return f'<dl class="inspect-facts">{"".join(pairs)}</dl>'
@@ -75,9 +77,8 @@ def _facts(t: Translator, report: Report) -> str:
 def _health(t: Translator, report: Report) -> str:
     def show(finding: Finding) -> str:
         kind = {"error": t("Error"), "warning": t("Warning"), "info": t("Note")}[finding.severity]
-        return markup.notice(
-            finding.severity, " · ".join(filter(None, (kind, finding.tensor, t(finding.message))))[:2000]
-        )
+        parts = [part for part in (kind, finding.tensor, t(finding.message)) if part]
+        return markup.notice(finding.severity, " · ".join(parts)[:2000])
 
     notices = [show(finding) for finding in report.findings]
     if all(finding.severity == "info" for finding in report.findings):
@@ -96,11 +97,11 @@ def _stem(report: Report) -> str:
     return re.sub(r"[^\w.-]+", "-", report.name)[:100]
 
 
-def _json(opened: Opened | None) -> tuple[str, bytes]:
+def _json(opened: OpenCheckpoint | None) -> tuple[str, bytes]:
     report = require(opened).report
     return f"{_stem(report)}.json", msgspec.json.format(msgspec.json.encode(report.to_dict()))
 
 
-def _csv(opened: Opened | None) -> tuple[str, bytes]:
+def _csv(opened: OpenCheckpoint | None) -> tuple[str, bytes]:
     report = require(opened).report
     return f"{_stem(report)}.csv", report.to_csv().encode("utf-8-sig")

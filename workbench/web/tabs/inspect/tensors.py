@@ -12,7 +12,7 @@ from workbench.models.tensor import format_shape
 from workbench.web import markup
 from workbench.web.i18n import Translator
 from workbench.web.tabs.inspect import values
-from workbench.web.tabs.inspect.desk import REDRAW, Desk, Opened
+from workbench.web.tabs.inspect.opening import REDRAW, CheckpointOpener, OpenCheckpoint
 
 PAGE_ROWS = 50
 # A row is `select`; a heading or a page button is `submit`. Focus returns to the button after the redraw.
@@ -49,8 +49,8 @@ class _View:
         return _View(str(action), not self.descending if action == self.column else largest_first)
 
 
-def build(desk: Desk) -> None:
-    t, view = desk.page.t, gr.State(_View())
+def build(opener: CheckpointOpener) -> None:
+    t, view = opener.page.t, gr.State(_View())
     query = gr.Textbox(
         label=t("Filter tensors"),
         show_label=False,
@@ -60,21 +60,22 @@ def build(desk: Desk) -> None:
         elem_id="inspect-filter",
     )
     table = gr.HTML(js_on_load=_SCRIPT, elem_id="inspect-tensors")
-    values.build(desk, table)
+    values.build(opener, table)
 
-    def first_page(opened: Opened | None, text: str, current: _View) -> tuple[_View, str]:
+    def first_page(opened: OpenCheckpoint | None, text: str, current: _View) -> tuple[_View, str]:
         return _draw(t, opened, text, replace(current, page=0))
 
-    def act(opened: Opened | None, text: str, current: _View, event: gr.EventData) -> tuple[_View, str]:
+    def act(opened: OpenCheckpoint | None, text: str, current: _View, event: gr.EventData) -> tuple[_View, str]:
         return _draw(t, opened, text, current.after(getattr(event, "action", "name")))
 
-    gr.on([desk.opened.change, query.change], first_page, [desk.opened, query, view], [view, table], **REDRAW)
-    table.submit(act, [desk.opened, query, view], [view, table], **REDRAW)
+    gr.on([opener.opened.change, query.change], first_page, [opener.opened, query, view], [view, table], **REDRAW)
+    table.submit(act, [opener.opened, query, view], [view, table], **REDRAW)
 
 
-def _draw(t: Translator, opened: Opened | None, query: str, view: _View) -> tuple[_View, str]:
+def _draw(t: Translator, opened: OpenCheckpoint | None, query: str, view: _View) -> tuple[_View, str]:
     report = opened.report if opened else None
-    if report is None or not (found := arrange(report, query or "", view.column, view.descending)):
+    found = arrange(report, query or "", view.column, view.descending) if report else []
+    if report is None or not found:
         return view, markup.note(t("No tensor matches."))
     view = replace(view, page=max(0, min(view.page, (len(found) - 1) // PAGE_ROWS)))
     first = view.page * PAGE_ROWS
@@ -90,7 +91,8 @@ def _draw(t: Translator, opened: Opened | None, query: str, view: _View) -> tupl
 
 
 def _button(action: str, label: str, *, disabled: bool = False) -> str:
-    return f'<button data-action="{action}"{" disabled" * disabled}>{escape(label)}</button>'
+    state = " disabled" if disabled else ""
+    return f'<button data-action="{action}"{state}>{escape(label)}</button>'
 
 
 def _headings(t: Translator, report: Report, view: _View) -> str:
@@ -101,9 +103,13 @@ def _headings(t: Translator, report: Report, view: _View) -> str:
         "parameters": t("Parameters"),
         "bytes": t("Size"),
         "bits": t("Bits per weight"),
-    } | ({"error": t("Relative error")} if report.loss else {})
-    order = f' aria-sort="{"descending" if view.descending else "ascending"}"'
-    return "".join(f"<th{order * (key == view.column)}>{_button(key, label)}</th>" for key, label in columns.items())
+    }
+    if report.loss:
+        columns["error"] = t("Relative error")
+    order = ' aria-sort="descending"' if view.descending else ' aria-sort="ascending"'
+    return "".join(
+        f"<th{order if key == view.column else ''}>{_button(key, label)}</th>" for key, label in columns.items()
+    )
 
 
 def _row(t: Translator, report: Report, index: int) -> str:

@@ -1,6 +1,5 @@
 """The selected tensor: its stored parts, statistics, histogram and use of the code range."""
 
-from collections.abc import Iterator
 from functools import partial
 from html import escape
 from itertools import pairwise
@@ -9,58 +8,51 @@ from typing import Any
 import gradio as gr
 
 from workbench.checkpoints.statistics import Distribution, distribution
-from workbench.core.jobs import Job
 from workbench.errors import WorkbenchError
 from workbench.models.tensor import Tensor, format_shape
 from workbench.web import markup, widgets
+from workbench.web.events import Updates
 from workbench.web.i18n import Translator
-from workbench.web.tabs.inspect.desk import REDRAW, Desk, Opened, require
+from workbench.web.jobs import Run, Runner
+from workbench.web.tabs.inspect.opening import CheckpointOpener, OpenCheckpoint, require
 
 _QUICK_COUNT = 2_000_000  # fewer values take less time than starting a process
 
 
-def build(desk: Desk, table: gr.HTML) -> None:
-    page, t = desk.page, desk.page.t
+def build(opener: CheckpointOpener, table: gr.HTML) -> None:
+    page, t = opener.page, opener.page.t
     text = widgets.html(elem_id="inspect-values")
+    runner = Runner(page, "inspect-values", at_once=4)
     with gr.Row(visible=False) as plots:
         histogram = gr.Plot(show_label=False, min_width=300, elem_id="inspect-histogram")
         codes = gr.Plot(show_label=False, min_width=300, elem_id="inspect-codes")
-    hidden = gr.update(visible=False)
 
-    def select(opened: Opened | None, event: gr.EventData) -> Iterator[dict[Any, Any]]:
-        heading = ""
-        try:
-            tensor = _chosen(require(opened), getattr(event, "row", None))
-            heading = _heading(tensor)
-            require(opened).check_readable()
-            if tensor.count <= _QUICK_COUNT:
-                found = distribution(tensor)
-            else:
-                with Job(partial(distribution, tensor)) as job:
-                    for progress in job.updates():
-                        yield {text: heading + widgets.progress_bar(page, progress), plots: hidden}
-                    found = job.result()
-        except WorkbenchError as error:
-            yield {text: heading + markup.notice("info", t(error)), plots: hidden}
-            return
+    def select(run: Run, opened: OpenCheckpoint | None) -> Updates:
+        opened = require(opened)
+        tensor = _chosen(opened, getattr(run.event, "row", None))
+        run.show({text: _heading(tensor), plots: gr.update(visible=False)})
+        opened.check_readable()
+        found = distribution(tensor) if tensor.count <= _QUICK_COUNT else run.in_process(partial(distribution, tensor))
         middles = [(low + high) / 2 for low, high in pairwise(found.edges)]
-        code_use = _bars(t("Use of the codes"), list(found.codes), list(found.codes.values()), 1)
-        yield {
-            text: heading + _figures(t, found),
+        value_bars = _bars(t("Values (counts on a log scale)"), middles, found.counts, markup.PALETTE[0])
+        code_bars = _bars(t("Use of the codes"), list(found.codes), list(found.codes.values()), markup.PALETTE[1])
+        return {
+            text: _heading(tensor) + _figures(t, found),
             plots: gr.update(visible=True),
-            histogram: _bars(t("Values (counts on a log scale)"), middles, found.counts, 0),
-            codes: gr.update(value=code_use, visible=bool(found.codes)),
+            histogram: value_bars.update_yaxes(type="log", dtick=1),
+            codes: gr.update(value=code_bars, visible=bool(found.codes)),
         }
 
-    table.select(select, desk.opened, [text, plots, histogram, codes], **REDRAW | {"concurrency_id": "inspect-values"})
-    desk.opened.change(lambda: ("", gr.update(visible=False)), None, [text, plots], **REDRAW)
+    runner.on(table.select, select, [opener.opened], [text, plots, histogram, codes])
+    # Another checkpoint replaces the run, so that the last one's histogram cannot arrive under it.
+    runner.on(opener.opened.change, lambda run: {text: "", plots: gr.update(visible=False)}, [], [text, plots])
 
 
 def number(value: float | None, spec: str = ".4g") -> str:
     return "–" if value is None else format(value, spec)
 
 
-def _chosen(opened: Opened, row: object) -> Tensor:
+def _chosen(opened: OpenCheckpoint, row: object) -> Tensor:
     if type(row) is not int or not 0 <= row < len(opened.report.tensors):
         raise WorkbenchError("Pick a tensor from the table.")
     return opened.report.tensors[row]
@@ -84,9 +76,9 @@ def _figures(t: Translator, found: Distribution) -> str:
     return markup.figures(figures)
 
 
-def _bars(title: str, positions: list[Any], counts: list[int], colour: int) -> Any:
+def _bars(title: str, positions: list[Any], counts: list[int], colour: str) -> Any:
     import plotly.graph_objects as go
 
-    figure = go.Figure(go.Bar(x=positions, y=counts, marker={"color": markup.PALETTE[colour], "line": {"width": 0}}))
+    figure = go.Figure(go.Bar(x=positions, y=counts, marker={"color": colour, "line": {"width": 0}}))
     figure.update_layout(title={"text": title, "font": {"size": 14}}, bargap=0.08)
-    return widgets.themed(figure if colour else figure.update_yaxes(type="log", dtick=1), 260)
+    return widgets.themed(figure, 260)

@@ -47,7 +47,8 @@ class Results:
 
         t, levels = self._t, sorted(report.levels, key=lambda level: level.concurrency)
         clients = [str(level.concurrency) for level in levels]
-        waits = [1000 * times.p90 if (times := level.first_token_seconds) else None for level in levels]
+        first_tokens = [level.first_token_seconds for level in levels]
+        waits = [1000 * seconds.p90 if seconds else None for seconds in first_tokens]
         figure = go.Figure()
         figure.add_bar(x=clients, y=[level.tokens_per_second for level in levels], name=t("Tokens/s"))
         figure.add_scatter(x=clients, y=waits, name=t("First token, 90th percentile"), yaxis="y2")

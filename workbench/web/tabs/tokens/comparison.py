@@ -1,25 +1,26 @@
 """The same input across several models, as a table and a chart."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
 from html import escape
 from typing import Any
 
 import gradio as gr
 
-from workbench.core.progress import OnProgress
+from workbench.core.progress import Progress
 from workbench.errors import LimitError, WorkbenchError
+from workbench.messages import Message
 from workbench.tokens.counting import compare_models
+from workbench.tokens.model import Model
 from workbench.tokens.presets import PRESETS
 from workbench.tokens.result import Comparison, Count
 from workbench.web import markup, widgets
-from workbench.web.events import QUIET, Updates
+from workbench.web.events import Updates
 from workbench.web.i18n import Translator
+from workbench.web.jobs import Run, Runner
 from workbench.web.page import Page
 from workbench.web.tabs.tokens import summary
 from workbench.web.tabs.tokens.form import Form, Values
 from workbench.web.tabs.tokens.models import Models
-from workbench.web.tabs.tokens.waiting import in_background
 
 MAX_MODELS = 16
 _FIRST_FAMILIES = ("smolvlm", "qwen2.5-vl", "qwen3-vl", "llava-1.5")
@@ -36,45 +37,30 @@ def build_comparison(page: Page, form: Form, models: Models) -> None:
             label=t("Models to count the same input with"),
         )
         button = gr.Button(t("Compare"), variant="primary", size="sm")
+        runner = Runner(page, "tokens-compare", at_once=2)
+        inputs = [component for component in (*form.inputs, chosen) if component is not form.model]
+        runner.mark_stale_when_changed(inputs)
         shown = widgets.html(elem_id="tokens-comparison")
         chart = gr.Plot(show_label=False, visible=False, elem_id="tokens-chart")
         csv = gr.State("")
         save = widgets.download_button(page, t("Export CSV"), lambda text: ("tokens.csv", text), [csv], visible=False)
 
-    def only(html: str) -> Updates:
-        return {shown: html, chart: gr.update(visible=False), save: gr.update(visible=False), csv: ""}
+    def compare(run: Run, values: Values) -> Updates:
+        def open_model(name: str) -> Model:
+            run.progress(Progress(Message("Looking for the tokenizer"), names.index(name), len(names)))
+            return models.open(name, run.progress)
 
-    def compare(values: Values) -> Iterator[Updates]:
-        results: list[Comparison] = []
-
-        def work(progress: OnProgress) -> None:
-            request, names = form.read(values), _checked(values[chosen] or [])
-            results.append(
-                compare_models(names, partial(models.open, progress=progress), request.prompt, request.options)
-            )
-
-        try:
-            for progress in in_background(work):
-                yield only(widgets.progress_bar(page, progress))
-        except WorkbenchError as error:
-            yield only(widgets.error_notice(page, error))
-            return
-        counts = [row for row in results[0].models if isinstance(row, Count)]
-        yield {
-            shown: _table(t, results[0]),
+        request, names = form.read(values), _checked(values[chosen] or [])
+        comparison = compare_models(names, open_model, request.prompt, request.options)
+        counts = [row for row in comparison.models if isinstance(row, Count)]
+        return {
+            shown: _table(t, comparison),
             chart: gr.update(value=_chart(t, counts), visible=True) if counts else gr.update(visible=False),
             save: gr.update(visible=not page.policy.is_kiosk),
-            csv: results[0].to_csv(),
+            csv: comparison.to_csv(),
         }
 
-    button.click(
-        compare,
-        {*form.inputs, chosen},
-        [shown, chart, save, csv],
-        concurrency_limit=2,
-        api_name="compare_tokens",
-        **QUIET,
-    )
+    runner.on(button.click, compare, {*form.inputs, chosen}, [shown, chart, save, csv], api_name="compare_tokens")
 
 
 def _checked(names: Sequence[object]) -> list[str]:
@@ -89,14 +75,16 @@ def _table(t: Translator, comparison: Comparison) -> str:
     rows, remarks = [], []
     for row in comparison.models:
         if not isinstance(row, Count):
-            rows.append([row.model, *"—" * 6])
+            rows.append([row.model, *["—"] * 6])
             remarks.append(markup.notice("error", f"{row.model}: {t(row.reason)}"))
             continue
         share = f"{row.total / row.context:.1%} / {row.context:,}" if row.context else "—"
         figures = [summary.about(value, exact) for _, value, exact in summary.parts(t, row)]
         rows.append([row.model, summary.about(row.total, row.exact), *figures, share])
-        said = [row.why_estimated, *dict.fromkeys(item.cost.sampling for item in row.media)]
-        if lines := [t(line) for line in (*said, *(row.fit.advice if row.fit else ())) if line]:
+        samplings = dict.fromkeys(item.cost.sampling for item in row.media)
+        advice = row.fit.advice if row.fit else ()
+        lines = [t(line) for line in (row.why_estimated, *samplings, *advice) if line]
+        if lines:
             remarks.append(markup.note(f"{row.model}: {' '.join(lines)}"))
     header = [t("Model"), t("Total"), t("Text"), t("Template"), t("Placeholders"), t("Wrappers"), t("Context used")]
     return markup.table(header, rows) + "".join(remarks)

@@ -12,6 +12,7 @@ from workbench.tokens.prompt import Options, Prompt, parse_amount, parse_rate, p
 from workbench.tokens.vision import FAMILIES
 from workbench.web import markup, widgets
 from workbench.web.events import QUIET, Updates
+from workbench.web.jobs import Runner
 from workbench.web.page import Page
 from workbench.web.tabs.tokens.examples import EXAMPLE_TEXT
 from workbench.web.tabs.tokens.models import Models
@@ -114,7 +115,7 @@ class Form:
             elem_id="tokens-upload",
         )
         self.uploads = gr.State([])
-        self.upload_status = widgets.html(elem_id="tokens-upload-status")
+        self.upload_runner = Runner(self._page, "tokens-upload", at_once=2)
 
     def _build_settings(self) -> None:
         t = self._page.t
@@ -159,7 +160,7 @@ class Form:
 
     def for_conversation(self, model: str, text: str, thinking: bool | None) -> Updates:
         """Values that count this conversation and nothing else."""
-        cleared = dict.fromkeys((self.images, self.videos, self.context, self.upload_status), "")
+        cleared = dict.fromkeys((self.images, self.videos, self.context, self.upload_runner.status), "")
         return cleared | {
             self.model: model,
             self.mode: "chat",

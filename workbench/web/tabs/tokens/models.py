@@ -7,7 +7,6 @@ from workbench.core.progress import OnProgress, no_progress
 from workbench.errors import NotAllowedError, WorkbenchError
 from workbench.models.access import listed_files, look_up
 from workbench.models.refs import HubRef, LocalRef, Ref
-from workbench.tokens.library import Library
 from workbench.tokens.model import Model
 from workbench.tokens.presets import DEFAULT_PRESET, PRESETS
 from workbench.web.page import Page
@@ -16,7 +15,6 @@ from workbench.web.page import Page
 class Models:
     def __init__(self, page: Page) -> None:
         self._page = page
-        self._library = Library(page.settings)
         self.loaded = page.t("The model loaded in Chat")
         # A visitor sees a listed file's name, and neither its place on the server nor a server's address.
         self._listed = {
@@ -34,11 +32,11 @@ class Models:
         return next(iter(self._listed), DEFAULT_PRESET.repo) if unavailable else DEFAULT_PRESET.repo
 
     def is_open(self, name: str) -> bool:
-        return self._library.has(self._resolve(name)[0])
+        return self._page.tokenizers.has(self._resolve(name)[0])
 
     def open(self, name: str, progress: OnProgress = no_progress) -> Model:
         ref, trusted = self._resolve(name)
-        model = self._library.open(ref, trusted=trusted, progress=progress)
+        model = self._page.tokenizers.open(ref, trusted=trusted, progress=progress)
         if name == self.loaded and (info := self._page.chat.info):
             return replace(model, name=info.model, context=info.context or model.context)
         return model

@@ -1,28 +1,29 @@
 """The count, redrawn as the visitor types, and its export."""
 
-from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import gradio as gr
 
+from workbench.core.progress import Progress
 from workbench.errors import WorkbenchError
+from workbench.messages import Message
 from workbench.tokens.counting import count_prompt
 from workbench.tokens.result import Count
 from workbench.web import markup, widgets
-from workbench.web.events import QUIET, Updates
+from workbench.web.events import Updates
+from workbench.web.jobs import Run, Runner
 from workbench.web.page import Page
 from workbench.web.tabs.tokens import summary
 from workbench.web.tabs.tokens.form import Form, Request, Values
 from workbench.web.tabs.tokens.media_view import media_view
 from workbench.web.tabs.tokens.models import Models
 from workbench.web.tabs.tokens.token_view import needs_paging, token_view
-from workbench.web.tabs.tokens.waiting import in_background
 
 
 class Results:
     def __init__(self, page: Page, tab: gr.Tab, form: Form, models: Models) -> None:
         self._page, self._form, self._models = page, form, models
+        runner = Runner(page, "tokens", at_once=8)
         self.total = widgets.html(elem_id="tokens-total")
         self.summary = widgets.html(markup.meter(page.t("Counting"), None), elem_id="tokens-summary")
         self.view = widgets.html(elem_id="tokens-view")
@@ -31,16 +32,14 @@ class Results:
         self.outputs = [self.total, self.summary, self.view, self.page_number, self.media]
         if not page.policy.is_kiosk:
             widgets.download_button(page, page.t("Export JSON"), self._export, form.inputs, elem_id="tokens-export")
-        gr.on(
+        runner.on(
             # Chat may have loaded another model while this tab was hidden.
             [page.blocks.load, tab.select, *(component.change for component in (*form.inputs, self.page_number))],
             self._refresh,
             {*form.inputs, self.page_number},
             self.outputs,
             trigger_mode="always_last",
-            concurrency_limit=8,
             api_name="count_tokens",
-            **QUIET,
         )
 
     def show(self, values: Values) -> Updates:
@@ -58,16 +57,16 @@ class Results:
         except WorkbenchError as error:
             return self._only(widgets.error_notice(self._page, error))
 
-    def _refresh(self, values: Values) -> Iterator[Updates]:
+    def _refresh(self, run: Run, values: Values) -> Updates:
         name = str(values[self._form.model] or "").strip()
         try:
             if not self._models.is_open(name):
-                for progress in in_background(partial(self._models.open, name)):
-                    yield self._only(widgets.progress_bar(self._page, progress))
+                run.show(self._only(""))
+                run.progress(Progress(Message("Looking for the tokenizer")))
+                self._models.open(name, run.progress)
         except WorkbenchError as error:
-            yield self._only(widgets.error_notice(self._page, error))
-        else:
-            yield self.show(values)
+            return self._only(widgets.error_notice(self._page, error))
+        return self.show(values)
 
     def _only(self, html: str) -> Updates:
         """The last count must not stay beside an input that it was not made for."""

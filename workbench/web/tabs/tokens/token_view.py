@@ -1,5 +1,6 @@
 """The coloured view of a prompt's tokens."""
 
+import math
 import unicodedata
 from html import escape
 
@@ -23,7 +24,7 @@ def token_view(t: Translator, count: Count, page_number: int = 1) -> str:
     length = len(count.encoded.ids)
     if not length:
         return markup.note(t("Type some text to see its tokens."))
-    pages = -(-length // WINDOW)
+    pages = math.ceil(length / WINDOW)
     page_number = min(max(1, page_number), pages)
     groups = token_groups(count.encoded, (page_number - 1) * WINDOW, WINDOW)
     spans = "<wbr>".join(_span(t, group, index) for index, group in enumerate(groups))  # lines break between tokens
@@ -38,7 +39,11 @@ def token_view(t: Translator, count: Count, page_number: int = 1) -> str:
 
 def _span(t: Translator, group: Group, index: int) -> str:
     style = "tokens-control" if group.control or group.repeats > 1 else f"tokens-{index % _COLOURS}"
-    badge = f"×{group.repeats:,}" if group.repeats > 1 else len(group.ids) if len(group.ids) > 1 else ""
+    badge = ""
+    if group.repeats > 1:
+        badge = f"×{group.repeats:,}"
+    elif len(group.ids) > 1:
+        badge = str(len(group.ids))
     title = escape(t("id {ids}", ids=", ".join(map(str, group.ids))))
     text = "".join(map(_character, group.text)) or "<i>∅</i>"
     extra = f' data-badge="{badge}"' if badge else ""

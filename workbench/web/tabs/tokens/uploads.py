@@ -1,46 +1,27 @@
 """Reading uploaded images and videos as they arrive."""
 
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-import gradio as gr
-
-from workbench.core.jobs import Job
-from workbench.errors import WorkbenchError
 from workbench.tokens.media import check_item_count
-from workbench.web import markup, widgets
-from workbench.web.events import QUIET
+from workbench.web import markup
+from workbench.web.events import Updates
+from workbench.web.jobs import Run
 from workbench.web.page import Page
 from workbench.web.tabs.tokens.form import Form
 
 
 def read_on_arrival(page: Page, form: Form) -> None:
-    def read(paths: list[str] | None) -> Iterator[tuple[Any, str]]:
+    def read(run: Run, paths: list[str] | None) -> Updates:
         from workbench.tokens.media_files import read_uploads
 
+        run.show({form.uploads: []})  # the earlier files must not be counted if this fails or is cancelled
         if not paths:
-            yield [], ""
-            return
-        try:
-            page.policy.check_upload()
-            check_item_count(len(paths))
-            with Job(partial(read_uploads, [Path(path) for path in paths])) as job:
-                for progress in job.updates():
-                    yield gr.skip(), widgets.progress_bar(page, progress)
-                uploads = job.result()
-        except WorkbenchError as error:
-            yield [], widgets.error_notice(page, error)
-        else:
-            yield uploads, "".join(markup.notice("error", page.t(file.problem)) for file in uploads if file.problem)
+            return {}
+        page.policy.check_upload()
+        check_item_count(len(paths))
+        uploads = run.in_process(partial(read_uploads, [Path(path) for path in paths]))
+        problems = "".join(markup.notice("error", page.t(file.problem)) for file in uploads if file.problem)
+        return {form.uploads: uploads, form.upload_runner.status: problems}
 
-    form.files.change(
-        read,
-        form.files,
-        [form.uploads, form.upload_status],
-        trigger_mode="always_last",
-        concurrency_limit=2,
-        api_name="read_media",
-        **QUIET,
-    )
+    form.upload_runner.on(form.files.change, read, [form.files], [form.uploads], api_name="read_media")

@@ -14,8 +14,8 @@ from workbench.traces.figures import draw_panels
 from workbench.web import markup, widgets
 from workbench.web.events import QUIET, Updates
 from workbench.web.page import Page
-from workbench.web.tabs.traces import account
-from workbench.web.tabs.traces.state import Filters, Named, Opened
+from workbench.web.tabs.traces import summary
+from workbench.web.tabs.traces.state import Filters, NamedTrace, OpenTraces
 
 # gr.Plot has no zoom event. Charts come and go, so each is listened to when the pointer reaches it.
 _REPORT_ZOOMS = """
@@ -37,13 +37,12 @@ _WIDE_CHARTS = ("batch_sizes", "concurrency", "waterfall")
 class Results:
     def __init__(self, page: Page) -> None:
         self._page, t = page, page.t
-        self.state = gr.State(Opened())
+        self.state = gr.State(OpenTraces())
         formats = t(
             "Reads msServiceProfiler captures and exports, PyTorch profiles, the logs of vLLM, SGLang, TensorRT-LLM "
             "and llama-server, vllm bench serve results, and the workbench's own step log."
         )
         self.status = widgets.html(markup.note(formats), elem_id="traces-status")
-        self.stop = gr.Button(t("Stop reading"), size="sm", visible=False)
         # CSS hides this until it has a heading: showing a hidden column would also show what is hidden inside it.
         with gr.Column(elem_id="traces-results"):
             self._heading = widgets.html(elem_id="traces-heading")
@@ -55,11 +54,11 @@ class Results:
             self._build_charts()
         self._zooms = gr.HTML("", js_on_load=_REPORT_ZOOMS, elem_id="traces-zooms")
         charts = [part for parts in self._charts.values() for part in parts]
-        own = [self.state, self.status, self.stop, self._heading, self._summary, self._details]
-        self.outputs = [*own, *self._filters, self._keep, self._drop, *charts]
+        own = [self.state, self.status, self._heading, self._summary, self._details]
+        self.outputs = [*own, *self._filters, self._compare, self._stop_comparing, *charts]
         self._connect()
 
-    def show(self, opened: Opened) -> Updates:
+    def show(self, opened: OpenTraces) -> Updates:
         """Everything, for a trace that has just been opened."""
         t, traces = self._page.t, [side.trace for side in opened.sides]
         filters = Filters(axis="time" if all(default_axis(trace) == "time" for trace in traces) else "step")
@@ -72,13 +71,12 @@ class Results:
             updates[self.status] = markup.notice("info", t("Now open the trace from after the change."))
         return updates | {
             self.state: opened,
-            self.stop: gr.update(visible=False),
-            self._heading: account.heading(t, opened.sides) if traces else "",
+            self._heading: summary.heading(t, opened.sides) if traces else "",
             self._axis: gr.update(value=filters.axis, interactive=all(trace.has_clock for trace in traces)),
             self._start: None,
             self._end: None,
-            self._keep: gr.update(visible=opened.before is None and not self._page.policy.is_kiosk),
-            self._drop: gr.update(visible=len(traces) > 1),
+            self._compare: gr.update(visible=opened.before is None and not self._page.policy.is_kiosk),
+            self._stop_comparing: gr.update(visible=len(traces) > 1),
         }
 
     def _build_filters(self) -> None:
@@ -98,8 +96,8 @@ class Results:
         page, t, inputs = self._page, self._page.t, [self.state, *self._filters]
         with gr.Row(elem_classes="traces-buttons"):
             self._reset = gr.Button(t("Show all"), size="sm")
-            self._keep = gr.Button(t("Compare with another"), size="sm")
-            self._drop = gr.Button(t("Stop comparing"), size="sm")
+            self._compare = gr.Button(t("Compare with another"), size="sm")
+            self._stop_comparing = gr.Button(t("Stop comparing"), size="sm")
             exports = (
                 (t("Steps as CSV"), self._csv),
                 (t("Summary as JSON"), self._json),
@@ -124,33 +122,35 @@ class Results:
         self._axis.input(self._change_axis, inputs, self.outputs, **QUIET)
         self._zooms.select(self._zoom, inputs, self.outputs, trigger_mode="always_last", **QUIET)
         self._reset.click(self.show, self.state, self.outputs, **QUIET)
-        self._keep.click(self._keep_as_before, self.state, self.outputs, **QUIET)
-        self._drop.click(lambda opened: self.show(replace(opened, before=None)), self.state, self.outputs, **QUIET)
+        self._compare.click(self._keep_as_before, self.state, self.outputs, **QUIET)
+        self._stop_comparing.click(
+            lambda opened: self.show(replace(opened, before=None)), self.state, self.outputs, **QUIET
+        )
 
-    def _keep_as_before(self, opened: Opened) -> Updates:
-        return self.show(Opened(None, opened.current._replace(is_example=False)) if opened.current else opened)
+    def _keep_as_before(self, opened: OpenTraces) -> Updates:
+        return self.show(OpenTraces(None, opened.current._replace(is_example=False)) if opened.current else opened)
 
-    def _change_axis(self, opened: Opened, *values: Any) -> Updates:
+    def _change_axis(self, opened: OpenTraces, *values: Any) -> Updates:
         return self._draw_range(opened, Filters(*values), None, None)
 
-    def _zoom(self, event: gr.SelectData, opened: Opened, *values: Any) -> Updates:
+    def _zoom(self, event: gr.SelectData, opened: OpenTraces, *values: Any) -> Updates:
         filters, edges = Filters(*values), event.index if isinstance(event.index, list) else []
         if len(edges) != 2 or not all(isinstance(edge, int | float) for edge in edges):
             return self._draw_range(opened, filters, None, None)
         start, end = (round(float(edge), 4 if filters.axis == "time" else 0) for edge in sorted(edges))
         return self._draw_range(opened, filters, max(0, start), end)
 
-    def _draw_range(self, opened: Opened, filters: Filters, start: float | None, end: float | None) -> Updates:
+    def _draw_range(self, opened: OpenTraces, filters: Filters, start: float | None, end: float | None) -> Updates:
         return self._draw(opened, *filters._replace(start=start, end=end)) | {self._start: start, self._end: end}
 
-    def _draw(self, opened: Opened, *values: Any) -> Updates:
+    def _draw(self, opened: OpenTraces, *values: Any) -> Updates:
         t = self._page.t
         try:
             sides = _narrowed(opened, values)
         except WorkbenchError as error:
             return {self.status: widgets.error_notice(self._page, error)}
-        summary, details = account.summary(t, sides)
-        updates: Updates = {self.status: "", self._summary: summary, self._details: details}
+        headline, details = summary.figures_and_findings(t, sides)
+        updates: Updates = {self.status: "", self._summary: headline, self._details: details}
         panels = draw_panels([side.trace for side in sides], Filters(*values).axis, t) if details else {}
         for name, (title, plot) in self._charts.items():
             panel = panels.get(name)
@@ -160,15 +160,14 @@ class Results:
             updates[plot] = gr.update(value=figure, visible=figure is not None)
         return updates
 
-    def _csv(self, opened: Opened, *values: Any) -> tuple[str, str]:
+    def _csv(self, opened: OpenTraces, *values: Any) -> tuple[str, str]:
         return "steps.csv", steps_csv(_narrowed(opened, values)[-1].trace)
 
-    def _json(self, opened: Opened, *values: Any) -> tuple[str, str]:
-        return "summary.json", json.dumps(
-            summarize(*(side.trace for side in _narrowed(opened, values)[::-1])), indent=2
-        )
+    def _json(self, opened: OpenTraces, *values: Any) -> tuple[str, str]:
+        newest_first = [side.trace for side in reversed(_narrowed(opened, values))]
+        return "summary.json", json.dumps(summarize(*newest_first), indent=2)
 
-    def _html(self, opened: Opened, *values: Any) -> tuple[str, str]:
+    def _html(self, opened: OpenTraces, *values: Any) -> tuple[str, str]:
         *earlier, (name, trace, _) = _narrowed(opened, values)
         before = earlier[0].trace if earlier else None
         return "report.html", html_report(
@@ -176,7 +175,7 @@ class Results:
         )
 
 
-def _narrowed(opened: Opened, values: tuple[Any, ...]) -> list[Named]:
+def _narrowed(opened: OpenTraces, values: tuple[Any, ...]) -> list[NamedTrace]:
     if not opened.sides:
         raise WorkbenchError("No trace is open. Open one, or pick an example.")
     return [side._replace(trace=Filters(*values).apply(side.trace)) for side in opened.sides]

@@ -8,7 +8,7 @@ from workbench.traces.examples import EXAMPLES
 from workbench.web import markup, widgets
 from workbench.web.events import QUIET
 from workbench.web.page import Page
-from workbench.web.tabs.traces.opening import Opener
+from workbench.web.tabs.traces.opening import TraceOpener
 
 
 class Sources:
@@ -45,15 +45,12 @@ class Sources:
                     elem_id="traces-before",
                 )
 
-    def connect(self, opener: Opener) -> None:
-        state, outputs = opener.results.state, opener.results.outputs
-        options = {**QUIET, "concurrency_limit": 2, "concurrency_id": "traces-open"}
-        events = [self._path.submit(opener.open_path, [self._path, state], outputs, **options)]
-        for box, handler in ((self._upload, opener.open_upload), (self._before, opener.open_before)):
-            events.append(box.upload(handler, [box, state], outputs, **options))
+    def connect(self, opener: TraceOpener) -> None:
+        state = opener.results.state
+        opener.open_on(self._path.submit, opener.open_path, [self._path, state])
+        opener.open_on(self._folder.upload, opener.open_upload, [self._folder, state])
+        for box, task in ((self._upload, opener.open_upload), (self._before, opener.open_before)):
             # Emptied, the box takes the next trace; otherwise it would add to this one.
-            events[-1].then(lambda: None, None, box, **QUIET)
-        events.append(self._folder.upload(opener.open_upload, [self._folder, state], outputs, **options))
+            opener.open_on(box.upload, task, [box, state]).then(lambda: None, None, box, **QUIET)
         for name, button in self._examples.items():
-            button.click(partial(opener.open_example, name), None, outputs, api_name=f"example_{name}", **options)
-        opener.results.stop.click(opener.stopped, None, outputs, cancels=events, api_visibility="undocumented")
+            opener.open_on(button.click, partial(opener.open_example, name=name), api_name=f"example_{name}")

@@ -7,24 +7,24 @@ from workbench.traces.charts import Axis
 from workbench.traces.trace import Trace
 
 
-class Named(NamedTuple):
+class NamedTrace(NamedTuple):
     name: str
     trace: Trace
     is_example: bool = False
 
 
 @dataclass(frozen=True)
-class Opened:
-    current: Named | None = None
-    before: Named | None = None
+class OpenTraces:
+    current: NamedTrace | None = None
+    before: NamedTrace | None = None
 
     @property
-    def sides(self) -> list[Named]:
+    def sides(self) -> list[NamedTrace]:
         return [named for named in (self.before, self.current) if named]
 
-    def showing(self, named: Named) -> "Opened":
+    def showing(self, named: NamedTrace) -> "OpenTraces":
         """A new trace keeps the one to compare with, unless that came with an example."""
-        return Opened(named, None if self.before and self.before.is_example else self.before)
+        return OpenTraces(named, None if self.before and self.before.is_example else self.before)
 
 
 class Filters(NamedTuple):

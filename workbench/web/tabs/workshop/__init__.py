@@ -7,7 +7,7 @@ import gradio as gr
 
 from workbench.web.events import QUIET
 from workbench.web.page import Page
-from workbench.web.tabs.inspect.desk import Opened
+from workbench.web.tabs.inspect.opening import OpenCheckpoint
 from workbench.web.tabs.workshop.classify import ClassifyPanel
 from workbench.web.tabs.workshop.compare import ComparePanel
 from workbench.web.tabs.workshop.quantize import QuantizePanel
@@ -30,7 +30,7 @@ def build(page: Page, opened: gr.State) -> Workshop | None:
         compare = ComparePanel(page)
         classify = ClassifyPanel(page)
 
-    def prefill(shown: Opened | None) -> Any:
+    def prefill(shown: OpenCheckpoint | None) -> Any:
         page.policy.check_local()
         if shown is None:
             return gr.skip()

@@ -19,7 +19,8 @@ def quality_chart(t: Translator, comparison: Comparison, budget: float | None) -
     best, labelled = comparison.best(budget), comparison.models[0].accuracy is not None
     models = [model for model in comparison.models if math.isfinite(_quality(model).value)]
     sizes = [model.memory_bytes / MB for model in models]
-    colours = [_BEST if model is best else _FITS if model.fits(budget) else _TOO_LARGE for model in models]
+    colours = [_FITS if model.fits(budget) else _TOO_LARGE for model in models]
+    colours = [_BEST if model is best else colour for model, colour in zip(models, colours, strict=True)]
     figure = go.Figure(
         go.Scatter(
             x=sizes,

@@ -1,22 +1,21 @@
 """The panel that runs a classifier on typed texts."""
 
 import json
-from collections.abc import Callable
 from functools import partial
 from html import escape
-from typing import Any
 
 import gradio as gr
 
 from workbench.errors import LimitError
-from workbench.quality import Classification, classify
+from workbench.quality import classify
 from workbench.quality.classifiers.classification import MAIN_HEAD, ClassifiedText
 from workbench.quality.classifiers.classifier import DTYPES
 from workbench.quality.report import one_line
-from workbench.web import markup
+from workbench.web import markup, widgets
 from workbench.web.events import Updates
+from workbench.web.jobs import Run
 from workbench.web.page import Page
-from workbench.web.tabs.workshop.running import Controls, lines
+from workbench.web.tabs.workshop.controls import Controls, lines
 
 _EXAMPLE = [
     "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
@@ -39,20 +38,22 @@ class ClassifyPanel:
             with gr.Accordion(t("Device and precision"), open=False), gr.Row():
                 device = gr.Dropdown(["cpu", "cuda", "mps"], label=t("Device"), allow_custom_value=True)
                 dtype = gr.Dropdown(list(DTYPES), label=t("Run in"))
-            self._controls = Controls(page, "classify", t("Classify"))
+            controls, inputs = Controls(page, "classify", t("Classify")), [self.model, texts, device, dtype]
+            controls.runner.mark_stale_when_changed(inputs)
+            self._results = widgets.html(elem_id="classify-results")
 
-        self._controls.example.click(None, None, [self.model, texts], js=f"() => {json.dumps(_EXAMPLE)}")
-        self._controls.runs(self._prepare, [self.model, texts, device, dtype], self._show, [])
+        controls.example.click(None, None, [self.model, texts], js=f"() => {json.dumps(_EXAMPLE)}")
+        controls.runner.on(controls.start.click, self._classify, inputs, [self._results])
 
-    def _prepare(self, ref: str, typed: str, device: str, dtype: str) -> Callable[..., Any]:
-        self._page.policy.check_text(typed or "")
+    def _classify(self, run: Run, ref: str, typed: str, device: str, dtype: str) -> Updates:
+        page = self._page
+        page.policy.check_local()
+        page.policy.check_text(typed or "")
         if len(texts := lines(typed)) > MOST_TEXTS:
             raise LimitError("The page classifies up to {limit} texts at a time. Give fewer.", limit=MOST_TEXTS)
-        return partial(classify, ref or "", texts, device=device, dtype=dtype, settings=self._page.settings)
-
-    def _show(self, classification: Classification) -> Updates:
-        notes = "".join(markup.notice("info", self._page.t(note)) for note in classification.notes)
-        return {self._controls.status: notes + "".join(map(_card, classification.results))}
+        found = run.in_process(partial(classify, ref or "", texts, device=device, dtype=dtype, settings=page.settings))
+        notes = "".join(markup.notice("info", page.t(note)) for note in found.notes)
+        return {self._results: notes + "".join(map(_card, found.results))}
 
 
 def _card(result: ClassifiedText) -> str:

@@ -1,6 +1,6 @@
 """The panel that compares variants with their baseline."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -12,10 +12,11 @@ from workbench.errors import WorkbenchError
 from workbench.quality import Comparison, compare, report
 from workbench.web import markup, widgets
 from workbench.web.events import QUIET, Updates
+from workbench.web.jobs import Run
 from workbench.web.page import Page
 from workbench.web.tabs.workshop.chart import quality_chart
+from workbench.web.tabs.workshop.controls import Controls, lines
 from workbench.web.tabs.workshop.quantize import EXAMPLE
-from workbench.web.tabs.workshop.running import Controls, lines
 
 _MOST_CHANGES = 200
 
@@ -36,12 +37,13 @@ class ComparePanel:
             with gr.Accordion(t("Use your own text"), open=False, elem_id="compare-own-text"):
                 widgets.html(markup.note(t("Plain text; for classifiers, CSV or JSONL with 'text' and 'label'")))
                 text = gr.File(label=t("Text file"), height=130, elem_id="compare-text")
-            self._controls = Controls(page, "compare", t("Compare"))
+            controls = Controls(page, "compare", t("Compare"))
+            controls.runner.mark_stale_when_changed([self._models, text])
             self._lay_out_results()
 
-        self._controls.example.click(None, None, self._models, js=f"() => '{EXAMPLE}\\n{EXAMPLE}:Q8_0'")
+        controls.example.click(None, None, self._models, js=f"() => '{EXAMPLE}\\n{EXAMPLE}:Q8_0'")
         inputs = [self._models, text, self._budget]
-        self._controls.runs(self._prepare, inputs, self._keep, [self._comparison], background=False)
+        controls.runner.on(controls.start.click, self._compare, inputs, [self._comparison])
         outputs = [self._results, self._table, self._chart, self._details, self.best, self.actions]
         triggers = [self._comparison.change, self._budget.change]
         gr.on(triggers, self._draw, [self._comparison, self._budget], outputs, trigger_mode="always_last", **QUIET)
@@ -53,7 +55,9 @@ class ComparePanel:
             self._page.policy.check_local()
             if not refs:
                 return gr.skip()
-            earlier = lines(listed) if lines(listed)[:1] == [refs[0]] else []
+            earlier = lines(listed)
+            if earlier and earlier[0] != refs[0]:  # variants of another model
+                earlier = []
             return "\n".join(dict.fromkeys([*earlier, *refs])), gr.update(open=True)
 
         written.change(list_models, [written, self._models], [self._models, self._accordion], **QUIET)
@@ -71,12 +75,11 @@ class ComparePanel:
                 widgets.download_button(page, t("Export JSON"), self._json, shown, elem_id="compare-json")
             self.actions = gr.Row(visible=False, elem_id="compare-actions", elem_classes="workshop-buttons")
 
-    def _prepare(self, models: str, text: str | None, budget: str) -> Callable[..., Any]:
+    def _compare(self, run: Run, models: str, text: str | None, budget: str) -> Updates:
+        self._page.policy.check_local()
         _parse_budget(budget)  # a mistake shows now, not after the wait
-        return partial(compare, lines(models), text, settings=self._page.settings)
-
-    def _keep(self, comparison: Comparison) -> Updates:
-        return {self._comparison: comparison}
+        work = partial(compare, lines(models), text, settings=self._page.settings)
+        return {self._comparison: run.in_process(work, background=False)}
 
     def _draw(self, comparison: Comparison | None, typed_budget: str) -> Any:
         """Changing the budget only draws again: nothing is measured twice."""

@@ -1,7 +1,6 @@
 """The panel that writes variants."""
 
 import os
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,10 +12,11 @@ from workbench.convert.to_laya import VARIANTS
 from workbench.convert.variants import Request, Variant, write_variants
 from workbench.core.formatting import format_bytes
 from workbench.llama.quantize import FILE_TYPES
-from workbench.web import markup
+from workbench.web import markup, widgets
 from workbench.web.events import QUIET, Updates
+from workbench.web.jobs import Run
 from workbench.web.page import Page
-from workbench.web.tabs.workshop.running import Controls
+from workbench.web.tabs.workshop.controls import Controls
 
 EXAMPLE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _TYPES = {
@@ -47,23 +47,27 @@ class QuantizePanel:
                     default_folder, label=t("Output folder"), max_lines=1, min_width=260, elem_id="quantize-folder"
                 )
                 overwrite = gr.Checkbox(label=t("Overwrite earlier variants"), elem_id="quantize-overwrite")
-            self._controls = Controls(page, "quantize", t("Write variants"))
+            controls = Controls(page, "quantize", t("Write variants"))
+            controls.runner.mark_stale_when_changed([self.source, kind, types, folder])
+            self._results = widgets.html(elem_id="quantize-results")
         self.written = gr.State(())
         """The source's reference and then its new variants'."""
 
         kind.change(self._offer_types, kind, types, **QUIET)
-        self._controls.example.click(None, None, self.source, js=f"() => '{EXAMPLE}'")
-        self._controls.runs(self._prepare, [self.source, kind, types, folder, overwrite], self._show, [self.written])
+        controls.example.click(None, None, self.source, js=f"() => '{EXAMPLE}'")
+        inputs = [self.source, kind, types, folder, overwrite]
+        controls.runner.on(controls.start.click, self._write, inputs, [self._results, self.written])
 
     def _offer_types(self, kind: str) -> Any:
         self._page.policy.check_local()
         return gr.update(**_TYPES[kind])
 
-    def _prepare(self, ref: str, kind: str, types: list[str], folder: str, overwrite: bool) -> Callable[..., Any]:
+    def _write(self, run: Run, ref: str, kind: str, types: list[str], folder: str, overwrite: bool) -> Updates:
+        self._page.policy.check_local()
         typed = (folder or "").strip().strip("\"'")
         output = Path(os.path.expanduser(typed)).absolute() if typed else variants_folder(self._page.settings)  # noqa: PTH111
         request = Request((ref or "").strip(), types or [], output, as_gguf=kind == "gguf", overwrite=bool(overwrite))
-        return partial(write_variants, request, self._page.settings)
+        return self._show(run.in_process(partial(write_variants, request, self._page.settings)))
 
     def _show(self, variants: list[Variant]) -> Updates:
         t = self._page.t
@@ -81,6 +85,6 @@ class QuantizePanel:
         warnings = dict.fromkeys(t(warning) for variant in variants for warning in variant.warnings)
         html = markup.table(header, rows) + "".join(markup.notice("warning", warning) for warning in warnings)
         return {
-            self._controls.status: html + markup.notice("ok", t("Written. Compare them below.")),
+            self._results: html + markup.notice("ok", t("Written. Compare them below.")),
             self.written: (variants[0].source, *(str(variant.path) for variant in variants)),
         }

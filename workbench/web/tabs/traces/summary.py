@@ -7,24 +7,23 @@ from workbench.traces.findings import find
 from workbench.traces.summary import measure
 from workbench.web import markup
 from workbench.web.i18n import Translator
-from workbench.web.tabs.traces.state import Named
+from workbench.web.tabs.traces.state import NamedTrace
 
 
-def heading(t: Translator, sides: list[Named]) -> str:
+def heading(t: Translator, sides: list[NamedTrace]) -> str:
     """What is open, and how far it can be trusted."""
     parts = []
     for title, (_, trace, _) in zip(_titles(t, sides), sides, strict=True):
         damaged = trace.truncated or trace.unreadable_rows
         line, notes = t(overview.fidelity_line(trace)), " ".join(map(t, trace.notes))
-        parts += [
-            f"<h2>{escape(title)}</h2>",
-            markup.note(line) if trace.fidelity == "exact" else markup.notice("info", line),
-            (markup.notice("warning", notes) if damaged else markup.note(notes)) if notes else "",
-        ]
+        parts.append(f"<h2>{escape(title)}</h2>")
+        parts.append(markup.note(line) if trace.fidelity == "exact" else markup.notice("info", line))
+        if notes:
+            parts.append(markup.notice("warning", notes) if damaged else markup.note(notes))
     return "".join(parts)
 
 
-def summary(t: Translator, sides: list[Named]) -> tuple[str, str]:
+def figures_and_findings(t: Translator, sides: list[NamedTrace]) -> tuple[str, str]:
     """The headline figures with the findings, and the table of all other figures."""
     figures = [measure(side.trace) for side in sides]
     if not any(one["steps"] or one["samples"] or "requests" in one for one in figures):
@@ -40,7 +39,7 @@ def summary(t: Translator, sides: list[Named]) -> tuple[str, str]:
     return top + _findings(t, sides), _table(t, header, [overview.details(one) for one in figures])
 
 
-def _titles(t: Translator, sides: list[Named]) -> list[str]:
+def _titles(t: Translator, sides: list[NamedTrace]) -> list[str]:
     if len(sides) == 1:
         return [sides[0].name]
     return [t("Before: {name}", name=sides[0].name), t("After: {name}", name=sides[1].name)]
@@ -50,10 +49,10 @@ def _table(t: Translator, header: list[str], columns: list[list[overview.Row]]) 
     return markup.table(header, ([t(label), *cells] for label, cells in overview.side_by_side(*columns)))
 
 
-def _findings(t: Translator, sides: list[Named]) -> str:
+def _findings(t: Translator, sides: list[NamedTrace]) -> str:
     parts = []
-    for prefix, side in zip((t("Before"), t("After")) if len(sides) > 1 else ("",), sides, strict=True):
-        lead = f"{prefix} · " if prefix else ""
+    leads = [f"{t('Before')} · ", f"{t('After')} · "] if len(sides) > 1 else [""]
+    for lead, side in zip(leads, sides, strict=True):
         findings = find(side.trace)
         parts += [
             f'<div class="wb-notice wb-warning"><b>{escape(lead + t(one.title))}</b> {escape(t(one.evidence))}'
