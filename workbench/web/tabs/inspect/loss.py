@@ -8,12 +8,12 @@ import gradio as gr
 
 from workbench.checkpoints.grouping import Cell, Grid
 from workbench.checkpoints.loss import Loss
+from workbench.core.formatting import format_number
 from workbench.web import markup, widgets
 from workbench.web.events import QUIET
 from workbench.web.i18n import Translator
 from workbench.web.tabs.inspect.charts import label, layer_label, titled
 from workbench.web.tabs.inspect.opening import REDRAW, CheckpointOpener, OpenCheckpoint, listed_models
-from workbench.web.tabs.inspect.values import number
 
 _MOST_UNMATCHED = 200
 
@@ -57,9 +57,9 @@ def _draw(t: Translator, opened: OpenCheckpoint | None) -> tuple[str, Any, str]:
         )
         return markup.note(hint), gr.update(visible=False), ""
     figures = [
-        (t("Relative error"), number(loss.relative_error)),
-        (t("Cosine"), number(loss.overall.cosine, ".6f")),
-        (t("Largest error"), number(loss.overall.max_error)),
+        (t("Relative error"), format_number(loss.relative_error, ".4g")),
+        (t("Cosine"), format_number(loss.overall.cosine, ".6f")),
+        (t("Largest error"), format_number(loss.overall.max_error, ".4g")),
         (t("Tensors matched"), f"{len(loss.tensors):,}"),
     ]
     totals = markup.note(t("Against {name}", name=loss.reference)) + markup.figures(figures)
@@ -92,10 +92,16 @@ def _heat_map(t: Translator, errors: dict[Cell, float]) -> Any:
 
 
 def _details(t: Translator, loss: Loss) -> str:
-    worst = markup.table(
-        [t("Worst tensors"), t("Relative error"), t("Cosine"), t("Largest error")],
-        ((name, number(d.relative_error), number(d.cosine, ".6f"), number(d.max_error)) for name, d in loss.worst()),
-    )
+    worst_rows = [
+        (
+            name,
+            format_number(one.relative_error, ".4g"),
+            format_number(one.cosine, ".6f"),
+            format_number(one.max_error, ".4g"),
+        )
+        for name, one in loss.worst()
+    ]
+    worst = markup.table([t("Worst tensors"), t("Relative error"), t("Cosine"), t("Largest error")], worst_rows)
     if not loss.unmatched:
         return worst
     rows = ((name, t(reason)) for name, reason in loss.unmatched[:_MOST_UNMATCHED])

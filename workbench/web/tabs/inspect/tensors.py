@@ -7,7 +7,7 @@ import gradio as gr
 
 from workbench.checkpoints.grouping import arrange
 from workbench.checkpoints.report import Report
-from workbench.core.formatting import format_bytes
+from workbench.core.formatting import format_bytes, format_number
 from workbench.models.tensor import format_shape
 from workbench.web import markup
 from workbench.web.i18n import Translator
@@ -117,12 +117,12 @@ def _row(t: Translator, report: Report, index: int) -> str:
     cells = [
         tensor.type[:40],
         t("unknown") if tensor.shape is None else format_shape(tensor.shape),
-        f"{tensor.count:,}" if tensor.count else "–",
+        format_number(tensor.count or None),
         format_bytes(tensor.size),
-        "–" if tensor.bits_per_weight is None else f"{tensor.bits_per_weight:.2f}",
+        format_number(tensor.bits_per_weight, ".2f"),
     ]
     if report.loss:
         difference = report.loss.tensors.get(tensor.name)
-        cells.append(values.number(difference.relative_error if difference else None))
+        cells.append(format_number(difference.relative_error if difference else None, ".4g"))
     rest = "".join(f"<td>{escape(cell)}</td>" for cell in cells)
     return f'<tr data-row="{index}"><td><button>{escape(tensor.name[:300])}</button></td>{rest}</tr>'

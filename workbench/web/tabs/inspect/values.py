@@ -8,6 +8,7 @@ from typing import Any
 import gradio as gr
 
 from workbench.checkpoints.statistics import Distribution, distribution
+from workbench.core.formatting import format_number
 from workbench.errors import WorkbenchError
 from workbench.models.tensor import Tensor, format_shape
 from workbench.web import markup, widgets
@@ -48,10 +49,6 @@ def build(opener: CheckpointOpener, table: gr.HTML) -> None:
     runner.on(opener.opened.change, lambda run: {text: "", plots: gr.update(visible=False)}, [], [text, plots])
 
 
-def number(value: float | None, spec: str = ".4g") -> str:
-    return "–" if value is None else format(value, spec)
-
-
 def _chosen(opened: OpenCheckpoint, row: object) -> Tensor:
     if type(row) is not int or not 0 <= row < len(opened.report.tensors):
         raise WorkbenchError("Pick a tensor from the table.")
@@ -66,7 +63,7 @@ def _heading(tensor: Tensor) -> str:
 def _figures(t: Translator, found: Distribution) -> str:
     numbers = found.statistics.to_dict()
     labels = {"minimum": t("Minimum"), "maximum": t("Maximum"), "mean": t("Mean"), "deviation": t("Standard deviation")}
-    figures = [(label, number(numbers.get(key))) for key, label in labels.items()]
+    figures = [(label, format_number(numbers.get(key), ".4g")) for key, label in labels.items()]
     figures += [
         (t("Zeros"), f"{numbers['zeros']:,}"),
         (t("NaN or infinite"), f"{numbers['nans'] + numbers['infinities']:,}"),

@@ -6,7 +6,6 @@ from typing import Any
 import gradio as gr
 
 from workbench.errors import WorkbenchError
-from workbench.messages import Message
 from workbench.quality.load_test.result import LoadReport
 from workbench.quality.load_test.table import tabulate
 from workbench.web import markup, widgets
@@ -26,20 +25,17 @@ class Results:
 
     def show(self, report: LoadReport) -> Updates:
         t = self._t
-        header, rows = tabulate(report)
-        cells = ([t(cell) if isinstance(cell, Message) else cell for cell in row] for row in rows)
         parts = [
             markup.note(t("Load test of {model}", model=report.model)),
             *(markup.notice("warning", t(warning)) for warning in report.warnings),
-            markup.table([t(title) for title in header], cells),
+            markup.table(*tabulate(report), t),
             *(markup.note(t(note)) for note in report.notes),
         ]
-        chart = gr.update(value=self._plot(report), visible=True) if len(rows) > 1 else gr.update(visible=False)
         return {
             self._figures: report.to_dict(),
             self._area: gr.update(visible=True),
             self._table: "".join(parts),
-            self._chart: chart,
+            self._chart: gr.update(value=self._plot(report), visible=len(report.levels) > 1),
         }
 
     def _plot(self, report: LoadReport) -> Any:

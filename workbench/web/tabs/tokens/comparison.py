@@ -6,6 +6,7 @@ from typing import Any
 
 import gradio as gr
 
+from workbench.core.formatting import MISSING
 from workbench.core.progress import Progress
 from workbench.errors import LimitError, WorkbenchError
 from workbench.messages import Message
@@ -75,10 +76,10 @@ def _table(t: Translator, comparison: Comparison) -> str:
     rows, remarks = [], []
     for row in comparison.models:
         if not isinstance(row, Count):
-            rows.append([row.model, *["—"] * 6])
+            rows.append([row.model, *[MISSING] * 6])
             remarks.append(markup.notice("error", f"{row.model}: {t(row.reason)}"))
             continue
-        share = f"{row.total / row.context:.1%} / {row.context:,}" if row.context else "—"
+        share = f"{row.total / row.context:.1%} / {row.context:,}" if row.context else MISSING
         figures = [summary.about(value, exact) for _, value, exact in summary.parts(t, row)]
         rows.append([row.model, summary.about(row.total, row.exact), *figures, share])
         samplings = dict.fromkeys(item.cost.sampling for item in row.media)

@@ -32,11 +32,9 @@ def figures_and_findings(t: Translator, sides: list[NamedTrace]) -> tuple[str, s
         top = markup.figures((t(label), value) for label, value in overview.headline(figures[0]))
         if latencies := overview.latencies(figures[0]):
             top += markup.figures((t(label), value) for label, value in latencies)
-        header = ["", ""]
     else:
-        header = ["", t("Before"), t("After")]
-        top = _table(t, header, [overview.headline(one) + overview.latencies(one) for one in figures])
-    return top + _findings(t, sides), _table(t, header, [overview.details(one) for one in figures])
+        top = _table(t, [overview.headline(one) + overview.latencies(one) for one in figures])
+    return top + _findings(t, sides), _table(t, [overview.details(one) for one in figures])
 
 
 def _titles(t: Translator, sides: list[NamedTrace]) -> list[str]:
@@ -45,8 +43,8 @@ def _titles(t: Translator, sides: list[NamedTrace]) -> list[str]:
     return [t("Before: {name}", name=sides[0].name), t("After: {name}", name=sides[1].name)]
 
 
-def _table(t: Translator, header: list[str], columns: list[list[overview.Row]]) -> str:
-    return markup.table(header, ([t(label), *cells] for label, cells in overview.side_by_side(*columns)))
+def _table(t: Translator, columns: list[list[overview.Row]]) -> str:
+    return markup.table(*overview.table(*columns), t)
 
 
 def _findings(t: Translator, sides: list[NamedTrace]) -> str:

@@ -93,12 +93,10 @@ class ComparePanel:
             headline = markup.notice(kind, t(report.advice(comparison, budget)))
         except WorkbenchError as error:
             budget, headline = None, widgets.error_notice(page, error)
-        header, rows = report.table(comparison, budget)
-        cells = [[cell if isinstance(cell, str) else t(cell) for cell in row] for row in rows]
         best = comparison.best(budget) if comparison.kind == "language model" else None
         return {
             self._results: gr.update(visible=True),
-            self._table: headline + markup.table([t(title) for title in header], cells),
+            self._table: headline + markup.table(*report.table(comparison, budget), t),
             self._chart: quality_chart(t, comparison, budget),
             self._details: self._changes(comparison) + "".join(markup.note(t(note)) for note in comparison.notes),
             self.best: best.ref if best else None,
@@ -107,14 +105,15 @@ class ComparePanel:
 
     def _changes(self, comparison: Comparison) -> str:
         t = self._page.t
-        header, rows = report.changes(comparison)
+        changes = report.changes(comparison)
+        rows = list(changes.rows)
         if not rows:
             return markup.note(t("No text changed its label.")) if comparison.kind == "classifier" else ""
-        shown = [[report.one_line(cell, 300) for cell in row] for row in rows[:_MOST_CHANGES]]
+        shown = rows[:_MOST_CHANGES]
         caption = t(
             "Changed labels: {shown:,} of {count:,}. The JSON export has all.", shown=len(shown), count=len(rows)
         )
-        return markup.note(caption) + markup.table([t(title) for title in header], shown)
+        return markup.note(caption) + markup.table(changes.header, shown, t)
 
     def _csv(self, comparison: Comparison | None, budget: str) -> tuple[str, str | bytes]:
         return "comparison.csv", report.as_csv(self._exportable(comparison), _parse_budget(budget)).encode("utf-8-sig")
