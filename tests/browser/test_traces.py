@@ -66,6 +66,7 @@ def test_reading_is_ended_by_cancel_and_by_opening_something_else(server, visit,
     cancel.click()
     expect_shown(status, "Cancelled.")
     expect(cancel).to_be_hidden()
+    expect(page.locator("#traces-upload")).to_contain_text("Drop File Here")
 
     upload(page, STEP_LOG)
     expect(cancel).to_be_visible()
