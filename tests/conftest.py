@@ -19,6 +19,14 @@ SLOW_FIXTURES = {"small_checkpoint", "llama_tool", "serve"}
 BROWSER_TESTS = Path(__file__).parent / "browser"
 
 
+def pytest_ignore_collect(collection_path, config):
+    """A quick run does not import files that are slow throughout, since they import torch, Gradio or Playwright."""
+    if config.option.markexpr == "not slow" and collection_path.match("test_*.py"):
+        is_marked = b"\npytestmark = pytest.mark.slow\n" in collection_path.read_bytes()
+        return is_marked or collection_path.is_relative_to(BROWSER_TESTS) or None  # None leaves it to pytest
+    return None
+
+
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects by the marks
 def pytest_collection_modifyitems(items):
     for item in items:

@@ -7,6 +7,8 @@ from workbench.deploy import doctor
 from workbench.errors import WorkbenchError
 from workbench.settings import Settings
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def build(tmp_path):

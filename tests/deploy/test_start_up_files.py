@@ -11,6 +11,8 @@ import pytest
 
 from workbench.deploy.bundle import START_UP_FILES
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
 def test_systemd_has_no_complaint():

@@ -12,6 +12,8 @@ from workbench.web.interface import page_maker
 from workbench.web.tabs.tokens import build
 from workbench.web.tabs.tokens.models import Models
 
+pytestmark = pytest.mark.slow
+
 
 def page_for(chat, settings):
     return page_maker(settings, chat, Downloads())("en")

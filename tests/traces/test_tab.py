@@ -11,6 +11,8 @@ from workbench.web.jobs import Run
 from workbench.web.tabs import traces
 from workbench.web.tabs.traces.state import OpenTraces
 
+pytestmark = pytest.mark.slow
+
 
 def build(**settings):
     page = page_maker(Settings(**settings), None, Downloads())("en")

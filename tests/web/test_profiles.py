@@ -21,6 +21,8 @@ from tests.mock_hub import running_hub
 from tests.support import wait_until
 from tests.traces.fixtures import STEP_LOG
 
+pytestmark = pytest.mark.slow
+
 WEIGHTS = save({"private.weight": np.ones((4, 4), np.float32)})
 UPLOAD_BOXES = {
     "chat-import": "upload",

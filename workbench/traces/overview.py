@@ -53,8 +53,8 @@ def headline(figures: Figures) -> list[Row]:
                 Message("Steps") if figures["fidelity"] == "exact" else Message("Logged steps"),
                 _joined(figures, "steps"),
             ),
-            (Message("Prefill size, mean / max"), _joined(figures["prefill_requests"], "mean", "max")),
-            (Message("Decode size, mean / max"), _joined(figures["decode_requests"], "mean", "max")),
+            (Message("Requests per prefill step, mean / max"), _joined(figures["prefill_requests"], "mean", "max")),
+            (Message("Requests per decode step, mean / max"), _joined(figures["decode_requests"], "mean", "max")),
         ]
     elif figures["samples"]:
         rows.insert(0, (Message("Samples"), _joined(figures, "samples")))
@@ -110,10 +110,6 @@ def latencies(figures: Figures) -> list[Row]:
 
 def everything(figures: Figures) -> list[Row]:
     return [*headline(figures), *details(figures), *latencies(figures)]
-
-
-def side_by_side(*columns: list[Row]) -> list[tuple[Any, list[Cell]]]:
-    return [(label, cells) for label, *cells in table(*columns).rows]
 
 
 def table(*columns: list[Row]) -> Table:
