@@ -15,8 +15,10 @@ from pathlib import Path
 
 from benchmarks.servers import Running, running, workbench_command
 from benchmarks.timing import alternate
-from workbench.convert import resolve_gguf
-from workbench.models.refs import HubRef, LocalRef, parse_ref
+from workbench.convert.resolve import runnable_gguf
+from workbench.models.hub import Hub
+from workbench.models.locate import locate
+from workbench.models.refs import parse_ref
 from workbench.settings import Settings
 
 # Both sides get every option, since their defaults differ. Sampling keeps a forced-length reply from
@@ -127,9 +129,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--case", action="append", choices=CASES)
     arguments = parser.parse_args()
-    ref = parse_ref(arguments.model)
-    assert isinstance(ref, LocalRef | HubRef)
-    model = resolve_gguf(ref, Settings())
+    model = runnable_gguf(locate(parse_ref(arguments.model), Hub()), Settings())
     for name in arguments.case or CASES:
         figures = measure(name, arguments.peer, model, arguments.rounds)
         ours = figures.pop("workbench")

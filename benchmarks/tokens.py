@@ -10,9 +10,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.timing import alternate
+from workbench.models.fetch import fetch_tokenizer
 from workbench.models.hub import Hub
+from workbench.models.locate import locate
+from workbench.models.refs import HubRef
 from workbench.tokens import count, open_model
-from workbench.tokens.files import fetch_tokenizer_files
 from workbench.tokens.presets import DEFAULT_PRESET
 
 MB = 1_000_000
@@ -87,7 +89,7 @@ def long_text(folder: Path) -> None:
 
 
 def main() -> None:
-    folder = fetch_tokenizer_files(DEFAULT_PRESET.repo, Hub())[0]
+    folder = fetch_tokenizer(locate(HubRef(DEFAULT_PRESET.repo), Hub(), need_weights=False))
     for part in (start_up, long_text, image):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part(folder)

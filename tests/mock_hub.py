@@ -21,6 +21,7 @@ class MockHub(ThreadingHTTPServer):
         self.repos, self.requests = {}, []
         self.gated, self.cut_off = set(), set()
         self.serves_ranges = True
+        self.commit = COMMIT
 
     def downloads(self):
         return [path.split("/main/")[1] for method, path in self.requests if method == "GET" and "/resolve/" in path]
@@ -38,10 +39,10 @@ class Handler(BaseHTTPRequestHandler):
             return self.answer(401, headers={"X-Error-Code": "GatedRepo"})
         if not name:
             siblings = [{"rfilename": name} for name in hub.repos[repo]]
-            return self.answer(200, json.dumps({"id": repo, "sha": COMMIT, "siblings": siblings}).encode())
+            return self.answer(200, json.dumps({"id": repo, "sha": hub.commit, "siblings": siblings}).encode())
         if (content := hub.repos[repo].get(name)) is None:
             return self.answer(404)  # bare, as a mirror's is
-        headers = {"X-Repo-Commit": COMMIT, "ETag": f'"{hashlib.sha256(content).hexdigest()}"'}
+        headers = {"X-Repo-Commit": hub.commit, "ETag": f'"{hashlib.sha256(content).hexdigest()}"'}
         if (wanted := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))) and hub.serves_ranges:
             start, end = map(int, wanted.groups())
             if start >= len(content):

@@ -10,8 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.support import ROOT, SMALL_MODEL, run_workbench
-from workbench.models.hub import Hub
-from workbench.tokens.files import fetch_tokenizer_files
+from tests.tokens.support import tokenizer_folder
 from workbench.tokens.presets import DEFAULT_PRESET
 
 UNSHARE = ["unshare", "--net", *([] if os.geteuid() == 0 else ["--map-root-user"])]
@@ -29,7 +28,7 @@ def ip():
 
 
 def test_every_tab_works_with_only_loopback(ip, small_gguf, tmp_path):
-    fetch_tokenizer_files(DEFAULT_PRESET.repo, Hub())
+    tokenizer_folder(DEFAULT_PRESET.repo)
     from_cache = os.environ | {"HF_HUB_OFFLINE": "1"}  # the other presets would be hundreds of megabytes
     made = run_workbench("bundle", tmp_path / "made", "--model", SMALL_MODEL, env=from_cache)
     assert made.returncode == 0, made.stderr

@@ -6,9 +6,7 @@ from playwright.sync_api import expect
 from tokenizers import Tokenizer
 
 from tests.browser.actions import expect_shown, unfold
-from tests.tokens.support import SMOLVLM, write_model, write_photo, write_video
-from workbench.models.hub import Hub
-from workbench.tokens.files import fetch_tokenizer_files
+from tests.tokens.support import SMOLVLM, tokenizer_folder, write_model, write_photo, write_video
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +29,7 @@ def saved(page, label):
 
 
 def test_counting_text_as_it_is_typed(page):
-    oracle = Tokenizer.from_file(str(fetch_tokenizer_files(SMOLVLM, Hub())[0] / "tokenizer.json"))
+    oracle = Tokenizer.from_file(str(tokenizer_folder(SMOLVLM) / "tokenizer.json"))
     box, total, view = (page.locator(f"#tokens-{name}") for name in ("text textarea", "total b", "view"))
     text = "<img src=x onerror=alert(1)> ${1+1} {{a}} 歪"
     box.fill(text[:-12])

@@ -72,11 +72,7 @@ class ScriptedBackend:
         return len(self.held[slot])
 
 
-def recognises(ref, files):
-    return True
-
-
-def prepare(ref, settings, progress):
+def prepare(found, settings, progress):
     return Path(__file__)
 
 

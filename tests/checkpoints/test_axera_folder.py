@@ -1,9 +1,13 @@
 import json
+from dataclasses import dataclass
 
 import pytest
 
 from workbench.errors import WorkbenchError
-from workbench.models.formats.axera_folder import embedding_mismatch, find_parts, open_folder
+from workbench.models.formats.axera_folder import embedding_mismatch, find_parts
+from workbench.models.hub import Hub
+from workbench.models.locate import locate
+from workbench.models.refs import LocalRef
 
 EMBEDDINGS = "model.embed_tokens.weight.bfloat16.bin"
 MODEL = json.dumps({"model_type": "qwen3", "num_hidden_layers": 12, "vocab_size": 512, "hidden_size": 64})
@@ -22,8 +26,17 @@ def build(folder="", layer="qwen3_p128_l{}_together.axmodel"):
     return {folder + name: "" for name in names}
 
 
+@dataclass
+class TextFile:
+    name: str
+    text: str
+
+    def read(self, start, length):
+        return self.text.encode()[start : start + length], len(self.text.encode())
+
+
 def find(files, within=""):
-    return find_parts(dict.fromkeys(files), lambda name: files[name].encode(), within)
+    return find_parts({name: TextFile(name, text) for name, text in files.items()}, within)
 
 
 def write(root, files):
@@ -55,7 +68,7 @@ def test_one_of_several_builds_must_be_chosen():
     with pytest.raises(WorkbenchError, match="ax630c, ax650"):
         find(files)
     assert find(files, "ax650").post == "ax650/qwen3_post.axmodel"
-    assert find(files, "ax630c/qwen3_post.axmodel").tokenizer_directory == "qwen3_tokenizer"
+    assert find(files, "ax630c").tokenizer_directory == "qwen3_tokenizer"
 
 
 @pytest.mark.parametrize(
@@ -79,8 +92,8 @@ def test_a_missing_part_is_named(removed, said):
     [
         ({"yolo.axmodel": ""}, "no layer files"),
         ({**build(), **build(layer="qwen3_l{}.axmodel")}, "mixes the layers"),
-        ({**build(), "config.json": "{"}, "config.json is not a valid config"),
-        ({**build(), "post_config.json": "[]"}, "post_config.json is not a valid config"),
+        ({**build(), "config.json": "{"}, "config.json does not hold a JSON object"),
+        ({**build(), "post_config.json": "[]"}, "post_config.json does not hold a JSON object"),
     ],
 )
 def test_what_is_not_one_model_is_refused(files, said):
@@ -96,11 +109,10 @@ def test_the_number_of_layers_as_people_type_it(typed):
 
 def test_the_layers_folder_finds_its_own_sibling_and_no_strangers(tmp_path):
     write(tmp_path, {**build("Q_axmodel/"), "llama_tokenizer/tokenizer.json": "", "Other/tokenizer.json": ""})
-    assert open_folder(tmp_path / "Q_axmodel")[1].tokenizer_directory is None
+    assert locate(LocalRef(tmp_path / "Q_axmodel"), Hub()).axera.tokenizer_directory is None
     write(tmp_path, {"Q/tokenizer.json": "", "Q/config.json": MODEL})
-    root, parts = open_folder(tmp_path / "Q_axmodel" / "qwen3_post.axmodel")
-    assert (root / parts.tokenizer_directory, parts.layout) == (tmp_path / "Q", "sibling")
-    assert open_folder(tmp_path / "Q_axmodel", look_beside=False)[1].layout == "bare"
+    found = locate(LocalRef(tmp_path / "Q_axmodel" / "qwen3_post.axmodel"), Hub())
+    assert (found.files["tokenizer.json"].path.parent, found.axera.layout) == (tmp_path / "Q", "sibling")
 
 
 def test_embeddings_must_have_the_size_of_their_shape():

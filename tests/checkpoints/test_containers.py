@@ -15,7 +15,8 @@ from tests.checkpoints.builders import alarms, laya, only_alarm, raw_safetensors
 from tests.checkpoints.test_schemes import FIXTURES, NAMES, config_of
 from workbench.checkpoints import inspect_checkpoint
 from workbench.errors import WorkbenchError
-from workbench.models.formats.gguf_file import check_runnable, open_gguf
+from workbench.models.formats.gguf_file import open_gguf
+from workbench.models.identify import check_runnable
 
 SEEDED = settings(max_examples=250, derandomize=True, deadline=None, database=None)
 Q8_0 = gguf.GGMLQuantizationType.Q8_0

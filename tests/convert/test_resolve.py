@@ -1,5 +1,6 @@
 """References of every form, against folders and a hub on loopback."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -10,9 +11,14 @@ import pytest
 
 from tests.convert.tiny import edit_json, write_decoder
 from tests.mock_hub import running_hub
-from workbench.convert import cached_gguf, cached_models, resolve_gguf
+from workbench.convert import cached_gguf
+from workbench.convert.resolve import runnable_gguf
+from workbench.core.progress import no_progress
+from workbench.deploy.bundle_models import add_model
 from workbench.errors import WorkbenchError
 from workbench.models.formats.gguf_file import open_gguf
+from workbench.models.hub import Hub
+from workbench.models.locate import locate
 from workbench.models.refs import parse_ref
 
 
@@ -33,7 +39,7 @@ def gguf(pristine, tmp_path_factory):
 
 @pytest.fixture
 def resolve(settings):
-    return lambda ref: resolve_gguf(parse_ref(ref), settings)
+    return lambda ref: runnable_gguf(locate(parse_ref(ref), Hub.from_settings(settings)), settings)
 
 
 def test_a_checkpoint_is_converted_once_however_it_is_named(tiny, resolve):
@@ -52,6 +58,21 @@ def test_a_changed_source_is_converted_again_and_the_old_copy_goes(tiny, resolve
     os.utime(tiny / "model.safetensors", (1, 1))
     assert resolve(tiny) != new
     assert not old.exists() and not new.exists()
+
+
+@pytest.mark.parametrize("damage", ["cut", "overwritten", "cut under an older release"])
+def test_a_damaged_conversion_is_made_again_and_never_bundled(damage, tiny, resolve, settings, tmp_path):
+    path = resolve(tiny)
+    whole = path.read_bytes()
+    if "older" in damage:
+        origin = json.loads(path.with_name("origin.json").read_text())
+        del origin["written"]
+        path.with_name("origin.json").write_text(json.dumps(origin))
+        written = path.stat().st_mtime_ns
+        assert resolve(tiny).stat().st_mtime_ns == written
+    path.write_bytes(whole[:-999] + (bytes(999) if damage == "overwritten" else b""))
+    assert add_model(parse_ref(tiny), tmp_path / "bundle", settings, no_progress).read_bytes() == whole
+    assert path.read_bytes() == whole
 
 
 def test_a_named_safetensors_file_is_the_one_converted(tiny, resolve, tmp_path):
@@ -78,15 +99,15 @@ def test_an_interrupted_conversion_is_not_taken_for_a_model(tiny, settings, hub)
 
     with pytest.raises(KeyboardInterrupt):
         cached_gguf(tiny, settings.cache, name="tiny", progress=interrupt)
-    assert not list(settings.cache.rglob("*.gguf")) and cached_models(settings) == []
+    assert not list(settings.cache.rglob("*.gguf"))
 
 
 def test_a_folder_of_ggufs(gguf, resolve, tmp_path):
-    for name in ("Model.GGUF", "mmproj-f16.gguf", "._Model.gguf"):
+    for name in ("Model.GGUF", "._Model.gguf"):
         shutil.copy(gguf, tmp_path / name)
     assert resolve(tmp_path) == tmp_path / "Model.GGUF"
     shutil.copy(gguf, tmp_path / "other.gguf")
-    with pytest.raises(WorkbenchError, match=r"several models: Model\.GGUF, other\.gguf"):
+    with pytest.raises(WorkbenchError, match=r"could be meant: Model\.GGUF, other\.gguf"):
         resolve(tmp_path)
 
 
@@ -154,7 +175,6 @@ def test_a_sharded_hub_checkpoint_then_needs_no_network(hub, resolve, settings, 
     resolve(tmp_path / "source")
     calls = len(hub.requests)
     assert resolve("owner/tiny") == path
-    assert cached_models(settings) == ["acme/m/m-Q8_0.gguf", "owner/tiny", str(tmp_path / "source")]
     assert len(hub.requests) == calls
 
 
@@ -163,7 +183,7 @@ def test_an_unsupported_model_is_refused_before_its_weights_are_fetched(tiny, hu
     hub.repos["owner/tiny"] = contents(tiny)
     with pytest.raises(WorkbenchError, match="GPT2LMHeadModel"):
         resolve("owner/tiny")
-    assert hub.downloads() == ["config.json"] and cached_models(settings) == []
+    assert hub.downloads() == ["config.json"]
 
 
 def test_converting_needs_no_torch_and_importing_is_light(tiny, settings):

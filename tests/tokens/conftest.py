@@ -1,14 +1,12 @@
 import pytest
 
-from tests.tokens.support import SMOLVLM
-from workbench.models.hub import Hub
+from tests.tokens.support import SMOLVLM, tokenizer_folder
 from workbench.tokens import open_model
-from workbench.tokens.files import fetch_tokenizer_files
 
 
 @pytest.fixture(scope="session")
 def smolvlm_folder():
-    return fetch_tokenizer_files(SMOLVLM, Hub())[0]
+    return tokenizer_folder(SMOLVLM)
 
 
 @pytest.fixture(scope="session")

@@ -6,11 +6,21 @@ import av
 from PIL import Image
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
+from workbench.models.fetch import fetch_tokenizer
+from workbench.models.hub import Hub
+from workbench.models.locate import locate
+from workbench.models.refs import HubRef
+from workbench.settings import Settings
+
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 MARKERS = (
     "<bos> <eos> <|image_pad|> <|video_pad|> <|vision_start|> <|vision_end|> <image> <video> <start_of_image> "
     "<end_of_image> <image_soft_token> [IMG] [IMG_BREAK] [IMG_END] <img> </img> <IMG_CONTEXT>"
 )
+
+
+def tokenizer_folder(repo):
+    return fetch_tokenizer(locate(HubRef(repo), Hub.from_settings(Settings()), need_weights=False))
 
 
 def parts_template(image, video=""):

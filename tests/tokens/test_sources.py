@@ -9,10 +9,9 @@ import pytest
 from tests.mock_hub import running_hub
 from tests.tokens.support import write_model
 from workbench.errors import WorkbenchError
-from workbench.models.hub import Hub
 from workbench.models.refs import HubRef, LocalRef
 from workbench.settings import Settings
-from workbench.tokens import count, files, open_model
+from workbench.tokens import count, downloads, open_model
 from workbench.tokens.library import Library
 from workbench.tokens.model import Opener
 from workbench.tokens.presets import PRESETS
@@ -37,11 +36,6 @@ def test_only_small_files_are_fetched_and_only_once(hub):
     assert sorted(hub.downloads()) == ["config.json", "tokenizer.json", "tokenizer_config.json"]
     hub.requests.clear()
     assert count("acme/tiny", "abc").total == 4
-    assert sorted(files.fetch_tokenizer_files("acme/tiny", Hub())[1]) == [
-        "config.json",
-        "tokenizer.json",
-        "tokenizer_config.json",
-    ]
     assert hub.requests == []
 
 
@@ -83,11 +77,11 @@ def test_a_gguf_on_the_hub_costs_its_header_alone(hub, tmp_path):
     hub.repos["acme/tiny-GGUF"] = {path.name: path.read_bytes() for path in tmp_path.glob("*.gguf")}
     assert count("acme/tiny-GGUF", "a a").encoded.ids == [1, 5, 5]
     assert sum(path.stat().st_size for path in (tmp_path / "cache").rglob("*.gguf")) < 2_000_000
-    assert "no GGUF file of type Q4_K_S" in str(count("acme/tiny-GGUF:Q4_K_S", "a").why_estimated)
+    assert "no Q4_K_S GGUF" in str(count("acme/tiny-GGUF:Q4_K_S", "a").why_estimated)
 
 
 def test_visitors_downloads_are_bounded_in_size_and_number(hub, tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "KEPT_ON_DISK", 2)
+    monkeypatch.setattr(downloads, "KEPT_ON_DISK", 2)
     opener = Opener(Settings(profile="public", cache_dir=str(tmp_path / "cache"), max_header_bytes=40_000))
     for number in range(3):
         hub.repos[f"acme/copy{number}"] = hub.repos["acme/tiny"]

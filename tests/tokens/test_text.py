@@ -9,13 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import Tokenizer, decoders, models, normalizers
 
-from tests.tokens.support import SMOLVLM, write_model
+from tests.tokens.support import SMOLVLM, tokenizer_folder, write_model
 from workbench.errors import WorkbenchError
 from workbench.models.hub import Hub
 from workbench.models.refs import HubRef
 from workbench.tokens import count, folder, open_model
 from workbench.tokens.conversation import Turn, read_conversation, write_conversation
-from workbench.tokens.files import fetch_tokenizer_files
 from workbench.tokens.folder import FolderTokenizer
 from workbench.tokens.groups import token_groups
 from workbench.web.i18n import Translator
@@ -26,7 +25,7 @@ SAMPLE = "Hello  wörld,\t歪 🫠\r\n12345"
 
 
 def fetched(repo):
-    return fetch_tokenizer_files(repo, Hub())[0]
+    return tokenizer_folder(repo)
 
 
 @pytest.fixture(scope="module")

@@ -20,7 +20,8 @@ from workbench.core.jobs import Job
 from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.errors import CancelledError, WorkbenchError
 from workbench.messages import Message
-from workbench.models.refs import RemoteRef, parse_ref
+from workbench.models.locate import read_ref
+from workbench.models.refs import RemoteRef
 from workbench.settings import Settings, load_settings
 
 logger = logging.getLogger(__name__)
@@ -151,7 +152,7 @@ class ChatService:
             listener(progress)
 
         try:
-            parsed = parse_ref(ref)
+            parsed = read_ref(ref, self.settings)
             if isinstance(parsed, RemoteRef):
                 return self._connect(ref, parsed, remote_model, report)
             launch = Job(partial(prepare_launch, parsed, self.settings)).result(report)

@@ -8,30 +8,29 @@ from workbench.checkpoints.report import Report
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
 from workbench.models.config import text
-from workbench.models.files import File, read_side_file
+from workbench.models.files import File
 from workbench.models.findings import error, info, warning
 from workbench.models.formats import axera_folder
 from workbench.models.formats.axera_folder import AxeraFolder
 from workbench.models.formats.bad_files import HEAD_BYTES, refuse_impostor
-from workbench.models.locate import Place
+from workbench.models.locate import Located
 from workbench.models.schemes import plain
 from workbench.models.side_files import SideFiles
 from workbench.models.stored import StoredTensor
 from workbench.models.tensor import Tensor
 
 
-def describe_axera(place: Place, max_header_bytes: int) -> Report:
-    files = place.files
-    parts = axera_folder.find_parts(dict.fromkeys(files), lambda name: read_side_file(files[name]), place.entry)
-    beside = {posixpath.basename(n): f for n, f in files.items() if posixpath.dirname(n) == parts.tokenizer_directory}
-    tokenizer, template = SideFiles(beside).tokenizer()
+def describe_axera(found: Located, max_header_bytes: int) -> Report:
+    files, parts = found.listing, found.axera
+    beside = SideFiles(found.files if parts.tokenizer_directory is not None else {})
+    tokenizer, template = beside.tokenizer_name(), beside.chat_template()
     build = {"layout": parts.layout, "layers": len(parts.layers), "prefill_slice": parts.slice_tokens}
     opaque = Message(
         "The .axmodel files are compiled for the NPU. Their precision, parameters and context can be read only on it."
     )
     report = Report(
-        name=place.title,
-        source=place.ref,
+        name=found.title,
+        source=found.ref,
         format="axera",
         precision="unknown",
         parameters_exact=False,

@@ -1,34 +1,33 @@
 """What a GGUF's header says about its model."""
 
-from collections import Counter
+from collections.abc import Iterator
 
 from workbench.checkpoints import kv_cache
 from workbench.checkpoints.metadata import flatten
 from workbench.checkpoints.report import Report
 from workbench.messages import Message
-from workbench.models.config import Config, text, whole
-from workbench.models.findings import info, warning
+from workbench.models.config import text, whole
+from workbench.models.findings import Finding, info, warning
 from workbench.models.formats import gguf_file
 from workbench.models.gguf_layout import GgufLayout
-from workbench.models.locate import Place
+from workbench.models.locate import Located
+from workbench.models.precision import GgufPrecision, gguf_precision
 from workbench.models.schemes import ggml
 
-# What llama-quantize writes for a label's own type when the rows are not whole blocks of 256.
-_FALLBACKS = {"Q2_K": "Q4_0 IQ4_NL", "Q3_K": "Q4_0 IQ4_NL", "Q4_K": "Q5_0", "Q5_K": "Q5_1", "Q6_K": "Q8_0"}
 
-
-def describe_gguf(place: Place, max_header_bytes: int) -> Report:
-    container = gguf_file.read_set(place.files, place.entry, max_header_bytes)
+def describe_gguf(found: Located, max_header_bytes: int) -> Report:
+    container = gguf_file.read_set(found.files, found.entry, max_header_bytes)
     metadata, architecture = container.metadata, text(container.metadata, "general.architecture")
     tokens = metadata.get("tokenizer.ggml.tokens")
     vocabulary = len(tokens) if isinstance(tokens, list | gguf_file.LongArray) else None
     tokenizer = [text(metadata, f"tokenizer.ggml.{key}") for key in ("model", "pre")]
+    precision = gguf_precision(container)
     report = Report(
-        name=place.title,
-        source=place.ref,
+        name=found.title,
+        source=found.ref,
         format="gguf",
-        precision="unknown",
-        declared_precision=_label(metadata),
+        precision=precision.name,
+        declared_precision=precision.label,
         tensors=[ggml.tensor(stored) for stored in container.tensors.values()],
         findings=container.findings,
         files=container.file_sizes,
@@ -41,7 +40,7 @@ def describe_gguf(place: Place, max_header_bytes: int) -> Report:
         dimensions=kv_cache.from_gguf(metadata, vocabulary or 0),
         gguf_layout=GgufLayout.from_metadata(metadata),
     )
-    _settle_precision(report)
+    report.findings += _check_label(precision, report)
     for share in report.types:
         if not ggml.can_decode(share.type):
             message = Message(
@@ -56,44 +55,21 @@ def describe_gguf(place: Place, max_header_bytes: int) -> Report:
     return report
 
 
-def _label(metadata: Config) -> str | None:
-    from gguf import LlamaFileType
-
-    names = {kind.value: kind.name.partition("_")[2] for kind in LlamaFileType}
-    number = metadata.get("general.file_type")
-    return names.get(number) or None if isinstance(number, int) else None
-
-
-def _settle_precision(report: Report) -> None:
-    """The label, since it alone tells Q4_K_M from Q4_K_S, unless the tensors belie it."""
-    held = Counter[str]()
-    for tensor in report.tensors:
-        held[tensor.type] += tensor.count
-    if not report.parameters:
-        return
-    label, (main, most) = report.declared_precision, held.most_common(1)[0]
-    report.precision = main
-    if label is None:
-        return
-    matrices = {tensor.type for tensor in report.tensors if len(tensor.shape or ()) > 1} or set(held)
-    family = label[:3] if label.startswith("IQ") else label[:4] if "_K" in label else label.removesuffix("_MOE")
-    fallbacks = _FALLBACKS.get(family, "IQ4_NL Q4_0" if label.startswith(("IQ", "TQ")) else "").split()
-    fell_back = any(t.type in fallbacks and t.shape and t.shape[-1] % 256 for t in report.tensors)
-    if not fell_back and not any(name.startswith(family) for name in matrices):
+def _check_label(precision: GgufPrecision, report: Report) -> Iterator[Finding]:
+    if precision.mislabelled:
         message = Message(
             "general.file_type says {label}, but the tensors are {found}. Correct the label, or quantize again.",
-            label=label,
-            found=main,
+            label=precision.label,
+            found=precision.main_type,
         )
-        report.findings.append(warning(message))
-        return
-    report.precision = label
-    if fell_back and not main.startswith(family):
+        yield warning(message)
+    elif precision.mostly_fallback:
+        weights = sum(tensor.count for tensor in report.tensors if tensor.type == precision.main_type)
         message = Message(
             "Labelled {label}, but {share:.0%} of the weights are {found}, because rows that are not a multiple "
             "of 256 cannot use that type. Go by the bits per weight.",
-            label=label,
-            share=most / report.parameters,
-            found=main,
+            label=precision.label,
+            share=weights / report.parameters,
+            found=precision.main_type,
         )
-        report.findings.append(info(message))
+        yield info(message)

@@ -1,6 +1,5 @@
 """What safetensors headers and the files beside them say about their model."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,7 +13,8 @@ from workbench.messages import Message
 from workbench.models.config import as_text, items, language_model, text, whole
 from workbench.models.findings import Finding, warning
 from workbench.models.formats import safetensors_file
-from workbench.models.locate import Place
+from workbench.models.locate import Located
+from workbench.models.precision import checkpoint_precision
 from workbench.models.schemes import UNKNOWN, fold
 from workbench.models.schemes.module import MAX_RECORD_BYTES, RECORD_SUFFIXES, Contents
 from workbench.models.side_files import SideFiles
@@ -25,18 +25,19 @@ _MAX_REQUESTS = 2000
 _SPAN_BYTES = 1 << 16
 
 
-def describe_safetensors(place: Place, max_header_bytes: int) -> Report:
-    container = safetensors_file.read_set(place.files, place.entry, max_header_bytes)
-    side = SideFiles(place.files)
+def describe_safetensors(found: Located, max_header_bytes: int) -> Report:
+    container = safetensors_file.read_set(found.files, found.entry, max_header_bytes)
+    side = SideFiles(found.files)
     config, dual, declared = side.model_config(), side.json("dual_config.json"), side.declared_precision()
-    contents = Contents(container.tensors, config, declared, _record_reader(place, container))
+    contents = Contents(container.tensors, config, declared, _record_reader(found, container))
     folded, model = fold(contents), language_model(config)
-    precision, (tokenizer, template) = _precision(folded.tensors), side.tokenizer()
+    precision = checkpoint_precision(folded.tensors)
+    tokenizer, template, context = side.tokenizer_name(), side.chat_template(), side.context()
     model_id = side.text("MODEL_ID.txt").strip()
     labels = {"PRECISION.txt": declared, "MODEL_ID.txt": model_id}
     return Report(
-        name=place.title,
-        source=place.ref,
+        name=found.title,
+        source=found.ref,
         format="safetensors",
         precision=precision,
         declared_precision=declared,
@@ -50,7 +51,7 @@ def describe_safetensors(place: Place, max_header_bytes: int) -> Report:
         ],
         files=container.file_sizes,
         architecture=next(map(as_text, items(config, "architectures")), None) or text(config, "model_type") or None,
-        context=whole(model, "max_position_embeddings", "n_positions"),
+        context=context,
         tokenizer=tokenizer,
         vocabulary=whole(model, "vocab_size"),
         chat_template=template,
@@ -61,17 +62,6 @@ def describe_safetensors(place: Place, max_header_bytes: int) -> Report:
         | flatten(dual, "dual_config."),
         dimensions=kv_cache.from_config(config),
     )
-
-
-def _precision(tensors: list[Tensor]) -> str:
-    """The type that holds most weights, among the quantized ones if there are any."""
-    if any(tensor.scheme == UNKNOWN for tensor in tensors):
-        return UNKNOWN
-    held = Counter[str]()
-    quantized = [tensor for tensor in tensors if tensor.scheme]
-    for tensor in quantized or [tensor for tensor in tensors if tensor.is_weight] or tensors:
-        held[tensor.type] += tensor.count
-    return held.most_common(1)[0][0] if held else UNKNOWN
 
 
 def _check_labels(precision: str, tensors: list[Tensor], contents: Contents, model_id: str) -> Iterator[Finding]:
@@ -94,7 +84,7 @@ def _check_labels(precision: str, tensors: list[Tensor], contents: Contents, mod
             )
 
 
-def _record_reader(place: Place, container: Container) -> Callable[[StoredTensor], Codes]:
+def _record_reader(found: Located, container: Container) -> Callable[[StoredTensor], Codes]:
     """Some shapes are stored as data. On the hub, fetch those few bytes together, neighbours in one request."""
     records = [
         part
@@ -111,7 +101,7 @@ def _record_reader(place: Place, container: Container) -> Callable[[StoredTensor
             "Reading this model's shapes would take over {limit:,} requests. Download it and open the folder.",
             limit=_MAX_REQUESTS,
         )
-    files = {file.name: file for file in place.files.values()}
+    files = {file.name: file for file in found.files.values()}
 
     def fetch(span: list[StoredTensor]) -> dict[str, Codes]:
         start, end = span[0].offset, max(part.offset + part.size for part in span)
@@ -119,5 +109,5 @@ def _record_reader(place: Place, container: Container) -> Callable[[StoredTensor
         return {part.name: content[part.offset - start :][: part.size].copy() for part in span}
 
     with ThreadPoolExecutor(16) as pool:
-        fetched = {name: data for found in pool.map(fetch, spans) for name, data in found.items()}
+        fetched = {name: data for read in pool.map(fetch, spans) for name, data in read.items()}
     return lambda part: fetched[part.name] if part.name in fetched else part.raw()

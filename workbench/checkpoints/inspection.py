@@ -3,6 +3,7 @@
 import os
 import tempfile
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from workbench.checkpoints.config_shapes import can_fill_shapes, fill_shapes
@@ -14,15 +15,20 @@ from workbench.checkpoints.loss import measure_loss
 from workbench.checkpoints.pairing import pair_up
 from workbench.checkpoints.report import SHAPES_UNKNOWN, Report
 from workbench.checkpoints.scan import scan as scan_values
+from workbench.core.archives import unpack
 from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
+from workbench.models.fetch import fetch_files
+from workbench.models.file_names import name_some
+from workbench.models.files import LocalFile
 from workbench.models.findings import info, ranked, warning
+from workbench.models.formats.bad_files import HEAD_BYTES, is_archive, refuse_impostor
 from workbench.models.hub import Hub
-from workbench.models.locate import Locator, Place
-from workbench.models.refs import HubRef, Ref, parse_ref
+from workbench.models.locate import Located, locate, read_ref
+from workbench.models.refs import HubRef, LocalRef, Ref
 from workbench.models.side_files import SideFiles
-from workbench.settings import Settings
+from workbench.settings import Settings, load_settings
 
 _DESCRIBERS = {"safetensors": describe_safetensors, "gguf": describe_gguf, "axera": describe_axera}
 
@@ -40,12 +46,12 @@ def inspect_checkpoint(
     progress: OnProgress = no_progress,
 ) -> Report:
     """Only headers are read, and nothing is downloaded, unless `scan` or `against` is given."""
-    settings = settings or Settings()
+    settings = settings or load_settings()
     memory_bytes = parse_memory(memory) if isinstance(memory, str) else memory
     scratch = tempfile.TemporaryDirectory(prefix="workbench-inspect-")
     try:
-        reference = None if against is None else parse_ref(against)
-        report = Inspection(settings, Path(scratch.name), parse_ref(ref), scan, reference).run(progress)
+        reference = None if against is None else read_ref(against, settings)
+        report = Inspection(settings, Path(scratch.name), read_ref(ref, settings), scan, reference).run(progress)
         if report.dimensions or context is not None or memory is not None:
             tokens = min(settings.context, report.context or settings.context) if context is None else context
             if report.dimensions:
@@ -76,13 +82,14 @@ class Inspection:
     """If given, even empty, these stand in for the slow step of building the model from its config."""
 
     def run(self, progress: OnProgress = no_progress) -> Report:
-        place, report = self._open(self.ref, progress, download=self.scan or self.against is not None)
-        side = SideFiles(place.files if place.format == "safetensors" else {})
+        found, report = self._open(self.ref, progress, download=self.scan or self.against is not None)
+        side = SideFiles(found.files if found.format == "safetensors" else {})
         for tensor in report.tensors:
             if tensor.shape is None and self.known_shapes:
                 tensor.shape = self.known_shapes.get(tensor.name)
         if self.against:
-            _compare(report, self._open(self.against, progress, download=True)[1], progress)
+            _, reference = self._open(self.against, progress, download=True, prefer_checkpoint=True)
+            _compare(report, reference, progress)
         if self.known_shapes is None and can_fill_shapes(report):
             fill_shapes(report, side.model_config(), progress)
         if any(tensor.shape is None and tensor.type == "int4" for tensor in report.tensors):
@@ -90,22 +97,36 @@ class Inspection:
         if self.scan:
             scan_values(report, progress)
             report.findings += side.verify(progress)
-        if place.others:
-            names = ", ".join(place.others[:30])
+        if found.others:
+            names = name_some(found.others)
             report.findings.append(info(Message("Also here: {names}. Name a file to open it.", names=names)))
         report.findings = ranked(report.findings)
         return report
 
-    def _open(self, ref: Ref, progress: OnProgress, *, download: bool) -> tuple[Place, Report]:
-        hub, limits = Hub.from_settings(self.settings), self.settings.limits
+    def _open(
+        self, ref: Ref, progress: OnProgress, *, download: bool, prefer_checkpoint: bool = False
+    ) -> tuple[Located, Report]:
         progress(Progress(Message("Reading the headers")))
-        place = Locator(hub, self.scratch, limits.unpacked_bytes, progress).find(ref)
-        report = _DESCRIBERS[place.format](place, limits.header_bytes)
+        unpacked = self._unpack(ref.path, progress) if isinstance(ref, LocalRef) else None
+        found = locate(unpacked or ref, Hub.from_settings(self.settings), prefer_checkpoint=prefer_checkpoint)
+        describe = partial(_DESCRIBERS[found.format], max_header_bytes=self.settings.limits.header_bytes)
+        report = describe(found)
         needed = {part.file for tensor in report.tensors if tensor.decoder for part in tensor.parts if not part.path}
         if download and needed and isinstance(ref, HubRef):
-            hub.fetch(ref, sorted(needed), progress=progress)
-            report = _DESCRIBERS[place.format](place, limits.header_bytes)
-        return place, report
+            fetch_files(found, sorted(needed), progress=progress)
+            report = describe(found)
+        return found, report
+
+    def _unpack(self, path: Path, progress: OnProgress) -> LocalRef | None:
+        """If the path is an archive, its contents in a folder of the same name."""
+        if not path.is_file() or not is_archive(head := LocalFile(path).read(0, HEAD_BYTES)[0]):
+            return None
+        refuse_impostor(path.name, head)  # torch saves its pickles as zip files
+        progress(Progress(Message("Unpacking {name}", name=path.name)))
+        folder = Path(tempfile.mkdtemp(dir=self.scratch)) / path.name
+        folder.mkdir()
+        unpack(path, folder, self.settings.limits.unpacked_bytes)
+        return LocalRef(folder)
 
 
 def _compare(report: Report, reference: Report, progress: OnProgress) -> None:

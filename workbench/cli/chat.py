@@ -1,6 +1,7 @@
 import sys
 from collections.abc import Callable
 from functools import partial
+from pathlib import PurePath
 from typing import Annotated
 
 import typer
@@ -51,15 +52,18 @@ def command(
 
     with ChatService(settings) as chat:
         with show_progress() as progress:
-            chat.load(progress=progress)
+            info = chat.load(progress=progress)
+        opened = f"[model: {printable(PurePath(info.path).name if info.path else info.model)}]"
 
         def ask(turns: list[Turn]) -> Completion:
             return _show(chat.submit(request(messages=tuple(turns), drop_old_turns=True)), as_json)
 
         if question is None:
+            print(opened, file=sys.stderr)
             _converse(ask)
         else:
             ask([Turn("user", question)])
+            print(opened, file=sys.stderr)  # afterwards, so that a refusal stays one line
 
 
 def _converse(ask: Ask) -> None:

@@ -43,6 +43,7 @@ def command(
             variants = Job(work, background=False).result(progress)
     finally:
         remove_leftovers(settings)
+    print(f"source: {printable(variants[0].source_file)}", file=sys.stderr)
     for warning in dict.fromkeys(warning for variant in variants for warning in variant.warnings):
         print(f"warning: {printable(str(warning))}", file=sys.stderr)
     if as_json:

@@ -2,8 +2,7 @@
 
 from workbench.convert.cache import cached_gguf
 from workbench.convert.inventory import cached_models
-from workbench.convert.resolve import resolve_gguf
 from workbench.convert.variants import Variant, quantize
 from workbench.core.staging import remove_leftovers
 
-__all__ = ["Variant", "cached_gguf", "cached_models", "quantize", "remove_leftovers", "resolve_gguf"]
+__all__ = ["Variant", "cached_gguf", "cached_models", "quantize", "remove_leftovers"]

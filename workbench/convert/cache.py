@@ -1,9 +1,8 @@
 """Conversions that are kept: `converted/<which model>-<which state of its files>/`, holding a GGUF and its origin.
 
-An entry is renamed into place whole, so one that exists is complete.
+An entry is renamed into place whole. One that has been damaged since is made again.
 """
 
-import fcntl
 import hashlib
 import json
 import re
@@ -12,15 +11,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.core.staging import check_disk, staged
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
 from workbench.models.checkpoint import Checkpoint
+from workbench.models.identify import check_runnable
+from workbench.models.store import conversions_folder
 
 # Raise this when the converter's output changes: older entries are then converted again.
 FORMAT_VERSION = 1
-_FOLDER = "converted"
 _ORIGIN = "origin.json"
 
 
@@ -38,25 +40,33 @@ def cached_gguf(
     conversion = Conversion(checkpoint, lossless=lossless)
     file_name = f"{file_stem(name)}-{conversion.type}.gguf"
     with _turn(entry.with_name(f".{model}.lock"), name, progress):
-        if not (entry / file_name).is_file():
+        if not find_conversion(checkpoint, cache, lossless=lossless):
             check_disk(entry / file_name, conversion.size)
             with staged(entry, cache, replace=True) as draft:
                 draft.mkdir()
                 conversion.write(draft / file_name, progress)
                 origin = {"version": FORMAT_VERSION, "name": name, "path": str(checkpoint.path)}
-                (draft / _ORIGIN).write_text(json.dumps(origin))
+                (draft / _ORIGIN).write_text(json.dumps(origin | {"written": _stamp(draft / file_name)}))
             for outdated in set(entry.parent.glob(f"{model}-*")) - {entry}:
                 shutil.rmtree(outdated, ignore_errors=True)
     return entry / file_name
 
 
 def find_conversion(checkpoint: Checkpoint, cache: Path, *, lossless: bool = False) -> Path | None:
-    return next(_entry(checkpoint, cache, lossless).glob("*.gguf"), None)
+    """The conversion of the checkpoint's present files, if there is one and it is as it was written."""
+    for file in _entry(checkpoint, cache, lossless).glob("*.gguf"):
+        with suppress(WorkbenchError, OSError, ValueError, TypeError):
+            origin = json.loads(file.with_name(_ORIGIN).read_bytes())
+            if "written" not in origin:  # an older release wrote it, so only its header can tell
+                return check_runnable(file)
+            if origin["written"] == _stamp(file):
+                return file
+    return None
 
 
 def converted_checkpoints(cache: Path) -> Iterator[Checkpoint]:
     """Those whose Q8_0 conversion is in the cache and up to date."""
-    for file in sorted((cache / _FOLDER).glob(f"[!.]*/{_ORIGIN}")):
+    for file in sorted(conversions_folder(cache).glob(f"[!.]*/{_ORIGIN}")):
         with suppress(OSError, ValueError, LookupError, TypeError):
             origin = json.loads(file.read_bytes())
             checkpoint = Checkpoint(Path(origin["path"]), origin["name"])
@@ -71,7 +81,12 @@ def file_stem(name: str) -> str:
 
 def _entry(checkpoint: Checkpoint, cache: Path, lossless: bool) -> Path:
     model = _digest(str(checkpoint.path.resolve()), checkpoint.name, lossless)
-    return cache / _FOLDER / f"{model}-{_digest(FORMAT_VERSION, checkpoint.fingerprint())}"
+    return conversions_folder(cache) / f"{model}-{_digest(FORMAT_VERSION, checkpoint.fingerprint())}"
+
+
+def _stamp(file: Path) -> str:
+    """Changes when anything writes to the file, and costs nothing to check."""
+    return f"{file.stat().st_size} bytes at {file.stat().st_mtime_ns}"
 
 
 def _digest(*parts: object) -> str:
@@ -79,20 +94,20 @@ def _digest(*parts: object) -> str:
 
 
 @contextmanager
-def _turn(lock: Path, name: str, progress: OnProgress) -> Iterator[None]:
+def _turn(path: Path, name: str, progress: OnProgress) -> Iterator[None]:
     """Two processes that want the same conversion take turns, and the second finds it done."""
+    lock = FileLock(path)
     try:
-        lock.parent.mkdir(parents=True, exist_ok=True)
-        file = lock.open("ab")
+        lock.acquire(blocking=False)
+    except Timeout:
+        progress(Progress(Message("Waiting for another process to convert {name}", name=name)))
+        lock.acquire()
     except OSError as error:
         raise WorkbenchError(
             "Cannot write to the cache of models: {reason}. Set WORKBENCH_CACHE_DIR to a folder that you own.",
             reason=error.strerror,
         ) from error
-    with file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            progress(Progress(Message("Waiting for another process to convert {name}", name=name)))
-            fcntl.flock(file, fcntl.LOCK_EX)
+    try:
         yield
+    finally:
+        lock.release()

@@ -9,10 +9,8 @@ from workbench.convert.architecture import read_decoder
 from workbench.convert.cache import converted_checkpoints
 from workbench.errors import WorkbenchError
 from workbench.models.checkpoint import Checkpoint
-from workbench.models.file_names import gguf_models
+from workbench.models.file_names import gguf_sets, safetensors_sets, split_parts
 from workbench.models.files import list_folder
-from workbench.models.formats.gguf_file import split_parts
-from workbench.models.formats.safetensors_file import safetensors_sets
 from workbench.models.hub import Hub
 from workbench.models.refs import HubRef
 from workbench.settings import Settings
@@ -25,7 +23,7 @@ def cached_models(settings: Settings) -> list[str]:
     refs = [ref for repo in repos for ref in _ready_refs(hub, repo)]
     refs += [str(found.path) for found in converted_checkpoints(settings.cache) if found.name not in refs]
     variants = variants_folder(settings)
-    refs += [str(variants / name) for name in gguf_models(list(list_folder(variants)))]
+    refs += [str(variants / name) for name in gguf_sets(list(list_folder(variants)))]
     return list(dict.fromkeys(refs))
 
 
@@ -47,7 +45,7 @@ def _ready_refs(hub: Hub, repo: str) -> Iterator[str]:
     ref = HubRef(repo)
     with suppress(WorkbenchError, OSError):
         names = hub.list_files(ref)
-        yield from (f"{repo}/{name}" for name in gguf_models(names) if set(split_parts(name)) <= set(names))
+        yield from (f"{repo}/{name}" for name in gguf_sets(names) if set(split_parts(name)) <= set(names))
         if "tokenizer.json" in names and (config := hub.cached(ref, "config.json")) and safetensors_sets(names):
             checkpoint = Checkpoint(config.parent, repo)
             read_decoder(checkpoint.read("config.json"))

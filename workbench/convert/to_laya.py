@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from workbench.core.progress import OnProgress, Progress
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
-from workbench.models.checkpoint import SIDE_FILES, Checkpoint
+from workbench.models.checkpoint import Checkpoint
+from workbench.models.file_names import SIDE_FILES
 from workbench.models.schemes.laya import GROUP, PAD, SCALE
 from workbench.models.stored import DTYPES
 from workbench.models.tensor import Floats, Tensor
@@ -42,7 +43,7 @@ class VariantWriter:
     def __init__(self, checkpoint: Checkpoint, variant: str) -> None:
         self._variant = variant
         tensors = checkpoint.tensors().values()
-        config = checkpoint.read("config.json", optional=True)
+        config = checkpoint.configs.json("config.json")
         for tensor in tensors:
             # Another scheme's config could not be copied unchanged, and int4 has lost its shapes.
             if tensor.scheme not in ("", "laya-ad") or tensor.shape is None or config.get("quantization_config"):

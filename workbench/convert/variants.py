@@ -8,7 +8,7 @@ from typing import Any
 
 from workbench.convert.architecture import read_decoder
 from workbench.convert.cache import cached_gguf, file_stem
-from workbench.convert.resolve import locate, model_ref
+from workbench.convert.resolve import source_weights
 from workbench.convert.to_laya import VARIANTS, VariantWriter
 from workbench.convert.weights import Weights, measure_weights
 from workbench.core.machine import usable_threads
@@ -18,7 +18,7 @@ from workbench.errors import WorkbenchError
 from workbench.llama.quantize import FILE_TYPES, planned_bytes, quantize_file
 from workbench.messages import Message
 from workbench.models.checkpoint import Checkpoint
-from workbench.models.formats.gguf_file import split_parts
+from workbench.models.file_names import split_parts
 from workbench.settings import Settings, load_settings
 
 _ALIASES = {"q3_k": "q3_k_m", "q4_k": "q4_k_m", "q5_k": "q5_k_m"}
@@ -37,6 +37,8 @@ class Variant:
     size_bytes: int
     source_bytes: int
     warnings: tuple[Message, ...]
+    source_file: str = ""
+    """Which of the reference's files that was, where it has several models."""
 
     def to_dict(self) -> dict[str, Any]:
         return {**vars(self), "path": str(self.path), "warnings": [str(warning) for warning in self.warnings]}
@@ -81,7 +83,7 @@ def write_variants(request: Request, settings: Settings, progress: OnProgress = 
     if not request.into_folder and not request.overwrite:
         check_vacant(request.output)  # before any download
     check_config = read_decoder if request.as_gguf else None
-    source = locate(model_ref(request.ref), settings, progress, prefer_checkpoint=True, check_config=check_config)
+    title, source = source_weights(request.ref, settings, progress, check_config)
     as_gguf = request.as_gguf or isinstance(source, Path)
     if wrong := [name for name in types if name not in (FILE_TYPES if as_gguf else VARIANTS)]:
         raise WorkbenchError(
@@ -92,7 +94,7 @@ def write_variants(request: Request, settings: Settings, progress: OnProgress = 
     targets = {name: _target(request, source, weights, name, as_gguf) for name in types}
     for target in targets.values():
         _check_target(target, source, request.overwrite)
-    writer = _Writer(str(request.ref), weights, request.overwrite, settings, progress)
+    writer = _Writer(str(request.ref), title, weights, request.overwrite, settings, progress)
     if isinstance(source, Path):
         return writer.gguf_files(source, targets)
     if not as_gguf:
@@ -105,6 +107,7 @@ def write_variants(request: Request, settings: Settings, progress: OnProgress = 
 @dataclass(frozen=True)
 class _Writer:
     ref: str
+    title: str
     source: Weights
     overwrite: bool
     settings: Settings
@@ -144,8 +147,8 @@ class _Writer:
                 type=self.source.type,
             )
             warnings = [again, *warnings]
-        sizes = (weights.size_bytes, self.source.size_bytes)
-        return Variant(self.ref, path, name, weights.parameters, weights.bits_per_weight, *sizes, tuple(warnings))
+        figures = (weights.parameters, weights.bits_per_weight, weights.size_bytes, self.source.size_bytes)
+        return Variant(self.ref, path, name, *figures, tuple(warnings), self.title)
 
 
 def _type_names(typed: Sequence[str]) -> list[str]:

@@ -43,7 +43,7 @@ def read_vocabulary(checkpoint: Checkpoint, size: int) -> dict[str, Any]:
     if not (checkpoint.folder / "tokenizer.json").is_file():
         raise unsupported(Message("a checkpoint that has no tokenizer.json"))
     tokenizer = checkpoint.read("tokenizer.json")
-    options = checkpoint.read("tokenizer_config.json", optional=True)
+    options = checkpoint.configs.json("tokenizer_config.json")
     try:
         values = _describe_model(tokenizer)
         ids = {**tokenizer["model"]["vocab"], **{token["content"]: token["id"] for token in _added(tokenizer)}}
@@ -53,9 +53,9 @@ def read_vocabulary(checkpoint: Checkpoint, size: int) -> dict[str, Any]:
             values["merges"] = [" ".join(part.replace(" ", "Ġ") for part in merge) for merge in merges]
         else:
             values["scores"] = _scores(values["tokens"], merges)
-        template = _chat_template(checkpoint, options)
     except (LookupError, TypeError, AttributeError, ValueError) as error:
         raise WorkbenchError("The checkpoint's tokenizer files are damaged. Get a fresh copy of them.") from error
+    template = checkpoint.configs.chat_template()
     metadata = {f"tokenizer.ggml.{key}": value for key, value in values.items()}
     return metadata | ({"tokenizer.chat_template": template} if template else {})
 
@@ -131,7 +131,7 @@ def _scores(tokens: list[str], merges: list[list[str]]) -> list[float]:
 def _special_ids(
     checkpoint: Checkpoint, tokenizer: Mapping[str, Any], options: Mapping[str, Any], ids: Mapping[str, int], size: int
 ) -> dict[str, Any]:
-    configs = [checkpoint.read(name, optional=True) for name in ("config.json", "generation_config.json")]
+    configs = [checkpoint.configs.json(name) for name in ("config.json", "generation_config.json")]
 
     def configured(kind: str) -> list[int]:
         listed = [config.get(f"{kind}_token_id") for config in configs]
@@ -153,12 +153,3 @@ def _special_ids(
     for kind, piece in (("bos", template[0]), ("eos", template[-1])):
         values[f"add_{kind}_token"] = "SpecialToken" in piece or options.get(f"add_{kind}_token") is True
     return values
-
-
-def _chat_template(checkpoint: Checkpoint, options: Mapping[str, Any]) -> str | None:
-    if (file := checkpoint.folder / "chat_template.jinja").is_file():
-        return file.read_text(encoding="utf-8-sig")
-    template = options.get("chat_template")
-    if isinstance(template, list):
-        template = {entry["name"]: entry["template"] for entry in template}.get("default")
-    return template if isinstance(template, str) else None

@@ -8,17 +8,18 @@ from pathlib import Path
 import msgspec
 import yaml
 
-from workbench.convert.resolve import model_ref
 from workbench.core.policy import Policy
 from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.deploy.bundle_models import add_model, copy_files
 from workbench.deploy.checksums import write_checksums
 from workbench.deploy.folders import new_folder
 from workbench.messages import Message
+from workbench.models.fetch import fetch_tokenizer
+from workbench.models.file_names import SIDE_FILES
 from workbench.models.hub import Hub, HubError
+from workbench.models.locate import locate, read_ref
 from workbench.models.refs import HubRef
 from workbench.settings import CONFIG_VERSION, Settings
-from workbench.tokens.files import fetch_tokenizer_files
 from workbench.tokens.presets import PRESETS
 from workbench.traces.examples import EXAMPLES
 
@@ -42,7 +43,7 @@ class Bundle:
 def write_bundle(folder: Path, refs: Sequence[str], settings: Settings, progress: OnProgress = no_progress) -> Bundle:
     """With no `refs`, the models of the settings are taken."""
     settings = msgspec.structs.replace(settings, profile="local")  # given a kiosk's settings, still use the hub
-    wanted = dict.fromkeys(map(model_ref, refs or Policy(settings).listed_models or [""]))
+    wanted = dict.fromkeys(read_ref(ref, settings) for ref in refs or Policy(settings).listed_models or [""])
     with new_folder(folder, settings) as draft:
         models = [add_model(ref, draft / "models", settings, progress).relative_to(draft).as_posix() for ref in wanted]
         skipped = _add_tokenizers(draft / _MIRROR, Hub.from_settings(settings), progress)
@@ -60,10 +61,11 @@ def _add_tokenizers(mirror: Path, hub: Hub, progress: OnProgress) -> dict[str, s
     skipped = {}
     for preset in PRESETS:
         try:
-            source, names = fetch_tokenizer_files(HubRef(preset.repo), hub, progress)
+            source = fetch_tokenizer(locate(HubRef(preset.repo), hub, need_weights=False), progress)
         except HubError as error:
             skipped[preset.repo] = str(error)
         else:
+            names = [name for name in SIDE_FILES if (source / name).is_file()]
             copy_files({name: source / name for name in names}, mirror / preset.repo, progress)
     return skipped
 

@@ -25,7 +25,8 @@ from workbench.core.jobs import Job
 from workbench.core.machine import device_name, usable_threads
 from workbench.core.progress import OnProgress, no_progress
 from workbench.errors import WorkbenchError
-from workbench.models.refs import RemoteRef, parse_ref
+from workbench.models.locate import read_ref
+from workbench.models.refs import RemoteRef
 from workbench.settings import GB, Settings
 
 # The features that set llama.cpp's speed: the kernel's name for each, and the build's.
@@ -75,7 +76,7 @@ def check_machine(settings: Settings) -> Iterator[Check]:
 
 def try_model(settings: Settings, progress: OnProgress = no_progress) -> Iterator[Check]:
     """Load `settings.model` and generate a few tokens. Shape groups come first, so that a failure leaves them shown."""
-    ref = parse_ref(settings.model)
+    ref = read_ref(settings.model, settings)
     if not isinstance(ref, RemoteRef):
         launch = prepare_launch(ref, settings, progress)
         if launch.module == axera.__name__:

@@ -3,10 +3,12 @@
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from workbench.errors import WorkbenchError
-from workbench.models.files import LocalFile, read_json
+from workbench.models.config import ConfigFiles
+from workbench.models.file_names import INDEX_SUFFIX, SHARD
+from workbench.models.files import list_folder
 from workbench.models.findings import raise_first_error
 from workbench.models.formats.safetensors_file import open_safetensors
 from workbench.models.schemes import fold
@@ -20,20 +22,8 @@ CONVERSION_FILES = (
     "tokenizer.json",
     "tokenizer_config.json",
     "chat_template.jinja",
-)
-# With those, whatever else a tokenizer or a classifier may need. Never code, and never pickles.
-SIDE_FILES = (
-    *CONVERSION_FILES,
-    "dual_config.json",
-    "special_tokens_map.json",
-    "added_tokens.json",
-    "vocab.json",
-    "vocab.txt",
-    "merges.txt",
-    "tokenizer.model",
-    "spiece.model",
-    "sentencepiece.bpe.model",
-    "spm.model",
+    "chat_template.json",
+    "processor_config.json",
 )
 
 
@@ -43,22 +33,39 @@ class Checkpoint:
     """The folder, or one safetensors file in it that holds all the weights."""
     name: str
 
+    @classmethod
+    def of_folder(cls, folder: Path) -> Self:
+        folder = folder.resolve()
+        repo = folder.parent.parent.name  # a folder of the hub's cache is named after its commit
+        in_hub_cache = folder.parent.name == "snapshots" and repo.startswith("models--")
+        return cls(folder, repo.removeprefix("models--").replace("--", "/") if in_hub_cache else folder.name)
+
+    @classmethod
+    def of_file(cls, file: Path, name: str = "") -> Self:
+        """An index, a shard and model.safetensors stand for their folder. Any other file is a model of its own."""
+        if file.name == "model.safetensors" or file.name.endswith(INDEX_SUFFIX) or SHARD.fullmatch(file.name):
+            return cls(file.parent, name) if name else cls.of_folder(file.parent)
+        return cls(file, name or file.stem)
+
+    @property
+    def configs(self) -> ConfigFiles:
+        return ConfigFiles(list_folder(self.folder))
+
     @property
     def folder(self) -> Path:
         return self.path if self.path.is_dir() else self.path.parent
 
     def tensors(self) -> dict[str, Tensor]:
         """As the model means them, whatever scheme stores them. Raises if any is damaged."""
-        folded = fold(Contents(open_safetensors(self.path), self.read("config.json", optional=True)))
+        folded = fold(Contents(open_safetensors(self.path), self.configs.model_config()))
         raise_first_error(folded.findings)
         return {tensor.name: tensor for tensor in folded.tensors}
 
-    def read(self, name: str, *, optional: bool = False) -> dict[str, Any]:
-        if (self.folder / name).is_file():
-            return read_json(LocalFile(self.folder / name))
-        if optional:
-            return {}
-        raise WorkbenchError("{model} has no {name}. Put that file beside the weights.", model=self.name, name=name)
+    def read(self, name: str) -> dict[str, Any]:
+        """A JSON file that must be there."""
+        if not (configs := self.configs).has(name):
+            raise WorkbenchError("{model} has no {name}. Put that file beside the weights.", model=self.name, name=name)
+        return configs.json(name)
 
     def fingerprint(self) -> str:
         """Changes when anything that a conversion reads is changed. Cheap: no file is opened."""

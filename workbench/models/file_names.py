@@ -1,47 +1,95 @@
-"""Telling from names alone which files of a folder or repository are a model."""
+"""What the names of files say: which belong to one model, and which are of a given type. No file is opened."""
 
-import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from workbench.errors import WorkbenchError
-from workbench.models.formats.axera_folder import is_axera
-from workbench.models.formats.bad_files import PICKLE_SUFFIXES, pickle_refusal
-from workbench.models.formats.gguf_file import split_parts
-from workbench.models.formats.safetensors_file import INDEX_SUFFIX, SHARD
-from workbench.models.refs import has_quant
+SPLIT = re.compile(r"(?P<stem>.+)-(?P<number>\d{5})-of-(?P<count>\d{5})(?P<suffix>\.gguf)", re.IGNORECASE | re.ASCII)
+SHARD = re.compile(r"(?P<stem>.+)-(?P<number>\d{1,6})-of-(?P<count>\d{1,6})\.safetensors", re.IGNORECASE | re.ASCII)
+INDEX_SUFFIX = ".safetensors.index.json"
+WEIGHT_SUFFIXES = (".gguf", ".safetensors", INDEX_SUFFIX)
 
-_NOT_A_MODEL = re.compile(r"mmproj|(^|[-_.])imatrix\.gguf$|^\.", re.IGNORECASE)
+# The small files of a Hugging Face model that the workbench reads. Never code, and never pickles.
+CONFIG_FILES = (
+    "config.json",
+    "generation_config.json",
+    "dual_config.json",
+    "preprocessor_config.json",
+    "video_preprocessor_config.json",
+    "processor_config.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "chat_template.jinja",
+    "chat_template.json",
+)
+# What transformers builds a tokenizer from when there is no tokenizer.json.
+VOCABULARY_FILES = (
+    "tokenizer.model",
+    "spiece.model",
+    "spm.model",
+    "sentencepiece.bpe.model",
+    "source.spm",
+    "target.spm",
+    "tekken.json",
+    "vocab.json",
+    "vocab.txt",
+    "merges.txt",
+    "added_tokens.json",
+)
+TOKENIZER_FILES = ("tokenizer.json", *VOCABULARY_FILES)
+SIDE_FILES = (*CONFIG_FILES, *TOKENIZER_FILES)
 
 
-def gguf_models(names: Sequence[str]) -> list[str]:
-    """One name for each model among the files: of a split, the first part."""
-    models = (name for name in names if name.lower().endswith(".gguf"))
-    return sorted({split_parts(name)[0] for name in models if not _NOT_A_MODEL.search(posixpath.basename(name))})
+def split_parts(name: str) -> list[str]:
+    """The names of all the parts of a GGUF, given any one; a file that is not split is its own only part."""
+    split = SPLIT.fullmatch(name)
+    if not split or not 1 <= int(split["number"]) <= int(split["count"]):
+        return [name]
+    numbers = range(1, int(split["count"]) + 1)
+    return [f"{split['stem']}-{number:05}-of-{split['count']}{split['suffix']}" for number in numbers]
 
 
-def with_quant(ggufs: Sequence[str], quant: str) -> list[str]:
-    """Of `x-Q4_0` and `x-UD-Q4_0`, the plain one is meant."""
-    matches = [name for name in ggufs if has_quant(name, quant)]
-    whole = [name for name in matches if split_parts(name) == [name]] or matches
+def gguf_sets(names: Iterable[str]) -> list[str]:
+    """One name for each GGUF among the files: of a split, the first part that is there."""
+    sets: dict[str, str] = {}
+    for name in sorted(names):
+        if name.lower().endswith(".gguf"):
+            sets.setdefault(split_parts(name)[0], name)
+    return list(sets.values())
+
+
+def safetensors_sets(names: Sequence[str]) -> list[str]:
+    """One name for each checkpoint among the files of a folder (its index, first shard or only file), best first."""
+    sets: dict[str, str] = {}
+    for name in sorted(names):
+        if name.lower().endswith(INDEX_SUFFIX):
+            sets[name[: -len(INDEX_SUFFIX)]] = name
+        elif shard := SHARD.fullmatch(name):
+            sets.setdefault(shard["stem"], name)
+    for name in sorted(names):
+        if name.lower().endswith(".safetensors") and not SHARD.fullmatch(name):
+            # As in transformers, a whole file wins over an index of the same name.
+            sets[name[: -len(".safetensors")]] = name
+    return [sets[stem] for stem in sorted(sets, key=lambda stem: (stem.lower() != "model", stem))]
+
+
+def safetensors_parts(name: str, names: Iterable[str]) -> list[str]:
+    """The index and shards among `names` that go with one of them; a whole file is its own only part."""
+
+    def stem(part: str) -> str:
+        shard = SHARD.fullmatch(part)
+        return shard["stem"] if shard else part.removesuffix(INDEX_SUFFIX)
+
+    return [other for other in names if stem(other) == stem(name)]
+
+
+def with_quant(names: Sequence[str], quant: str) -> list[str]:
+    """The files whose names say that they are of this type. Q4_K is not Q4_K_M, nor F16 BF16."""
+    pattern = re.compile(rf"(?<![^\W_]){re.escape(quant)}(?!\w)", re.IGNORECASE)
+    matches = [name for name in names if pattern.search(name)]
+    whole = [name for name in matches if not SPLIT.fullmatch(name)] or matches
+    # Of x-Q4_0 and x-UD-Q4_0, the plain one is meant.
     return [name for name in whole if f"-ud-{quant}".lower() not in name.lower()] or whole
 
 
-def several_models(where: str, ggufs: Sequence[str]) -> WorkbenchError:
-    return WorkbenchError("{name} holds several models: {files}. Name one of them.", name=where, files=name_some(ggufs))
-
-
-def no_weights(where: str, names: Sequence[str]) -> WorkbenchError:
-    if is_axera(names):
-        return WorkbenchError("{name} is compiled for an Axera NPU. Name the model that it was built from.", name=where)
-    if pickles := [name for name in names if name.lower().endswith(PICKLE_SUFFIXES)]:
-        return pickle_refusal(pickles[0])
-    return WorkbenchError("{name} holds no GGUF or safetensors weights. Name a model's own folder.", name=where)
-
-
 def name_some(names: Sequence[str]) -> str:
-    return ", ".join(names[:12]) + (", …" if len(names) > 12 else "") or "-"
-
-
-def stands_for_folder(name: str) -> bool:
-    return name in ("config.json", "model.safetensors") or name.endswith(INDEX_SUFFIX) or bool(SHARD.fullmatch(name))
+    return ", ".join(names[:30]) + (", …" if len(names) > 30 else "") or "-"

@@ -2,6 +2,7 @@
 
 import json
 import os
+import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,8 @@ from workbench.models.hub import Hub
 from workbench.models.refs import HubRef
 
 SIDE_FILE_BYTES = 64_000_000
+# Enough for any model's folder, while a mistyped "/" is not walked to its end.
+_MOST_FILES = 5000
 
 
 class File(Protocol):
@@ -79,9 +82,14 @@ def list_folder(folder: Path, depth: int = 0) -> dict[str, File]:
             continue
         if os.path.isfile(entry):  # noqa: PTH113 - never raises
             found[entry.name] = LocalFile(entry)
-        elif depth and os.path.isdir(entry):  # noqa: PTH112
+        elif depth and len(found) < _MOST_FILES and os.path.isdir(entry):  # noqa: PTH112
             found |= {f"{entry.name}/{name}": file for name, file in list_folder(entry, depth - 1).items()}
     return found
+
+
+def files_in(listing: Listing, folder: str) -> dict[str, File]:
+    """One folder of a listing, by the files' own names."""
+    return {posixpath.basename(name): file for name, file in listing.items() if posixpath.dirname(name) == folder}
 
 
 def read_side_file(file: File) -> bytes:
@@ -96,9 +104,10 @@ def read_side_file(file: File) -> bytes:
 
 
 def read_json(file: File) -> dict[str, Any]:
+    """An empty file counts as an empty object: repositories publish one to have their downloads counted."""
     content = read_side_file(file)
     try:
-        document = json.loads(content)
+        document = json.loads(content) if content.strip() else {}
     except (ValueError, RecursionError):
         document = None
     if not isinstance(document, dict):

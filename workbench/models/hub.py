@@ -4,6 +4,7 @@ huggingface_hub does the work, so HF_TOKEN, HF_ENDPOINT, HF_HOME and HF_HUB_OFFL
 that was cut off never appears under its final name.
 """
 
+import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -35,11 +36,17 @@ class Hub:
     """Where downloads go, if not to the Hugging Face cache."""
     max_file_bytes: int | None = None
     """A larger file is refused before it is downloaded."""
+    listings: Path | None = None
+    """Where each commit's list of files is kept, so that a downloaded model opens with no look-up."""
+    copy: Path | None = None
+    """Which of a repository's `local_copies` to read, if not the first."""
 
     @classmethod
     def from_settings(cls, settings: Settings) -> "Hub":
         mirror = Path(settings.hub_mirror) if settings.hub_mirror else None
-        return cls(offline=settings.active_profile == "kiosk", mirror=mirror)
+        # A shared server keeps no lists, since visitors could make it keep any number.
+        listings = settings.cache / "listings" if settings.active_profile == "local" else None
+        return cls(offline=settings.active_profile == "kiosk", mirror=mirror, listings=listings)
 
     def list_files(self, ref: HubRef) -> list[str]:
         """Every file of the repository; when the hub cannot be reached, those that are on this machine."""
@@ -50,12 +57,45 @@ class Hub:
 
         try:
             with self._online(ref):
-                siblings = HfApi().model_info(ref.repo, revision=ref.revision, timeout=10).siblings
+                info = HfApi().model_info(ref.repo, revision=ref.revision, timeout=10)
         except HubError:
             if snapshot := self._snapshot(ref):
                 return _files_under(snapshot)
             raise
-        return sorted(sibling.rfilename for sibling in siblings or ())
+        names = sorted(sibling.rfilename for sibling in info.siblings or ())
+        if self.listings and info.sha and info.sha.isalnum():
+            with suppress(OSError):  # a read-only cache still serves
+                (self.listings / ref.repo).mkdir(parents=True, exist_ok=True)
+                (self.listings / ref.repo / f"{info.sha}.json").write_text(json.dumps({"version": 1, "files": names}))
+        return names
+
+    def remembered_files(self, ref: HubRef, copy: Path) -> list[str]:
+        """Every file of the commit that a local copy is of, or none if the hub was never asked about it."""
+        if self.listings:
+            with suppress(OSError, ValueError, KeyError):
+                return list(json.loads((self.listings / ref.repo / f"{copy.name}.json").read_bytes())["files"])
+        return []
+
+    def local_copies(self, ref: HubRef) -> list[Path]:
+        """The cache's folder for the revision, and for main then those of its earlier commits, the latest first.
+
+        Any program that downloads one small file after main has moved leaves the weights behind in such a folder.
+        They are found by the cache's documented layout, since the client's own helpers are slow to import.
+        """
+        from huggingface_hub.constants import HF_HUB_CACHE
+
+        _check_names(ref)
+        if self._mirrored(ref):
+            return []
+        repo = Path(self.cache or HF_HUB_CACHE) / f"models--{ref.repo.replace('/', '--')}"
+        pointers = [path for path in (repo / "refs").rglob("*") if path.is_file()]
+        commits = {path.relative_to(repo / "refs").as_posix(): path.read_text().strip() for path in pointers}
+        revision = ref.revision or "main"
+        copies = [repo / "snapshots" / commits.get(revision, revision)]
+        if not ref.revision and "main" in commits:
+            earlier = [path for path in (repo / "snapshots").glob("*/") if path.name not in commits.values()]
+            copies += sorted(earlier, key=lambda path: -path.stat().st_mtime)
+        return [path for path in copies if path.is_dir()]
 
     def cached(self, ref: HubRef, name: str) -> Path | None:
         """The file, if it is already on this machine."""
@@ -66,7 +106,7 @@ class Hub:
     def fetch(
         self, ref: HubRef, names: Sequence[str], optional: Sequence[str] = (), progress: OnProgress = no_progress
     ) -> Path:
-        """A folder that holds `names`, and those of `optional` that the repository has.
+        """A folder that holds `names`, and those of `optional` that can be had.
 
         The network is not touched when all of them are already here.
         """
@@ -74,7 +114,7 @@ class Hub:
         mirrored = self._mirrored(ref)
         folder = mirrored or self._snapshot(ref)
         usable = folder if folder and all((folder / name).is_file() for name in names) else None
-        if usable and (mirrored or all(_settled(usable, name) for name in optional)):
+        if usable and (mirrored or all((usable / name).is_file() for name in optional)):
             return usable
         try:
             return self._download(ref, names, optional, progress)
@@ -109,16 +149,15 @@ class Hub:
         raise HubError("The hub does not serve parts of {name}. Download the file and open that.", name=name)
 
     def _download(self, ref: HubRef, names: Sequence[str], optional: Sequence[str], progress: OnProgress) -> Path:
-        folder, absent = None, []
-        for name in dict.fromkeys((*names, *optional)):
+        folder = None
+        # The optional files are the small ones. They come first, so that having the weights means having the rest.
+        for name in dict.fromkeys((*optional, *names)):
             try:
                 folder = self._download_file(ref, name, progress).parents[name.count("/")]
             except MissingFileError:
                 if name in names:
                     raise
-                absent.append(name)
-        if folder := folder or self._snapshot(ref):
-            _note_absent(folder, absent)
+        if folder:
             return folder
         raise MissingFileError("{repo} has no file called {name}.", repo=ref.repo, name=", ".join(optional))
 
@@ -151,13 +190,7 @@ class Hub:
         return self.mirror / ref.repo if self.mirror and (self.mirror / ref.repo).is_dir() else None
 
     def _snapshot(self, ref: HubRef) -> Path | None:
-        """The cache's folder for this revision. Found by its documented layout: the client is slow to import."""
-        from huggingface_hub.constants import HF_HUB_CACHE
-
-        repo = Path(self.cache or HF_HUB_CACHE) / f"models--{ref.repo.replace('/', '--')}"
-        pointer = repo / "refs" / (ref.revision or "main")
-        snapshot = repo / "snapshots" / (pointer.read_text().strip() if pointer.is_file() else ref.revision or "main")
-        return snapshot if snapshot.is_dir() else None
+        return self.copy or next(iter(self.local_copies(ref)), None)
 
     @contextmanager
     def _online(self, ref: HubRef, name: str = "") -> Iterator[None]:
@@ -185,23 +218,6 @@ def _check_names(ref: HubRef, *names: str) -> None:
 
 def _files_under(folder: Path) -> list[str]:
     return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
-
-
-def _settled(snapshot: Path, name: str) -> bool:
-    """Whether the cache holds the file, or a note that the repository lacks it."""
-    return (snapshot / name).is_file() or _absence_note(snapshot, name).is_file()
-
-
-def _absence_note(snapshot: Path, name: str) -> Path:
-    return snapshot.parents[1] / ".no_exist" / snapshot.name / name
-
-
-def _note_absent(snapshot: Path, names: Sequence[str]) -> None:
-    """The client writes these notes only when a 404 names its commit, which a mirror's does not."""
-    for note in (_absence_note(snapshot, name) for name in names):
-        with suppress(OSError):  # a read-only cache still serves
-            note.parent.mkdir(parents=True, exist_ok=True)
-            note.touch()
 
 
 def _explain(error: BaseException, repo: str, name: str) -> HubError:

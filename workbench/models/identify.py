@@ -5,11 +5,13 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, get_args
 
 from workbench.errors import WorkbenchError
 from workbench.models.config import Config, items, section, text, whole
-from workbench.models.files import File, Listing, read_side_file
+from workbench.models.file_names import split_parts
+from workbench.models.files import File, Listing
 from workbench.models.findings import Finding
 from workbench.models.formats import axera_folder, gguf_file, safetensors_file
 from workbench.models.precision import checkpoint_precision, gguf_precision
@@ -76,7 +78,7 @@ def identify_checkpoint(files: Listing, name: str, max_header_bytes: int = _HEAD
 
 def identify_axera(files: Listing, within: str = "") -> Identity:
     """The precision of compiled layers can be read only on the NPU."""
-    parts = axera_folder.find_parts(dict.fromkeys(files), lambda name: read_side_file(files[name]), within)
+    parts = axera_folder.find_parts(files, within)
     size = sum(files[name].read(0, 1)[1] for name in parts.weights)
     return Identity("axera", UNKNOWN, size, complete=not parts.missing)
 
@@ -91,6 +93,19 @@ def is_side_file(files: Listing, name: str, max_header_bytes: int = _HEADER_BYTE
         with suppress(WorkbenchError):
             return gguf_kind(gguf_file.read_set(files, name, max_header_bytes)) not in MODEL_KINDS
     return bool(_SIDE_FILE_NAME.search(posixpath.basename(name)))
+
+
+def check_runnable(path: Path) -> Path:
+    """The file to hand to llama.cpp, which is the first part of a split. Raises unless it is a whole model."""
+    container = gguf_file.open_gguf(path)
+    if not container.tensors:
+        raise WorkbenchError("{name} holds a vocabulary but no weights. Give the model's own GGUF.", name=path.name)
+    if gguf_kind(container) not in MODEL_KINDS:
+        raise WorkbenchError(
+            "{name} only accompanies a model, as a projector or an importance matrix does. Give the model's own GGUF.",
+            name=path.name,
+        )
+    return path.with_name(split_parts(path.name)[0])
 
 
 def gguf_kind(container: Container) -> ModelKind | SideKind:

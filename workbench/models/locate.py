@@ -1,146 +1,282 @@
-"""Finds the model that a reference means, among the files of a folder, an archive or a repository."""
+"""The one place that decides which files a reference means. Nothing is downloaded here: see `fetch`.
 
+A folder and a hub repository go through the same rules, which docs/models.md states.
+"""
+
+import os
 import posixpath
-import tempfile
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from workbench.core.archives import unpack
-from workbench.core.progress import OnProgress, Progress
 from workbench.errors import WorkbenchError
-from workbench.messages import Message
-from workbench.models.files import HubFile, Listing, LocalFile, list_folder
-from workbench.models.formats.axera_folder import list_builds, open_folder
-from workbench.models.formats.bad_files import (
-    HEAD_BYTES,
-    PICKLE_SUFFIXES,
-    is_archive,
-    is_gguf,
-    pickle_refusal,
-    refuse_impostor,
-)
-from workbench.models.formats.gguf_file import SPLIT
-from workbench.models.formats.safetensors_file import INDEX_SUFFIX, safetensors_sets
-from workbench.models.hub import Hub
-from workbench.models.refs import HubRef, LocalRef, Ref, has_quant
+from workbench.models import file_names
+from workbench.models.file_names import SIDE_FILES, TOKENIZER_FILES, WEIGHT_SUFFIXES, name_some, with_quant
+from workbench.models.files import File, HubFile, Listing, LocalFile, files_in, list_folder
+from workbench.models.formats import axera_folder, bad_files
+from workbench.models.hub import Hub, MissingFileError
+from workbench.models.refs import HubRef, LocalRef, Ref, parse_ref
+from workbench.models.store import find_named
+from workbench.settings import LOCAL_LIMITS, Settings
 
-Format = Literal["safetensors", "gguf", "axera"]
+Format = Literal["gguf", "safetensors", "axera", "tokenizer"]
+_USUAL_QUANTS = ("Q4_K_M", "Q8_0")  # llama.cpp's own choice first
 _DEPTH = 3
-_STAND_FOR_THEIR_FOLDER = ("config.json", ".axmodel")
-_WEIGHTS = (".gguf", ".safetensors", INDEX_SUFFIX)
 
 
 @dataclass(frozen=True)
-class Place:
+class Located:
     format: Format
-    files: Listing
-    """The model's own folder; for Axera, everything around it."""
-    entry: str
-    """The file to start from; for Axera, the folder that was asked for."""
+    """`tokenizer` is for files without weights, which are found only when `need_weights` is off."""
+    listing: Listing
+    """The folder or repository in which the model was found."""
+    path: str
+    """In the listing: the file to start from, or for Axera the folder that was asked for."""
     title: str
+    """Tells the user what was opened, and gives away no path of this machine."""
     ref: LocalRef | HubRef
-    """Opens the same model again, without unpacking it a second time."""
+    hub: Hub
     others: tuple[str, ...] = ()
     """Other models in the same place."""
+    tied: tuple[str, ...] = ()
+    """If the rules leave several models, all of them. The first may be looked at, but is not downloaded or run."""
+
+    @property
+    def entry(self) -> str:
+        return posixpath.basename(self.path)
+
+    @cached_property
+    def axera(self) -> axera_folder.AxeraFolder:
+        return axera_folder.find_parts(self.listing, self.path)
+
+    @property
+    def folder(self) -> str:
+        """In the listing, where the configs and the tokenizer are."""
+        if self.format == "axera":
+            return self.axera.tokenizer_directory or ""
+        return posixpath.dirname(self.path)
+
+    @cached_property
+    def files(self) -> Listing:
+        """The files in `folder`, by their own names."""
+        return files_in(self.listing, self.folder)
+
+    @property
+    def weights(self) -> Sequence[str]:
+        if self.format == "axera":
+            return self.axera.weights
+        if self.format == "gguf":
+            return file_names.split_parts(self.path)
+        return file_names.safetensors_parts(self.path, self.listing) if self.format == "safetensors" else ()
+
+    @cached_property
+    def projector(self) -> File | None:
+        """The GGUF beside this one that lets it see images."""
+        if self.format != "gguf":
+            return None
+        from workbench.models.formats.gguf_file import read_set
+        from workbench.models.identify import find_projector
+
+        metadata = read_set(self.files, self.entry, LOCAL_LIMITS.header_bytes).metadata
+        name = find_projector(self.files, self.entry, metadata)
+        return self.files[name] if name else None
+
+
+def read_ref(text: str | os.PathLike[str], settings: Settings) -> Ref:
+    """Parse what the machine's owner typed, which may also be a name that `workbench models` lists."""
+    typed = os.fspath(text).strip()
+    if "/" not in typed and not os.path.exists(typed) and (named := find_named(typed, settings)):  # noqa: PTH110
+        return LocalRef(named.path)
+    return parse_ref(text)
+
+
+def locate(ref: Ref, hub: Hub, *, prefer_checkpoint: bool = False, need_weights: bool = True) -> Located:
+    """With `prefer_checkpoint`, safetensors weights win over GGUFs beside them, since they have the full precision.
+
+    With `need_weights` off, a tokenizer alone will do.
+    """
+    if not isinstance(ref, LocalRef | HubRef):
+        raise WorkbenchError("This needs a model's files, not a server's address. Give a path or a hub id.")
+    search = _Search(ref, hub, prefer_checkpoint, need_weights)
+    return search.on_hub(ref) if isinstance(ref, HubRef) else search.on_disk(ref.path)
 
 
 @dataclass(frozen=True)
-class Locator:
+class _Search:
+    ref: LocalRef | HubRef
     hub: Hub
-    scratch: Path
-    """Where archives are unpacked. The caller removes it."""
-    max_unpacked_bytes: int
-    progress: OnProgress
+    prefer_checkpoint: bool
+    need_weights: bool
 
-    def find(self, ref: Ref) -> Place:
-        if isinstance(ref, LocalRef):
-            return self._in_folder(ref.path, ref.path.name) if ref.path.is_dir() else self._around(ref.path)
-        if not isinstance(ref, HubRef):
-            raise WorkbenchError("A server's address shows no weights. Give a file, a folder or a hub id.")
-        files = {name: HubFile(self.hub, ref, name) for name in self.hub.list_files(ref)}
-        title = posixpath.join(ref.repo, ref.path).rstrip("/")
-        if list_builds(files) and not ref.path.lower().endswith(_WEIGHTS):
-            return Place("axera", files, ref.path, title, ref)
-        if ref.path.lower().endswith(PICKLE_SUFFIXES):
-            raise pickle_refusal(ref.path)
-        if ref.path in files and ref.path.lower().endswith(_WEIGHTS):
-            return _place(files, [ref.path], title, ref)
-        within = posixpath.dirname(ref.path) if ref.path in files else ref.path
-        models = _models([name for name in files if name.startswith(f"{within}/") or not within], title)
-        if ref.quant:
-            if not (matching := [name for name in models if has_quant(name, ref.quant)]):
-                raise WorkbenchError(
-                    "{name} has no {quant} model. It has: {models}.", name=title, quant=ref.quant, models=_some(models)
-                )
-            models = matching
-        return _place(files, models, title, ref)
+    def on_disk(self, path: Path) -> Located:
+        if not path.is_dir():
+            return self._file_on_disk(path)
+        listing = list_folder(path)
+        if not any(name.lower().endswith(WEIGHT_SUFFIXES) for name in listing):
+            listing = list_folder(path, _DEPTH)
+        within = ""
+        if "" in axera_folder.list_builds(listing):
+            listing, within = axera_folder.with_companions(path, listing)
+        return self._choose(listing, within, path.resolve().name)
 
-    def _around(self, path: Path, *, in_archive: bool = False) -> Place:
+    def on_hub(self, ref: HubRef) -> Located:
+        """A model that was downloaded is used as it is, even if the repository has changed since."""
+        if found := self._downloaded(ref, self.hub.remembered_files):
+            return found
+        names = self.hub.list_files(ref)
+        return (
+            self._downloaded(ref, lambda _ref, _copy: names)  # another program may have downloaded it
+            or self._in_repository(ref, names)
+        )
+
+    def _downloaded(self, ref: HubRef, listed: Callable[[HubRef, Path], list[str]]) -> Located | None:
+        models = list(self._in_copies(ref, listed))
+        for found in models:
+            with suppress(WorkbenchError):
+                is_whole = found.weights and not (found.format == "axera" and found.axera.missing)
+                if is_whole and all(found.hub.cached(ref, name) for name in found.weights):
+                    return found
+        if self.need_weights:
+            return None
+        return next((found for found in models if found.format != "gguf" and _has_tokenizer(found, here=True)), None)
+
+    def _in_copies(self, ref: HubRef, listed: Callable[[HubRef, Path], list[str]]) -> Iterator[Located]:
+        for copy in self.hub.local_copies(ref):
+            if names := listed(ref, copy):
+                search = replace(self, hub=replace(self.hub, copy=copy))
+                with suppress(WorkbenchError):
+                    yield search._in_repository(ref, [*names, *list_folder(copy, _DEPTH)])
+
+    def _in_repository(self, ref: HubRef, names: Sequence[str]) -> Located:
+        listing = {name: HubFile(self.hub, ref, name) for name in names if not posixpath.basename(name).startswith(".")}
+        spelled = [name for name in listing if name.lower() == ref.path.lower()]
+        if not spelled:
+            if ref.path and not any(name.startswith(f"{ref.path}/") for name in listing):
+                raise MissingFileError("{repo} has no file called {name}.", repo=ref.repo, name=ref.path)
+            return self._choose(listing, ref.path, posixpath.join(ref.repo, ref.path).rstrip("/"), ref.quant)
+        name = ref.path if ref.path in listing else spelled[0]
+        if name.lower().endswith(WEIGHT_SUFFIXES):
+            return self._found(_format_of(name), listing, name, f"{ref.repo}/{name}")
+        if self.need_weights and name.lower().endswith(bad_files.PICKLE_SUFFIXES):
+            raise bad_files.pickle_refusal(name)
+        folder = posixpath.dirname(name)
+        title = posixpath.join(ref.repo, folder).rstrip("/")
+        return replace(self, prefer_checkpoint=True)._choose(listing, folder, title)
+
+    def _file_on_disk(self, path: Path) -> Located:
         name, file = path.name, LocalFile(path)
-        head = file.read(0, HEAD_BYTES)[0]
-        if not name.lower().endswith(INDEX_SUFFIX):
-            refuse_impostor(name, head)
-            if name.lower().endswith(_STAND_FOR_THEIR_FOLDER):
-                return self._in_folder(path.parent, path.parent.name, depth=0)
-        if is_archive(head) and not in_archive:
-            self.progress(Progress(Message("Unpacking {name}", name=name)))
-            folder = Path(tempfile.mkdtemp(dir=self.scratch))
-            unpack(path, folder, self.max_unpacked_bytes)
-            return self._in_folder(folder, name)
-        kind: Format = "gguf" if is_gguf(head) or name.lower().endswith(".gguf") else "safetensors"
-        return Place(kind, {**list_folder(path.parent), name: file}, name, name, LocalRef(path))
-
-    def _in_folder(self, folder: Path, title: str, depth: int = _DEPTH) -> Place:
-        files = list_folder(folder)
-        if not any(name.lower().endswith(_WEIGHTS) for name in files):
-            files = list_folder(folder, depth)
-        if list_builds(files):
-            return _axera_place(folder, files, title)
-        models = _models(list(files), title)
-        nearest = [name for name in models if name.count("/") == models[0].count("/")]
-        if len(folders := sorted({posixpath.dirname(name) for name in nearest})) > 1:
+        head = file.read(0, bad_files.HEAD_BYTES)[0]
+        listing = {**list_folder(path.parent), name: file}
+        is_index = name.lower().endswith(file_names.INDEX_SUFFIX)
+        if not self.need_weights and not is_index and (name in SIDE_FILES or name.lower().endswith(".json")):
+            own_name = "tokenizer.json" if name in SIDE_FILES else name
+            return self._found("tokenizer", listing, own_name, name)
+        if name == "config.json" or name.endswith(".axmodel"):
+            return replace(self, ref=LocalRef(path.parent), prefer_checkpoint=True).on_disk(path.parent)
+        bad_files.refuse_impostor(name, head)
+        if bad_files.is_archive(head):
+            raise WorkbenchError("{name} is an archive. Unpack it, and name the model's folder.", name=name)
+        if bad_files.is_gguf(head):
+            return self._found("gguf", listing, name, name)
+        if bad_files.is_safetensors(head):
+            return self._found("safetensors", listing, name, name)
+        if not self.need_weights:
             raise WorkbenchError(
-                "{name} holds several models, in {folders}. Give one of those folders.",
-                name=title,
-                folders=_some(folders),
+                "{name} is not a tokenizer. Name a tokenizer.json, its folder or a GGUF file.", name=name
             )
-        first = folder / models[0]
-        whole_folder = len(models) == 1 and not first.name.lower().endswith(".gguf")
-        return _place(files, models, title, LocalRef(first.parent if whole_folder else first))
+        return self._found(_format_of(name), listing, name, name)  # its reader will say what is wrong with it
+
+    def _choose(self, listing: Listing, within: str, title: str, quant: str = "") -> Located:
+        """The model under the folder `within`, or if need be a tokenizer in that folder."""
+        tokenizer = self._found("tokenizer", listing, posixpath.join(within, "tokenizer.json"), title)
+        try:
+            found = self._choose_weights(listing, within, title, quant)
+        except WorkbenchError:
+            if self.need_weights or quant:
+                raise
+            return tokenizer
+        return found if self.need_weights or _has_tokenizer(found) else tokenizer
+
+    def _choose_weights(self, listing: Listing, within: str, title: str, quant: str) -> Located:
+        names = [name for name in listing if not within or name.startswith(f"{within}/")]
+        ggufs = _without_side_files(listing, file_names.gguf_sets(names))
+        checkpoints = file_names.safetensors_sets(names)
+        if axera_folder.list_builds(names) and not quant and not (self.prefer_checkpoint and checkpoints):
+            return self._found("axera", listing, within, title)
+        models = sorted([*ggufs, *checkpoints], key=lambda name: name.count("/"))
+        if not models:
+            raise _no_weights(title, names)
+        nearest = [name for name in models if name.count("/") == models[0].count("/")]
+        if isinstance(self.ref, LocalRef):
+            # A repository keeps one model's variants in folders, while folders on a disk may hold anything.
+            if len(folders := sorted({posixpath.dirname(name) for name in nearest})) > 1:
+                raise WorkbenchError(
+                    "{name} holds several models, in {folders}. Give one of those folders.",
+                    name=title,
+                    folders=name_some(folders),
+                )
+            ggufs = [name for name in ggufs if name in nearest]
+        best_checkpoint = [name for name in nearest if name in checkpoints][:1]
+        if not quant:
+            best = self._by_preference(ggufs, best_checkpoint)
+        elif not (best := with_quant(ggufs, quant) or with_quant(checkpoints, quant)):
+            if not best_checkpoint or quant.upper() != "Q8_0":  # which is what a checkpoint is converted to
+                raise MissingFileError(
+                    "{repo} has no {quant} GGUF (it has: {files}). Pick one of those, or quantize the model.",
+                    repo=title,
+                    quant=quant,
+                    files=name_some(models),
+                )
+            best = best_checkpoint
+
+        path = best[0]
+        if path in ggufs or len(models) > 1:
+            title += "/" + path.removeprefix(f"{within}/")
+        found = self._found(_format_of(path), listing, path, title)
+        others = tuple(name for name in models if name != path)
+        if isinstance(self.ref, LocalRef):
+            is_whole_folder = not others and path in checkpoints
+            found = replace(found, ref=LocalRef(self.ref.path / (found.folder if is_whole_folder else path)))
+        return replace(found, others=others, tied=tuple(best) if len(best) > 1 else ())
+
+    def _by_preference(self, ggufs: list[str], checkpoint: list[str]) -> list[str]:
+        if checkpoint and self.prefer_checkpoint:
+            return checkpoint
+        for quant in _USUAL_QUANTS:
+            if matches := with_quant(ggufs, quant):
+                return matches
+        return ggufs if len(ggufs) == 1 else checkpoint or ggufs
+
+    def _found(self, kind: Format, listing: Listing, path: str, title: str) -> Located:
+        return Located(kind, listing, path, title, self.ref, self.hub)
 
 
-def _axera_place(folder: Path, files: Listing, title: str) -> Place:
-    """Given the layers' own folder, the config and tokenizer may be in one beside it."""
-    root, parts = open_folder(folder)
-    if root == folder or not parts.tokenizer_directory:
-        return Place("axera", files, "", title, LocalRef(folder))
-    folders = {folder.name: files, parts.tokenizer_directory: list_folder(root / parts.tokenizer_directory)}
-    around = {f"{within}/{name}": file for within, listing in folders.items() for name, file in listing.items()}
-    return Place("axera", around, folder.name, title, LocalRef(folder))
+def _format_of(name: str) -> Format:
+    return "gguf" if name.lower().endswith(".gguf") else "safetensors"
 
 
-def _models(names: list[str], title: str) -> list[str]:
-    """One name for each model, the likeliest first: near the top, safetensors, not a vision projector, Q4_K_M."""
-    ggufs: dict[str, str] = {}
-    for name in sorted(name for name in names if name.lower().endswith(".gguf")):
-        ggufs.setdefault(split["stem"] if (split := SPLIT.fullmatch(name)) else name, name)
-    ranked = sorted(ggufs.values(), key=lambda name: ("mmproj" in name.lower(), "q4_k_m" not in name.lower(), name))
-    if models := sorted([*safetensors_sets(names), *ranked], key=lambda name: name.count("/")):
-        return models
-    if pickles := [name for name in names if name.lower().endswith(PICKLE_SUFFIXES)]:
-        raise pickle_refusal(pickles[0])
-    raise WorkbenchError("{name} holds no safetensors, GGUF or Axera model. Give a model's weights.", name=title)
+def _without_side_files(listing: Listing, ggufs: list[str]) -> list[str]:
+    if not ggufs:
+        return []
+    from workbench.models.identify import is_side_file  # brings numpy, which counting tokens otherwise does without
+
+    return [name for name in ggufs if not is_side_file(listing, name)]
 
 
-def _place(files: Listing, models: list[str], title: str, ref: LocalRef | HubRef) -> Place:
-    folder, entry = posixpath.split(models[0])
-    beside = {posixpath.basename(name): file for name, file in files.items() if posixpath.dirname(name) == folder}
-    kind: Format = "gguf" if entry.lower().endswith(".gguf") else "safetensors"
-    if (kind == "gguf" or len(models) > 1) and not title.endswith(entry):
-        title = f"{title}/{models[0]}"
-    return Place(kind, beside, entry, title, ref, tuple(models[1:]))
+def _has_tokenizer(found: Located, *, here: bool = False) -> bool:
+    try:
+        files = [found.files[name] for name in TOKENIZER_FILES if name in found.files]
+    except WorkbenchError:  # several Axera builds, which may well share one tokenizer
+        return False
+    return found.format == "gguf" or any(not here or file.path for file in files)
 
 
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:30]) + ("…" if len(names) > 30 else "")
+def _no_weights(title: str, names: Sequence[str]) -> WorkbenchError:
+    if any(name.endswith(".axmodel") for name in names):
+        return axera_folder.no_layers()
+    if pickles := [name for name in names if name.lower().endswith(bad_files.PICKLE_SUFFIXES)]:
+        return bad_files.pickle_refusal(pickles[0])
+    return WorkbenchError("{name} holds no GGUF or safetensors weights. Name a model's own folder.", name=title)

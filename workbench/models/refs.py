@@ -62,11 +62,6 @@ def names_server(text: str) -> bool:
         return "://" in text  # a mistyped address may still hold a key
 
 
-def has_quant(name: str, quant: str) -> bool:
-    """Whether a file's name says that it is of this type. Q4_K is not Q4_K_M, nor F16 BF16."""
-    return bool(re.search(rf"(?<![^\W_]){re.escape(quant)}(?!\w)", name, re.IGNORECASE))
-
-
 def _parse_hub_id(text: str, revision: str | None = None) -> HubRef | None:
     match = _HUB_ID.fullmatch(text)
     # "models/x.gguf" is a mistyped path, while "owner/x-GGUF" is a repository.

@@ -4,13 +4,13 @@ import hashlib
 import posixpath
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from workbench.core.progress import OnProgress, Progress
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
-from workbench.models.config import Config, as_text, items, section, text
-from workbench.models.files import Listing, read_json, read_side_file
+from workbench.models.config import Config, ConfigFiles, as_text, items, section, text
+from workbench.models.file_names import TOKENIZER_FILES
+from workbench.models.files import Listing
 from workbench.models.findings import Finding, error, info, warning
 
 VERIFICATION = "VERIFICATION.txt"
@@ -18,57 +18,23 @@ _CHECKSUM = re.compile(r"([0-9a-fA-F]{64})\s+\*?(\S.*?)(?:\s*\([\d,]+ bytes\))?"
 _BLOCK = 1 << 22
 
 
-class SideFiles:
-    """Names match in any letter case. A file that cannot be read is a finding, and reads as empty."""
+class SideFiles(ConfigFiles):
+    """For describing a model as it is: a file that cannot be read is a finding, and reads as empty."""
 
     def __init__(self, files: Listing) -> None:
-        self._files = {name.lower(): file for name, file in files.items()}
+        super().__init__(files)
         self.findings: list[Finding] = []
 
-    def has(self, name: str) -> bool:
-        return name.lower() in self._files
-
-    def json(self, name: str) -> dict[str, Any]:
-        try:
-            return read_json(self._files[name.lower()]) if self.has(name) else {}
-        except WorkbenchError as failure:
-            self.findings.append(warning(failure.message))
-            return {}
-
-    def text(self, name: str) -> str:
-        try:
-            return read_side_file(self._files[name.lower()]).decode("utf-8-sig") if self.has(name) else ""
-        except WorkbenchError as failure:
-            self.findings.append(warning(failure.message))
-        except UnicodeDecodeError:
-            self.findings.append(
-                warning(Message("{name} is not UTF-8 text. Save it as UTF-8 and try again.", name=name))
-            )
-        return ""
-
-    def model_config(self) -> dict[str, Any]:
-        config = self.json("config.json")
-        if "quantization_config" not in config and (gptq := self.json("quantize_config.json")):
-            config["quantization_config"] = {"quant_method": "gptq"} | gptq
-        return config
+    def _unreadable(self, failure: WorkbenchError) -> None:
+        if (finding := warning(failure.message)) not in self.findings:
+            self.findings.append(finding)
 
     def declared_precision(self) -> str | None:
         return (self.text("PRECISION.txt").strip().lower()[:40] or "unknown") if self.has("PRECISION.txt") else None
 
-    def tokenizer(self) -> tuple[str | None, str | None]:
-        """Its name and its chat template."""
-        config = self.json("tokenizer_config.json")
-        name = text(config, "tokenizer_class") or next(
-            filter(self.has, ("tokenizer.json", "tokenizer.model", "spiece.model", "vocab.json", "vocab.txt")), None
-        )
-        named = (text(entry, "template") for entry in items(config, "chat_template") if isinstance(entry, dict))
-        template = (
-            self.text("chat_template.jinja")
-            or text(config, "chat_template")
-            or next(named, "")
-            or text(self.json("chat_template.json"), "chat_template")
-        )
-        return name, template or None
+    def tokenizer_name(self) -> str | None:
+        files = filter(self.has, TOKENIZER_FILES)
+        return text(self.json("tokenizer_config.json"), "tokenizer_class") or next(files, None)
 
     def heads(self, config: Config, dual: Config) -> dict[str, list[str]]:
         """Each classification head's labels. An optional head with none is switched off."""

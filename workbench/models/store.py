@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from workbench.errors import WorkbenchError
-from workbench.models.formats.gguf_file import split_parts
+from workbench.models.file_names import split_parts
 from workbench.settings import Settings
 
 Origin = Literal["settings", "upload", "variant", "converted", "hub", "mirror"]

@@ -10,7 +10,7 @@ from typing import Any
 from workbench.checkpoints import inspect_checkpoint
 from workbench.convert.architecture import read_decoder
 from workbench.convert.cache import cached_gguf
-from workbench.convert.resolve import locate, model_ref
+from workbench.convert.resolve import source_weights
 from workbench.convert.weights import measure_weights
 from workbench.core.progress import OnProgress, no_progress
 from workbench.errors import WorkbenchError
@@ -46,8 +46,7 @@ def compare(
     settings = settings or load_settings()
     limit = settings.limits.request_bytes
     passage = read_text(Path(text or SAMPLE_PASSAGE), limit)  # before any download
-    parsed = [model_ref(ref) for ref in refs]
-    models = [locate(ref, settings, progress, prefer_checkpoint=True, check_config=_check_config) for ref in parsed]
+    models = [source_weights(ref, settings, progress, _check_config)[1] for ref in refs]
     scores = _with_distinct_names([_describe(str(ref), model) for ref, model in zip(refs, models, strict=True)])
     classifiers = [
         model for model in models if isinstance(model, Checkpoint) and not writes_text(model.read("config.json"))

@@ -9,7 +9,7 @@ from typing import Any
 from workbench.core.policy import Policy
 from workbench.core.progress import OnProgress, no_progress
 from workbench.errors import WorkbenchError
-from workbench.models.refs import parse_ref
+from workbench.models.locate import read_ref
 from workbench.settings import Settings, load_settings
 from workbench.tokens.conversation import read_conversation, turns_of, write_conversation
 from workbench.tokens.counting import compare_models, count_prompt
@@ -25,7 +25,8 @@ Text = str | Sequence[Mapping[str, Any]]
 
 def open_model(ref: Named, *, settings: Settings | None = None, progress: OnProgress = no_progress) -> Model:
     """A model's tokenizer and image settings, to count with many times."""
-    return Opener(settings or load_settings()).open(parse_ref(ref), progress=progress)
+    settings = settings or load_settings()
+    return Opener(settings).open(read_ref(ref, settings), progress=progress)
 
 
 def count(

@@ -10,7 +10,8 @@ from pathlib import Path
 import tokenizers
 
 from workbench.errors import WorkbenchError
-from workbench.tokens.configs import read_chat_template, read_config, read_context, read_special_tokens
+from workbench.models.config import ConfigFiles
+from workbench.models.files import list_folder
 from workbench.tokens.pieces import Spelling
 from workbench.tokens.tokenizer import Facts, Piece, Span
 
@@ -27,14 +28,15 @@ class FolderTokenizer:
         self, path: Path, backend: tokenizers.Tokenizer | None = None, special_tokens: dict[str, str] | None = None
     ) -> None:
         self.folder = path if path.is_dir() else path.parent
+        self._configs = ConfigFiles(list_folder(self.folder))
         self._backend = backend = backend or _load(path / "tokenizer.json" if path.is_dir() else path)
         # Embedding models ship with both set, which would give every text the same count.
         backend.no_truncation()
         backend.no_padding()
         self._added = backend.get_added_tokens_decoder()
         self._spelling = Spelling(json.loads(backend.decoder.__getstate__()) if backend.decoder else None)
-        self.special_tokens = special_tokens or read_special_tokens(self.folder)
-        self.chat_template = read_chat_template(self.folder)
+        self.special_tokens = special_tokens or self._configs.special_tokens()
+        self.chat_template = self._configs.chat_template()
         self.bos_id = self.token_id(self.special_tokens.get("bos_token", ""))
         self.eos_id = self.token_id(self.special_tokens.get("eos_token", ""))
         probe = backend.encode("a")
@@ -54,7 +56,7 @@ class FolderTokenizer:
             for token, added in self._added.items()
             if added.special and (added.content != unknown or unknown in in_use)
         )
-        context = read_context(self.folder)
+        context = self._configs.context()
         return Facts(self.bos_id, self.adds_bos, self.chat_template, self.special_tokens, control, context)
 
     @property
@@ -64,7 +66,7 @@ class FolderTokenizer:
     @cached_property
     def end_ids(self) -> frozenset[int]:
         """Every id that ends generation; chat models often list several in generation_config.json."""
-        listed = read_config(self.folder, "generation_config.json").get("eos_token_id")
+        listed = self._configs.json("generation_config.json").get("eos_token_id")
         ids = [self.eos_id, *(listed if isinstance(listed, list) else [listed])]
         return frozenset(token for token in ids if isinstance(token, int))
 

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from workbench.errors import WorkbenchError, import_extra
-from workbench.tokens.configs import read_chat_template, read_context
+from workbench.models.config import ConfigFiles
+from workbench.models.files import list_folder
 from workbench.tokens.folder import FolderTokenizer
 from workbench.tokens.pieces import align
 from workbench.tokens.tokenizer import Facts, Piece, Span, Tokenizer
@@ -38,8 +39,8 @@ class _PythonTokenizer:
         self._loaded = loaded
         adds_bos = self.encode("a", add_special=True)[:1] == [loaded.bos_token_id]
         control = frozenset(loaded.all_special_ids) - {loaded.unk_token_id}
-        template, context = read_chat_template(folder), read_context(folder)
-        self.facts = Facts(loaded.bos_token_id, adds_bos, template, special, control, context)
+        configs = ConfigFiles(list_folder(folder))
+        self.facts = Facts(loaded.bos_token_id, adds_bos, configs.chat_template(), special, control, configs.context())
 
     def encode(self, text: str, *, add_special: bool = False) -> list[int]:
         return list(self._loaded.encode(text, add_special_tokens=add_special, verbose=False))

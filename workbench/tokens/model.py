@@ -9,24 +9,21 @@ from typing import TYPE_CHECKING
 from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.errors import LimitError, WorkbenchError
 from workbench.messages import Message
-from workbench.models.hub import Hub, HubError, MissingFileError
+from workbench.models.config import ConfigFiles
+from workbench.models.fetch import fetch_files, fetch_tokenizer
+from workbench.models.file_names import CONFIG_FILES, VOCABULARY_FILES
+from workbench.models.files import list_folder
+from workbench.models.hub import Hub, HubError
+from workbench.models.locate import Located, locate
 from workbench.models.refs import HubRef, LocalRef, Ref
 from workbench.settings import Settings
-from workbench.tokens.configs import read_context
-from workbench.tokens.files import (
-    CONFIG_FILES,
-    VOCABULARY_FILES,
-    Shelf,
-    fetch_gguf_vocabulary,
-    fetch_tokenizer_files,
-    pick_gguf,
-)
+from workbench.tokens.downloads import RecentDownloads, fetch_gguf_vocabulary
 from workbench.tokens.folder import FolderTokenizer
 from workbench.tokens.isolated import Isolated
 from workbench.tokens.legacy import open_with_transformers
 from workbench.tokens.presets import family_by_name, preset_for
 from workbench.tokens.tokenizer import Tokenizer, template_of
-from workbench.tokens.vision import FAMILIES, family_of, read_configs
+from workbench.tokens.vision import FAMILIES, family_of, vision_configs
 from workbench.tokens.vision.family import Configs, Family
 
 if TYPE_CHECKING:
@@ -61,87 +58,77 @@ class Opener:
 
     def open(self, ref: Ref, *, trusted: bool = True, progress: OnProgress = no_progress) -> Model:
         """What an untrusted reference downloads is bounded in size, and removed again as others arrive."""
+        hub = Hub.from_settings(self.settings)
         if isinstance(ref, LocalRef):
-            try:
-                return self._open_path(ref.path, ref.path.name, trusted, progress)
-            except OSError as error:
-                raise WorkbenchError(
-                    "Cannot read {name}: {reason}.", name=ref.path.name, reason=error.strerror
-                ) from error
+            found = locate(ref, hub, need_weights=False)
+            return self._open(found, None, trusted, progress)
         if not isinstance(ref, HubRef):
             raise WorkbenchError("A server's address gives no tokenizer. Name its model's hub id instead.")
-        shelf = Shelf(self.settings.cache / "tokenizers")
-        hub = Hub.from_settings(self.settings)
+        downloads = RecentDownloads(self.settings.cache / "tokenizers")
+        header = downloads.folder_for(ref) / "vocabulary.gguf"
         if not trusted:
-            hub = replace(hub, cache=shelf.place(ref), max_file_bytes=self.settings.limits.header_bytes // 2)
-        name = ref.repo + (f"/{ref.path}" if ref.path else "") + (f":{ref.quant}" if ref.quant else "")
+            hub = replace(hub, cache=header.parent, max_file_bytes=self.settings.limits.header_bytes // 2)
         try:
-            model = self._open_path(self._fetch(ref, hub, shelf.place(ref), progress), name, trusted, progress)
+            model = self._open(locate(ref, hub, need_weights=False), header, trusted, progress)
         except (HubError, LimitError) as error:
-            settings_file = hub.cached(ref, "preprocessor_config.json") or hub.cached(ref, "config.json")
-            model = _described(Model(name, why_no_tokenizer=error.message), settings_file and settings_file.parent)
+            name = ref.repo + (f"/{ref.path}" if ref.path else "") + (f":{ref.quant}" if ref.quant else "")
+            if header.is_file():  # read while the hub could be reached
+                model = _described(Model(name, _open_gguf(header, trusted)), None)
+            else:
+                model = _described(Model(name, why_no_tokenizer=error.message), next(iter(hub.local_copies(ref)), None))
         finally:
-            shelf.tidy(ref)
+            downloads.remove_old(ref)
         return _with_assumptions(model, ref.repo)
 
-    def _fetch(self, ref: HubRef, hub: Hub, shelf: Path, progress: OnProgress) -> Path:
-        if not (ref.quant or ref.path.lower().endswith(".gguf") or (shelf / "vocabulary.gguf").is_file()):
-            is_file = ref.path.endswith((".json", ".safetensors", ".bin", ".model", ".txt", ".md"))
-            inside = ref.path.rpartition("/")[0] if is_file else ref.path
-            try:
-                return fetch_tokenizer_files(replace(ref, path=inside), hub, progress)[0] / inside
-            except MissingFileError:
-                pass  # a repository of GGUF files has no other tokenizer
-        return fetch_gguf_vocabulary(ref, hub, shelf, self.settings.limits.header_bytes, progress)
-
-    def _open_path(self, path: Path, name: str, trusted: bool, progress: OnProgress) -> Model:
+    def _open(self, found: Located, header: Path | None, trusted: bool, progress: OnProgress) -> Model:
+        """`header` is where to keep the start of a GGUF that is not on this machine."""
+        name = found.title
         if self.isolate:
             progress(Progress(Message("Opening the tokenizer of {name}", name=name)))
-        if path.name in (*CONFIG_FILES, *VOCABULARY_FILES):
-            path = path.parent
-        if not path.is_dir():
-            if path.suffix.lower() == ".json":
-                return _described(Model(name, self._start(FolderTokenizer, path, trusted)), path.parent)
-            return _described(Model(name, self._open_gguf(path, trusted)), None)
-        names = [entry.name for entry in path.iterdir()]
-        if "tokenizer.json" in names:
-            return _described(Model(name, self._start(FolderTokenizer, path, trusted)), path)
-        if gguf := pick_gguf(names):
-            return _described(Model(name, self._open_gguf(path / gguf, trusted)), path)
-        if not set(names) & {*CONFIG_FILES, *VOCABULARY_FILES}:
-            raise WorkbenchError("{name} holds no tokenizer.json. Name the folder that does.", name=name)
+        if found.format == "gguf":
+            first = found.listing.get(found.weights[0], found.listing[found.path])  # a split's vocabulary is there
+            limit = self.settings.limits.header_bytes
+            path = fetch_gguf_vocabulary(first, header, limit, progress) if header else first.path
+            assert path
+            # Configs beside a GGUF describe it only in a checkpoint's folder, and not in one of assorted downloads.
+            in_checkpoint = "tokenizer.json" in found.files and "config.json" in found.files
+            folder = fetch_files(found, [], CONFIG_FILES, progress) / found.folder if in_checkpoint else None
+            return _described(Model(name, _open_gguf(path, trusted)), folder)
+        folder = fetch_tokenizer(found, progress)
+        json_name = found.entry if found.format == "tokenizer" else "tokenizer.json"
+        if json_name in found.files:
+            return _described(Model(name, self._start(FolderTokenizer, folder / json_name, trusted)), folder)
         try:
-            if not set(names) & set(VOCABULARY_FILES):
-                raise WorkbenchError("{name} holds no tokenizer.json. Name the folder that does.", name=name)
-            if not trusted:  # its config files can name any file of this machine for transformers to read
-                raise WorkbenchError(
-                    "This server opens only tokenizer.json and GGUF files, and this model has neither."
-                )
-            return _described(Model(name, self._start(open_with_transformers, path, trusted)), path)
+            return _described(Model(name, self._open_legacy(found, folder, trusted)), folder)
         except WorkbenchError as error:
-            return _described(Model(name, why_no_tokenizer=error.message), path)
+            if not found.files.keys() & {*CONFIG_FILES, *VOCABULARY_FILES}:
+                raise
+            return _described(Model(name, why_no_tokenizer=error.message), folder)
 
-    def _open_gguf(self, path: Path, trusted: bool) -> Tokenizer:
-        from workbench.models.formats.gguf_file import split_parts
-        from workbench.tokens.gguf import GgufTokenizer
-
-        with path.open("rb") as file:
-            if file.read(4) != b"GGUF":
-                raise WorkbenchError(
-                    "{name} is not a tokenizer. Name a tokenizer.json, its folder or a GGUF file.", name=path.name
-                )
-        return Isolated(GgufTokenizer, path.with_name(split_parts(path.name)[0]), trusted=trusted)
+    def _open_legacy(self, found: Located, folder: Path, trusted: bool) -> Tokenizer:
+        if not found.files.keys() & VOCABULARY_FILES:
+            raise WorkbenchError("{name} holds no tokenizer.json. Name the folder that does.", name=found.title)
+        if not trusted:  # its config files can name any file of this machine for transformers to read
+            raise WorkbenchError("This server opens only tokenizer.json and GGUF files, and this model has neither.")
+        return self._start(open_with_transformers, folder, trusted)
 
     def _start(self, opener: Callable[[Path], Tokenizer], path: Path, trusted: bool) -> Tokenizer:
         return Isolated(opener, path, trusted=trusted) if self.isolate else opener(path)
+
+
+def _open_gguf(path: Path, trusted: bool) -> Tokenizer:
+    from workbench.tokens.gguf import GgufTokenizer
+
+    return Isolated(GgufTokenizer, path, trusted=trusted)
 
 
 def _described(model: Model, folder: Path | None) -> Model:
     context = model.tokenizer.facts.context if model.tokenizer else None
     if folder is None:
         return replace(model, context=context)
-    configs = read_configs(folder)
-    return replace(model, family=family_of(configs), configs=configs, context=context or read_context(folder))
+    files = ConfigFiles(list_folder(folder))
+    configs = vision_configs(files)
+    return replace(model, family=family_of(configs), configs=configs, context=context or files.context())
 
 
 def _with_assumptions(model: Model, repo: str) -> Model:

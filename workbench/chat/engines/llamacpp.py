@@ -15,7 +15,7 @@ from workbench.errors import WorkbenchError
 from workbench.llama.context import Context
 from workbench.llama.library import library
 from workbench.llama.model import Model
-from workbench.models.refs import HubRef, LocalRef
+from workbench.models.locate import Located
 from workbench.settings import Settings
 from workbench.tokens.templates import ChatTemplate, with_one_bos
 
@@ -26,15 +26,11 @@ _STEP_SECONDS = 2.5
 _TILE = 64
 
 
-def recognises(ref: LocalRef | HubRef, files: Sequence[str]) -> bool:
-    return True
-
-
-def prepare(ref: LocalRef | HubRef, settings: Settings, progress: OnProgress) -> Path:
-    from workbench.convert import resolve_gguf  # the engine's own process does without the converter
+def prepare(found: Located, settings: Settings, progress: OnProgress) -> Path:
+    from workbench.convert.resolve import runnable_gguf  # the engine's own process does without the converter
 
     library()  # say that the extra is missing before a long download, not after
-    return resolve_gguf(ref, settings, progress)
+    return runnable_gguf(found, settings, progress)
 
 
 def load(prepared: Path, settings: Settings, progress: OnProgress) -> Backend:

@@ -3,12 +3,10 @@
 The .axmodel files are opaque here: their shapes can be had only from the NPU's runtime.
 """
 
-import json
-import os
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -17,6 +15,8 @@ import msgspec
 
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
+from workbench.models.config import language_model
+from workbench.models.files import File, Listing, list_folder, read_json
 
 Layout = Literal["sibling", "axllm", "flat", "bare"]
 Config = dict[str, Any]
@@ -26,8 +26,6 @@ _LAYER = re.compile(r"(?P<stem>(?P<prefix>[^.].*?)(?:_p(?P<slice>\d+))?)_l(?P<in
 _EMBEDDINGS = {".bfloat16.bin": 2, ".bf16.bin": 2, "embed_tokens.weight.npy": 4, ".float32.bin": 4}
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "tokenizer.model", "vocab.json")
 _NPY_HEADER_BYTES = 4096
-_MAX_CONFIG_BYTES = 4_000_000
-_DEPTH = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +50,8 @@ class AxeraFolder:
     """The Hugging Face config.json, or empty."""
     sampling: Config
     """post_config.json, or empty."""
+    config_files: tuple[str, ...]
+    """The files that those three were looked for in."""
     missing: tuple[Message, ...]
     """Why the build cannot run, each with its remedy. A tokenizer is not counted: it may be given separately."""
 
@@ -68,35 +68,32 @@ class AxeraFolder:
         return read_count(self.package, "tokens_embed_size") or read_count(self.model, "hidden_size")
 
 
-def is_axera(names: Iterable[str]) -> bool:
-    return any(name.endswith(".axmodel") for name in names)
-
-
 def list_builds(names: Iterable[str]) -> list[str]:
     """The folders that hold layer files. A repository often has one for each chip."""
     return sorted({posixpath.dirname(name) for name in names if _LAYER.fullmatch(posixpath.basename(name))})
 
 
-def find_parts(sizes: Mapping[str, int | None], read: Callable[[str], bytes], within: str = "") -> AxeraFolder:
-    """The build in a listing of names and sizes (None where unknown), or the one under the folder `within`.
-
-    `read` is asked only for config.json and post_config.json files that the listing has.
-    """
-    directory = _choose_build(sizes, posixpath.dirname(within) if within in sizes else within.strip("/"))
+def find_parts(files: Listing, within: str = "") -> AxeraFolder:
+    """The build in a listing, or the one under its folder `within`."""
+    directory = _choose_build(files, within)
+    configs: dict[str, Config] = {}
 
     def config(folder: str | None, name: str = "config.json") -> Config:
         path = posixpath.join(folder or "", name)
-        return _read_config(path, sizes[path], read) if folder is not None and path in sizes else {}
+        if folder is None or path not in files:
+            return {}
+        return configs.setdefault(path, read_json(files[path]))
 
     above = posixpath.dirname(directory)
     near = [config(folder) for folder in dict.fromkeys((directory, above))]
     package = next((found for found in near if "template_filename_axmodel" in found), {})
-    tokenizer = _find_tokenizer(sizes, directory)
+    tokenizer = _find_tokenizer(files, directory)
     model = next((found for found in (near[0], config(tokenizer), near[-1]) if "model_type" in found), {})
     layout: Layout = "axllm" if package else "flat" if "model_type" in near[0] else "sibling" if model else "bare"
-    model = text_config(model)
+    model = dict(language_model(model))
+    sampling = config(directory, "post_config.json") or config(above, "post_config.json")
 
-    beside = sorted(name for name in sizes if posixpath.dirname(name) == directory)
+    beside = sorted(name for name in files if posixpath.dirname(name) == directory)
     first, layers = _find_layers(beside, _named(package, "template_filename_axmodel"))
     post = _first_ending(beside, _named(package, "filename_post_axmodel"), f"{first['prefix']}_post.axmodel")
     embeddings = _first_ending(beside, _named(package, "filename_tokens_embed"), *_EMBEDDINGS)
@@ -112,35 +109,31 @@ def find_parts(sizes: Mapping[str, int | None], read: Callable[[str], bytes], wi
         tokenizer_directory=tokenizer,
         package=package,
         model=model,
-        sampling=config(directory, "post_config.json") or config(above, "post_config.json"),
+        sampling=sampling,
+        config_files=tuple(configs),
         missing=tuple(_missing(first["prefix"], layers, expected, post, embeddings)),
     )
 
 
-def open_folder(path: Path, *, look_beside: bool = True) -> tuple[Path, AxeraFolder]:
-    """The build in a folder on disk (or around one of its files), and the folder that its names are relative to.
-
-    Given the layers' own folder, the tokenizer is also looked for beside it. Turn that off for uploads.
-    """
-    folder = path if path.is_dir() else path.parent
-    sizes = list_folder(folder)
-    parts = find_parts(sizes, lambda name: (folder / name).read_bytes())
-    if not look_beside or parts.directory or parts.tokenizer_directory is not None or parts.package:
-        return folder, parts
-    above = folder.parent
+def with_companions(folder: Path, files: Listing) -> tuple[Listing, str]:
+    """Given the layers' own folder, add the one beside it that holds their tokenizer. Also returns the new `within`."""
+    if _find_tokenizer(files, "") is not None or find_parts(files).package:
+        return files, ""
     # Only relatives count: the folder above may hold any number of other models.
-    related = [name for name in os.listdir(above) if _is_companion(name, folder.name)]  # noqa: PTH208
-    around = {f"{folder.name}/{name}": size for name, size in sizes.items()}
-    around |= {f"{other}/{name}": size for other in related for name, size in list_folder(above / other, 1).items()}
-    if related and (above / "post_config.json").is_file():
-        around["post_config.json"] = (above / "post_config.json").stat().st_size
-    return above, find_parts(around, lambda name: (above / name).read_bytes(), folder.name)
+    related = [other for other in folder.parent.glob("*/") if _is_companion(other.name, folder.name)]
+    if not related:
+        return files, ""
+    around: dict[str, File] = {f"{folder.name}/{name}": file for name, file in files.items()}
+    around |= {f"{other.name}/{name}": file for other in related for name, file in list_folder(other).items()}
+    around |= {name: file for name, file in list_folder(folder.parent).items() if name == "post_config.json"}
+    return around, folder.name
 
 
-def list_folder(folder: Path, depth: int = _DEPTH) -> dict[str, int]:
-    """Names and sizes, less hidden files."""
-    found = (path for level in range(depth) for path in folder.glob("/".join(["[!.]*"] * (level + 1))))
-    return {path.relative_to(folder).as_posix(): path.stat().st_size for path in found if path.is_file()}
+def no_layers() -> WorkbenchError:
+    return WorkbenchError(
+        "There are no layer files such as llama_p128_l0_together.axmodel here. "
+        "Name the folder of a language model built by Pulsar2."
+    )
 
 
 def embedding_mismatch(name: str, size: int, vocabulary: int, hidden: int) -> Message | None:
@@ -163,12 +156,6 @@ def embedding_value_bytes(name: str) -> int:
     return 4 if name.endswith((".npy", ".float32.bin")) else 2
 
 
-def text_config(config: Config) -> Config:
-    """The language model's part of a Hugging Face config, which a vision model nests."""
-    nested = config.get("text_config") or config.get("llm_config")
-    return {"model_type": config.get("model_type"), **nested} if isinstance(nested, dict) else config
-
-
 def read_count(config: Config, key: str) -> int | None:
     """A positive whole number, which a config edited by hand may hold as 28.0 or "28"."""
     try:
@@ -182,10 +169,7 @@ def _choose_build(names: Iterable[str], within: str) -> str:
     if within in builds:
         return within
     if not builds:
-        raise WorkbenchError(
-            "There are no layer files such as llama_p128_l0_together.axmodel here. "
-            "Name the folder of a language model built by Pulsar2."
-        )
+        raise no_layers()
     if len(builds) > 1:
         raise WorkbenchError(
             "There are several builds here: {builds}. Add the folder of the one for your chip to the model's name.",
@@ -240,20 +224,6 @@ def _first_ending(names: list[str], *endings: str) -> str | None:
 
 def _named(package: Config, key: str) -> str:
     return posixpath.basename(str(package.get(key) or ""))
-
-
-def _read_config(name: str, size: int | None, read: Callable[[str], bytes]) -> Config:
-    try:
-        if (size or 0) > _MAX_CONFIG_BYTES:
-            raise ValueError("it is too large")
-        config = json.loads(read(name).strip() or b"{}")  # published repositories often hold an empty config.json
-        if not isinstance(config, dict):
-            raise ValueError("it is not an object")
-    except (ValueError, RecursionError) as error:
-        raise WorkbenchError(
-            "{name} is not a valid config: {reason}. Correct it, or download it again.", name=name, reason=str(error)
-        ) from error
-    return config
 
 
 def _missing(

@@ -1,7 +1,6 @@
 """Reads GGUF headers, split files included. Long arrays such as the vocabulary are stepped over, not decoded."""
 
 import math
-import re
 import struct
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,13 +11,13 @@ from typing import Any
 from workbench.core.formatting import format_bytes
 from workbench.errors import LimitError, WorkbenchError
 from workbench.messages import Message
+from workbench.models.file_names import SPLIT, split_parts
 from workbench.models.files import File, Listing, LocalFile, list_folder
 from workbench.models.findings import Finding, error, raise_first_error
 from workbench.models.formats.bad_files import cut_header, is_gguf, refuse_impostor
 from workbench.models.stored import ABSURD, Container, StoredTensor, absurd_header, check_truncation
 from workbench.settings import LOCAL_LIMITS
 
-SPLIT = re.compile(r"(?P<stem>.+)-(?P<number>\d{5})-of-(?P<count>\d{5})(?P<suffix>\.gguf)", re.IGNORECASE | re.ASCII)
 MAX_KEYS = 65_536
 MAX_TENSORS = 500_000
 
@@ -43,29 +42,12 @@ class LongArray:
         return f"[{', '.join(map(repr, self.first))}, …] × {self.count:,}"
 
 
-def check_runnable(path: Path) -> Path:
-    """The file to hand to llama.cpp, which is the first part of a split. Raises if it would not load whole."""
-    container = open_gguf(path)
-    if not container.tensors:
-        raise WorkbenchError("{name} holds a vocabulary but no weights. Give the model's own GGUF.", name=path.name)
-    return path.with_name(split_parts(path.name)[0])
-
-
 def open_gguf(path: Path, max_header_bytes: int = LOCAL_LIMITS.header_bytes) -> Container:
     """The metadata and stored tensors of a file, or of the split that it is a part of. Raises if anything is wrong."""
     listing = list_folder(path.parent) if SPLIT.fullmatch(path.name) else {}
     container = read_set({**listing, path.name: LocalFile(path)}, path.name, max_header_bytes)
     raise_first_error(container.findings)
     return container
-
-
-def split_parts(name: str) -> list[str]:
-    """The names of all the parts, given any one; a file that is not split is its own only part."""
-    split = SPLIT.fullmatch(name)
-    if not split or not 1 <= int(split["number"]) <= int(split["count"]):
-        return [name]
-    numbers = range(1, int(split["count"]) + 1)
-    return [f"{split['stem']}-{number:05}-of-{split['count']}{split['suffix']}" for number in numbers]
 
 
 def read_set(listing: Listing, name: str, max_header_bytes: int) -> Container:

@@ -5,7 +5,6 @@ The library's own reader is not used, since it stops at the first fault, names n
 
 import json
 import math
-import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import Any
 from workbench.core.formatting import format_bytes
 from workbench.errors import LimitError, WorkbenchError
 from workbench.messages import Message
+from workbench.models.file_names import INDEX_SUFFIX, SHARD, safetensors_sets
 from workbench.models.files import File, Listing, LocalFile, list_folder, read_json
 from workbench.models.findings import Finding, error, raise_first_error, warning
 from workbench.models.formats.bad_files import (
@@ -26,8 +26,6 @@ from workbench.models.formats.bad_files import (
 from workbench.models.stored import ABSURD, DTYPES, Container, StoredTensor, absurd_header, check_truncation
 from workbench.settings import LOCAL_LIMITS
 
-INDEX_SUFFIX = ".safetensors.index.json"
-SHARD = re.compile(r"(?P<stem>.+)-(?P<number>\d{1,6})-of-(?P<count>\d{1,6})\.safetensors", re.IGNORECASE | re.ASCII)
 _FIRST_READ = 1 << 16
 _MAX_RANK = 16
 
@@ -45,21 +43,6 @@ def open_safetensors(path: Path, max_header_bytes: int = LOCAL_LIMITS.header_byt
         container = read_header(LocalFile(path), max_header_bytes)
     raise_first_error(container.findings)
     return container.tensors
-
-
-def safetensors_sets(names: Sequence[str]) -> list[str]:
-    """One name for each checkpoint among the files of a folder (its index, first shard or only file), best first."""
-    sets: dict[str, str] = {}
-    for name in sorted(names):
-        if name.lower().endswith(INDEX_SUFFIX):
-            sets[name[: -len(INDEX_SUFFIX)]] = name
-        elif shard := SHARD.fullmatch(name):
-            sets.setdefault(shard["stem"], name)
-    for name in sorted(names):
-        if name.lower().endswith(".safetensors") and not SHARD.fullmatch(name):
-            # As in transformers, a whole file wins over an index of the same name.
-            sets[name[: -len(".safetensors")]] = name
-    return [sets[stem] for stem in sorted(sets, key=lambda stem: (stem.lower() != "model", stem))]
 
 
 def read_set(listing: Listing, name: str, max_header_bytes: int) -> Container:

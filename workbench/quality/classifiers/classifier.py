@@ -8,18 +8,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from workbench.convert.resolve import locate, model_ref
+from workbench.convert.resolve import source_weights
 from workbench.core.progress import OnProgress
 from workbench.errors import WorkbenchError, import_extra
-from workbench.models.checkpoint import SIDE_FILES, Checkpoint
-from workbench.models.file_names import name_some
+from workbench.models.checkpoint import Checkpoint
+from workbench.models.file_names import TOKENIZER_FILES, name_some
 from workbench.models.tensor import Tensor
 from workbench.quality.classifiers.heads import find_layout
 from workbench.settings import Settings
 
 DTYPES = {"float32": "fp32", "bfloat16": "bf16", "float16": "fp16"}
 MULTI_HEAD_CONFIG = "dual_config.json"
-_VOCABULARY_FILES = [name for name in SIDE_FILES if name.startswith(("vocab", "tokenizer.")) or name.endswith(".model")]
+_VOCABULARY_FILES = set(TOKENIZER_FILES) - {"merges.txt", "added_tokens.json"}
 
 
 def load_classifier(folder: str | os.PathLike[str], device: Any = "cpu", dtype: Any = "float32") -> tuple[Any, Any]:
@@ -34,7 +34,7 @@ def load_classifier(folder: str | os.PathLike[str], device: Any = "cpu", dtype: 
 
 
 def find_classifier(ref: str | Path, settings: Settings, progress: OnProgress) -> Checkpoint:
-    found = locate(model_ref(ref), settings, progress, prefer_checkpoint=True, check_config=_refuse_generator)
+    _, found = source_weights(ref, settings, progress, _refuse_generator)
     if isinstance(found, Path):
         raise WorkbenchError("{name} is a GGUF file. Classifying needs a safetensors folder.", name=found.name)
     return found

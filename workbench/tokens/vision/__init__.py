@@ -1,10 +1,7 @@
 """How each family of vision models turns a size into tokens, and which family a model's files describe."""
 
-from pathlib import Path
-from typing import Any
-
 from workbench.errors import WorkbenchError
-from workbench.tokens.configs import read_config
+from workbench.models.config import ConfigFiles, section
 from workbench.tokens.media import Media
 from workbench.tokens.vision.family import Configs, Family, dig
 from workbench.tokens.vision.gemma import Gemma
@@ -49,18 +46,11 @@ def placeholder_tokens(family: str, width: int, height: int, frames: int | None 
     return family_named(family).cost(Media(width, height, frames)).placeholders
 
 
-def read_configs(folder: Path) -> Configs:
-    processor = read_config(folder, "processor_config.json")
-
-    def section(key: str, name: str) -> dict[str, Any]:
-        return processor[key] if isinstance(processor.get(key), dict) else read_config(folder, name)
-
-    return Configs(
-        read_config(folder, "config.json"),
-        processor,
-        section("image_processor", "preprocessor_config.json"),
-        section("video_processor", "video_preprocessor_config.json"),
-    )
+def vision_configs(files: ConfigFiles) -> Configs:
+    processor = files.json("processor_config.json")
+    image = section(processor, "image_processor") or files.json("preprocessor_config.json")
+    video = section(processor, "video_processor") or files.json("video_preprocessor_config.json")
+    return Configs(files.json("config.json"), processor, image, video)
 
 
 def family_of(configs: Configs) -> Family | None:

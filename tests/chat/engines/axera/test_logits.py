@@ -10,6 +10,8 @@ from tests.support import ROOT
 from workbench.chat.engines import axera
 from workbench.chat.engines.axera import driver
 from workbench.chat.worker.backend import Feed
+from workbench.models.hub import Hub
+from workbench.models.locate import locate
 from workbench.models.refs import LocalRef
 from workbench.settings import Settings
 
@@ -75,7 +77,7 @@ def random_model(tmp_path_factory):
 
 
 def load(folder, **settings):
-    return axera.load(axera.prepare(LocalRef(folder), Settings(**settings)), Settings(**settings))
+    return axera.load(axera.prepare(locate(LocalRef(folder), Hub()), Settings(**settings)), Settings(**settings))
 
 
 def prefill(backend, tokens, position=0):

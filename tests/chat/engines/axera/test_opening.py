@@ -20,6 +20,8 @@ from workbench.chat.engines import axera
 from workbench.chat.engines.axera.embeddings import map_embeddings
 from workbench.chat.worker.backend import Feed
 from workbench.errors import WorkbenchError
+from workbench.models.hub import Hub
+from workbench.models.locate import locate
 from workbench.models.refs import HubRef, LocalRef
 from workbench.settings import Settings
 
@@ -33,7 +35,8 @@ def build(tmp_path, random_llama):
 
 def load(ref, **settings):
     ref = ref if isinstance(ref, HubRef) else LocalRef(ref)
-    return axera.load(axera.prepare(ref, Settings(**settings)), Settings(**settings))
+    found = locate(ref, Hub.from_settings(Settings(**settings)))
+    return axera.load(axera.prepare(found, Settings(**settings)), Settings(**settings))
 
 
 def refusal(ref, **settings):
@@ -76,13 +79,14 @@ def test_only_the_chosen_build_is_downloaded_and_only_if_it_can_run(tmp_path, ra
         with double_installed():
             assert load(HubRef("owner/name", "Model_axmodel")).capabilities.context == 447
         assert {name.partition("/")[0] for name in hub.downloads()} == {"Model", "Model_axmodel"}
+        with double_installed():
+            assert load(HubRef("owner/name", "Model_axmodel"), profile="kiosk").capabilities.context == 447
 
 
-def test_a_gguf_beside_axmodel_files_is_left_to_llama_cpp():
-    files = ["llama_post.axmodel", "model-Q4_0.gguf"]
+def test_a_gguf_beside_axmodel_files_is_left_to_llama_cpp(tmp_path, random_llama):
+    (write_build(tmp_path / "a" / "b", random_llama, layout="flat") / "model-Q4_0.gguf").touch()
     refs = [HubRef("a/b"), HubRef("a/b", "model-Q4_0.gguf"), HubRef("a/b", quant="Q4_0")]
-    assert [axera.recognises(ref, files) for ref in refs] == [True, False, False]
-    assert not axera.recognises(refs[0], ["model.safetensors"])
+    assert [locate(ref, Hub(mirror=tmp_path)).format for ref in refs] == ["axera", "gguf", "gguf"]
 
 
 def test_the_chosen_card_is_used(build, double, monkeypatch):

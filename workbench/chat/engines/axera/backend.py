@@ -60,7 +60,7 @@ class AxeraBackend:
         return self._held
 
 
-def open_backend(prepared: Prepared, settings: Settings, progress: OnProgress) -> AxeraBackend:
+def open_backend(prepared: Prepared, settings: Settings, progress: OnProgress = no_progress) -> AxeraBackend:
     """The first layer and the post model give every size, so mismatches show before the slow part."""
     tokenizer = FolderTokenizer(prepared.tokenizer)
     device = Device.choose(settings)

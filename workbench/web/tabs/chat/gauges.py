@@ -1,6 +1,7 @@
 """The lines around the conversation: the model's state, the context used, and the kiosk's speed."""
 
 from html import escape
+from pathlib import PurePath
 
 from workbench.chat.conversation import Conversation
 from workbench.core.machine import device_name
@@ -13,6 +14,8 @@ def model_state(page: Page) -> str:
     t, status, parts = page.t, page.chat.status, []
     if info := status.info:
         details = [info.engine, *([t("{count:,} tokens of context", count=info.context)] if info.context else [])]
+        if info.path and (file := PurePath(info.path).name).lower().endswith(".gguf") and file not in info.model:
+            details.insert(0, file)
         parts.append(f'<p class="chat-model"><b>{escape(info.model)}</b> · {escape(" · ".join(details))}</p>')
     if status.loading:
         parts.append(widgets.progress_bar(page, status.loading))
