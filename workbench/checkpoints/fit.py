@@ -72,18 +72,17 @@ def estimate_fit(
         )
     runtime = _PROCESS_BYTES + _TOKEN_BYTES * model.vocabulary
 
-    def growing(tokens: int) -> tuple[int, int]:
+    def cache_and_compute(tokens: int) -> tuple[int, int]:
         return model.kv_bytes(tokens, cache_type, full_window), _compute_bytes(model, tokens)
 
     longest = None
     if memory is not None:
         most = min(model.trained_context or MAX_CONTEXT, MAX_CONTEXT)
         choices = range(CELL_STEP, padded_cells(most) + 1, CELL_STEP)
-        longest = min(
-            most, CELL_STEP * bisect_right(choices, memory - weights - runtime, key=lambda n: sum(growing(n)))
-        )
+        steps_that_fit = bisect_right(choices, memory - weights - runtime, key=lambda n: sum(cache_and_compute(n)))
+        longest = min(most, CELL_STEP * steps_that_fit)
     notes = tuple(_notes(model, context))
-    return Fit(context, cache_type, weights, *growing(context), runtime, memory, longest, notes)
+    return Fit(context, cache_type, weights, *cache_and_compute(context), runtime, memory, longest, notes)
 
 
 def _compute_bytes(model: Dimensions, context: int) -> int:

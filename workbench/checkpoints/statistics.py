@@ -15,7 +15,7 @@ _BINS = 101
 
 
 def dot(left: NDArray[Any], right: NDArray[Any]) -> float:
-    """Not through BLAS, whose spinning threads would take the CPU from chat."""
+    """`np.dot` would use BLAS, whose spinning threads take the CPU from chat."""
     return float(np.einsum("i,i->", left, right))
 
 
@@ -71,7 +71,8 @@ def distribution(tensor: Tensor, progress: OnProgress = no_progress) -> Distribu
     stage, statistics, done = Message("Reading {tensor}", tensor=tensor.name), Statistics(), 0
     for chunk in tensor.chunks():
         statistics.add(chunk)
-        progress(Progress(stage, done := done + chunk.size, 3 * tensor.count))
+        done += chunk.size
+        progress(Progress(stage, done, 3 * tensor.count))
     decoder = tensor.decoder
     assert decoder
     low, high = (statistics.minimum, statistics.maximum) if statistics.finite else (0.0, 0.0)
@@ -83,6 +84,7 @@ def distribution(tensor: Tensor, progress: OnProgress = no_progress) -> Distribu
         counts += np.bincount(np.minimum(bins.astype(np.intp), _BINS - 1), minlength=_BINS)
         if decoder.code_count:  # cut to the chunk's length, which leaves out padding
             codes += np.bincount(decoder.codes(*span).ravel()[: chunk.size], minlength=decoder.code_count)
-        progress(Progress(stage, done := done + 2 * chunk.size, 3 * tensor.count))
+        done += 2 * chunk.size
+        progress(Progress(stage, done, 3 * tensor.count))
     edges = np.linspace(low, high, _BINS + 1).tolist()
     return Distribution(statistics, edges, counts.tolist(), dict(enumerate(codes.tolist(), decoder.first_code)))

@@ -40,7 +40,7 @@ class Percentile:
     def __init__(self, count: int) -> None:
         self._count = count
         self._rank = _QUANTILE * (count - 1)
-        self._spread = math.sqrt(count * _QUANTILE * (1 - _QUANTILE))  # of the number of samples below it
+        self._spread = math.sqrt(count * _QUANTILE * (1 - _QUANTILE))  # the rank's standard deviation
         self._kept = count - max(0, math.floor(self._rank - self._spread))
         self._largest = np.empty(0, np.float32)
 
@@ -54,14 +54,14 @@ class Percentile:
 
 
 class Tally:
-    """One model's account over `count` predictions."""
+    """One model's running totals over `count` predictions."""
 
     def __init__(self, count: int) -> None:
-        self.surprise, self.divergence, self.agreement = Mean(), Mean(), Mean()
+        self.cross_entropy, self.divergence, self.agreement = Mean(), Mean(), Mean()
         self.worst_divergence = Percentile(count)
 
     def perplexity(self) -> Estimate:
-        mean, error = self.surprise.estimate()
+        mean, error = self.cross_entropy.estimate()
         value = float(np.exp(np.minimum(mean, 700)))
         return Estimate(value, value * error)
 
@@ -69,28 +69,28 @@ class Tally:
 def tally(logits: Sequence[Logits], targets: NDArray[np.integer], tallies: Sequence[Tally]) -> None:
     """Add rows of predictions, one array per model with the baseline's first. `targets` are the right answers."""
     count, width = logits[0].shape
-    surprise, divergence, choice = np.zeros((3, len(logits), count), np.float32)
+    cross_entropy, divergence, choice = np.zeros((3, len(logits), count), np.float32)
     step = max(1, _BLOCK_VALUES // width)
     with np.errstate(all="ignore"):  # a broken model's NaN is reported with the result
         for start in range(0, count, step):
             rows = slice(start, start + step)
             for model, values in enumerate(logits):
                 choice[model, rows], shifted, weights, total = _softmax_parts(values[rows])
-                surprise[model, rows] = np.log(total) - shifted[np.arange(len(total)), targets[rows]]
+                cross_entropy[model, rows] = np.log(total) - shifted[np.arange(len(total)), targets[rows]]
                 if model == 0:
                     base_shifted, base_weights, base_total = shifted, weights, total
                 else:
                     gap = np.einsum("ij,ij->i", base_weights, np.subtract(base_shifted, shifted, out=shifted))
                     divergence[model, rows] = np.maximum(gap / base_total + np.log(total / base_total), 0)
-    for model, account in enumerate(tallies):
-        account.surprise.add(surprise[model])
-        account.divergence.add(divergence[model])
-        account.worst_divergence.add(divergence[model])
-        account.agreement.add(choice[model] == choice[0])
+    for model, totals in enumerate(tallies):
+        totals.cross_entropy.add(cross_entropy[model])
+        totals.divergence.add(divergence[model])
+        totals.worst_divergence.add(divergence[model])
+        totals.agreement.add(choice[model] == choice[0])
 
 
 def _softmax_parts(logits: Logits) -> tuple[NDArray[np.intp], Logits, Logits, Logits]:
-    """Each row's best index, its logits less the best, their exponentials, and the sum of those."""
+    """Each row's best index, its logits minus the best, their exponentials, and the sum of those."""
     best = logits.argmax(axis=1)
     shifted = logits - logits[np.arange(len(best)), best][:, None]
     weights = np.exp(shifted)

@@ -24,9 +24,8 @@ class Bytes(ScaledBytes):
         levels = super().levels(start, stop)
         if self.zero is None:
             return levels
-        return levels - self.spread(
-            start, stop, ScaledBytes(self.weight, self.zero, self.unit, self.block).scales(start, stop)
-        )
+        zeros = ScaledBytes(self.weight, self.zero, self.unit, self.block).scales(start, stop)
+        return levels - self.spread(start, stop, zeros)
 
 
 class Packed(Decoder):

@@ -83,8 +83,7 @@ def read(module: Module) -> Decoder | None:
         raise UnknownLayout
     rows = codes.shape[1]
     stored_bits = zeros.shape[1] * 32 / rows if zeros and len(zeros.shape) == 2 else None
-    bits = next((bits for bits in (stored_bits, whole(config, "bits")) if bits in BITS), 4)
-    bits = int(bits or 4)
+    bits = next((int(bits) for bits in (stored_bits, whole(config, "bits")) if bits and bits in BITS), 4)
     module.name = module.sibling("weight")
     module.claim(f"gptq-int{bits}", *COMPANIONS)
     module.reshape(rows, codes.shape[0] * 32 // bits)

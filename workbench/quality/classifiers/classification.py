@@ -23,7 +23,7 @@ _MAX_CHARACTERS = 200 * MAX_TOKENS  # far more than can fit, and spares tokenizi
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Prediction:
     label: str
     scores: dict[str, float]
 
@@ -31,12 +31,12 @@ class Verdict:
 @dataclass(frozen=True)
 class ClassifiedText:
     text: str
-    heads: dict[str, Verdict]
+    heads: dict[str, Prediction]
     """Under `MAIN_HEAD`, and under the name of each other active head."""
     truncated: bool
 
     def to_dict(self) -> dict[str, Any]:
-        others = {name: vars(verdict) for name, verdict in self.heads.items() if name != MAIN_HEAD}
+        others = {name: vars(prediction) for name, prediction in self.heads.items() if name != MAIN_HEAD}
         return {"text": self.text, **vars(self.heads[MAIN_HEAD]), **others, "truncated": self.truncated}
 
 
@@ -88,8 +88,10 @@ class Classifier:
             cut += (len(ids) > self.max_tokens for ids in lengths)
             with torch.inference_mode():
                 for head, logits in self._logits(batch).items():
-                    alone = self.independent_labels and head == MAIN_HEAD
-                    batches.setdefault(head, []).append((logits.sigmoid() if alone else logits.softmax(-1)).numpy())
+                    independent = self.independent_labels and head == MAIN_HEAD
+                    batches.setdefault(head, []).append(
+                        (logits.sigmoid() if independent else logits.softmax(-1)).numpy()
+                    )
         restore = np.argsort(order)
         rows = {head: np.concatenate(parts)[restore] for head, parts in batches.items()}
         if not all(np.isfinite(values).all() for values in rows.values()):
@@ -134,12 +136,12 @@ def classify(
     classifier = Classifier(checkpoint, device, dtype, settings)
     heads, cut = classifier.run(texts, progress)
 
-    def verdict(head: str, row: NDArray[np.float64]) -> Verdict:
+    def prediction(head: str, row: NDArray[np.float64]) -> Prediction:
         labels = classifier.head_labels(head, len(row))
-        return Verdict(labels[row.argmax()], dict(zip(labels, row.tolist(), strict=True)))
+        return Prediction(labels[row.argmax()], dict(zip(labels, row.tolist(), strict=True)))
 
     results = [
-        ClassifiedText(text, {head: verdict(head, rows[index]) for head, rows in heads.items()}, cut[index])
+        ClassifiedText(text, {head: prediction(head, rows[index]) for head, rows in heads.items()}, cut[index])
         for index, text in enumerate(texts)
     ]
     return Classification(results, classifier.notes + ([classifier.cut_note(sum(cut))] if any(cut) else []))

@@ -26,8 +26,8 @@ def parse_stamp(text: str, *, month_first: bool = False) -> float:
     return days * 86400 + hour * 3600 + minute * 60 + second + float(f"0.{match[7] or 0}")
 
 
-class SecondHand:
-    """Places steps whose lines are stamped to the second, at their end: each follows the last within its second."""
+class StartEstimator:
+    """A log stamps a step's end, and only to the second. This starts each step where the one before it ended."""
 
     def __init__(self) -> None:
         self._last: dict[int, tuple[float, float]] = {}

@@ -22,8 +22,8 @@ class Parser:
     def __init__(self, recorder: Recorder, source: Source, host: str) -> None:
         self._recorder, self._source, self._host = recorder, source, host
         self._interval: int | None = None
-        self._speakers: dict[str, dict[str, str]] = {}
-        self._echoes: set[str] = set()
+        self._first_ranks: dict[str, dict[str, str]] = {}
+        self._repeating_ranks: set[str] = set()
 
     def feed(self, line: str) -> None:
         if not (batch := _BATCH.search(line)):
@@ -34,9 +34,9 @@ class Parser:
         ranks = dict(_RANKS.findall(prefix[2])) if prefix else {}
         rank = ranks.get("DP", "")
         values = {key.strip(): float(value) for key, value in _PAIR.findall(line, batch.end())}
-        # The tensor and pipeline ranks of one data-parallel rank run the same batches: listen to the first.
-        if self._speakers.setdefault(rank, ranks) != ranks:
-            self._echoes.add(str(ranks))
+        # The tensor and pipeline ranks of one data-parallel rank run the same batches, so only the first is counted.
+        if self._first_ranks.setdefault(rank, ranks) != ranks:
+            self._repeating_ranks.add(str(ranks))
             return
         lane = self._recorder.lane(self._source, Lane(self._host, rank=rank))
         stamp = prefix[1] or "" if prefix else ""
@@ -53,7 +53,7 @@ class Parser:
             self._recorder.batch(lane, "Decode", 0, values["#running-req"], prefill_tokens=0, **columns)
 
     def close(self) -> None:
-        self._recorder.repeats += len(self._echoes)
+        self._recorder.repeats += len(self._repeating_ranks)
         if self._interval == 1:
             return
         self._recorder.set_fidelity(

@@ -6,7 +6,7 @@ from math import nan
 import msgspec
 
 from workbench.messages import Message
-from workbench.traces.readers.clock import SecondHand, parse_stamp
+from workbench.traces.readers.clock import StartEstimator, parse_stamp
 from workbench.traces.readers.context import Reading
 from workbench.traces.readers.jsonstream import ObjectStream
 from workbench.traces.recorder import Recorder
@@ -54,10 +54,10 @@ def read(source: Source, reading: Reading) -> None:
             stream.unreadable += 1
             continue
         # Polls of /metrics can overlap.
-        if record.iter is not None and (key := (record.attention_dp_rank, record.iter, record.timestamp)) in seen:
+        key = record.attention_dp_rank, record.iter, record.timestamp
+        if record.iter is not None and key in seen:
             continue
-        if record.iter is not None:
-            seen.add(key)
+        seen.add(key)
         prefill, decode = batching.num_context_requests, batching.num_gen_requests
         cache = record.kv_cache_stats or _Cache()
         recorder.coarse_clock |= record.timestamp[-3:-2] == ":"
@@ -79,7 +79,7 @@ def read(source: Source, reading: Reading) -> None:
 class Parser:
     def __init__(self, recorder: Recorder, source: Source, host: str) -> None:
         self._recorder, self._source, self._host = recorder, source, host
-        self._hand = SecondHand()
+        self._estimator = StartEstimator()
 
     def feed(self, line: str) -> None:
         values = {key: float(value) * (1000 if seconds else 1) for key, value, seconds in _PAIR.findall(line)}
@@ -94,7 +94,7 @@ class Parser:
             "",
             prefill,
             values["num_scheduled_requests"] - prefill,
-            start=self._hand.start(lane, stamp, duration),
+            start=self._estimator.start(lane, stamp, duration),
             duration_ms=duration,
             prefill_tokens=values.get("num_ctx_tokens", nan),
             decode_tokens=values.get("num_generation_tokens", nan),

@@ -4,7 +4,7 @@ import re
 from math import nan
 
 from workbench.messages import Message
-from workbench.traces.readers.clock import SecondHand, parse_stamp
+from workbench.traces.readers.clock import StartEstimator, parse_stamp
 from workbench.traces.recorder import Recorder
 from workbench.traces.sources import Source
 from workbench.traces.table import OTHER, Sample, Step
@@ -28,7 +28,7 @@ _HALF_A_YEAR = 183 * 86400
 class Parser:
     def __init__(self, recorder: Recorder, source: Source, host: str) -> None:
         self._recorder, self._source, self._host = recorder, source, host
-        self._hand = SecondHand()
+        self._estimator = StartEstimator()
         self._year, self._last_stamp = _LEAP_YEAR, 0.0
 
     def feed(self, line: str) -> None:
@@ -47,15 +47,13 @@ class Parser:
         if duration == 0:
             self._recorder.note(Message("Steps logged as 0 ms, as asynchronous scheduling does, are left untimed."))
             duration = nan
-        start = self._hand.start(lane, stamp, duration)
+        start = self._estimator.start(lane, stamp, duration)
         if "(dummy)" in line:
             label = self._recorder.text("dummy")
             self._recorder.steps.add(Step(lane, OTHER, label, start, duration, 0, 0, 0, 0, 0, kv_usage=kv_usage))
         else:
-            tokens = {"prefill_tokens": prefill_tokens, "decode_tokens": decode_tokens}
-            self._recorder.batch(
-                lane, "", prefill, decode, start=start, duration_ms=duration, kv_usage=kv_usage, **tokens
-            )
+            columns = {"prefill_tokens": prefill_tokens, "decode_tokens": decode_tokens, "kv_usage": kv_usage}
+            self._recorder.batch(lane, "", prefill, decode, start=start, duration_ms=duration, **columns)
 
     def close(self) -> None:
         self._recorder.coarse_clock = True
@@ -73,7 +71,7 @@ class Parser:
             )
 
     def _stamp(self, line: str) -> float:
-        """Stamps have no year, so a leap back is taken for New Year."""
+        """Stamps have no year, so a jump back of over half a year is taken for New Year."""
         if not (match := _STAMP.search(line)):
             return nan
         stamp = parse_stamp(f"{self._year}-{match[2]}")

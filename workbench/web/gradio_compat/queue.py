@@ -1,7 +1,4 @@
-"""Bounds Gradio's queue, and slows those of its habits that take CPU from the model.
-
-Few of these have a public switch, so they are the attributes of the pinned version.
-"""
+"""Bounds Gradio's queue, and slows its polling, which takes CPU from the model."""
 
 import sys
 

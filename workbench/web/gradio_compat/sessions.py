@@ -1,7 +1,4 @@
-"""Bounds what Gradio holds for visitors. Left alone, it keeps 10,000 of them, with their conversations, for good.
-
-Gradio has no public way to do this, so the attributes of its pinned version are used.
-"""
+"""Bounds what Gradio holds for visitors. Left alone, it keeps 10,000 of them, with their conversations, for good."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
