@@ -173,6 +173,7 @@ def scratch(tmp_path_factory):
     return tmp_path_factory.mktemp("mutants")
 
 
+@pytest.mark.slow
 @SEEDED
 @given(st.booleans(), st.lists(st.tuples(st.integers(0, 450), st.integers(0, 255)), max_size=3), st.integers(0, 9000))
 def test_mutated_bytes_give_a_report_or_a_refusal(scratch, as_gguf, changes, length):
@@ -187,6 +188,7 @@ def test_mutated_bytes_give_a_report_or_a_refusal(scratch, as_gguf, changes, len
 ODD = st.sampled_from([None, -1, 0, 1, 3, 7, 64, 10**30, 2.5, "x", [], [0, 0], [1, 10**30], {}, {"a": 1}, True])
 
 
+@pytest.mark.slow
 @SEEDED
 @given(st.sampled_from(NAMES), st.data())
 def test_mutated_modules_and_configs_give_a_report_or_a_refusal(scratch, name, data):

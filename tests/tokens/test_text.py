@@ -33,6 +33,7 @@ def llama3(llama_source):
     return open_model(llama_source / "models" / "ggml-vocab-llama-bpe.gguf")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("repo", "empty"), [(SMOLVLM, 0), (T5, 1), (BERT, 2), (GPT2, 0)])
 def test_ids_and_offsets_are_the_librarys_even_in_chunks(repo, empty, monkeypatch):
     monkeypatch.setattr(folder, "_CHUNK", 150)
@@ -98,6 +99,7 @@ def test_stored_truncation_and_padding_are_ignored(tmp_path):
     assert [count(path, text).text_tokens for text in ("a", "a" * 50)] == [1, 50]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["llama-spm", "qwen2"])
 def test_a_gguf_gives_llama_cpps_recorded_ids(llama_source, name):
     path = llama_source / "models" / f"ggml-vocab-{name}.gguf"
@@ -110,6 +112,7 @@ def test_a_gguf_gives_llama_cpps_recorded_ids(llama_source, name):
     assert {at for span in spans if span for at in range(*span)} == set(range(len(SAMPLE)))
 
 
+@pytest.mark.slow
 def test_a_split_character_is_one_group(llama3):
     """ggml-org/llama.cpp#8691."""
     counted = count(llama3, "歪" * 100)
@@ -124,6 +127,7 @@ def test_a_damaged_gguf_is_an_error_and_no_crash(llama_source, tmp_path):
         open_model(tmp_path / "cut.gguf")
 
 
+@pytest.mark.slow
 def test_transformers_opens_a_folder_with_no_tokenizer_json(tmp_path):
     source = Hub().fetch(HubRef(BERT), ["vocab.txt", "config.json"])
     for name in ("vocab.txt", "config.json"):
@@ -131,6 +135,7 @@ def test_transformers_opens_a_folder_with_no_tokenizer_json(tmp_path):
     assert count(tmp_path, SAMPLE).encoded.ids == count(BERT, SAMPLE).encoded.ids
 
 
+@pytest.mark.slow
 def test_a_repositorys_code_is_never_run(tmp_path):
     (tmp_path / "vocab.txt").write_text("a")
     (tmp_path / "custom.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")

@@ -15,6 +15,8 @@ from workbench.models.locate import locate
 from workbench.models.refs import LocalRef
 from workbench.settings import Settings
 
+pytestmark = pytest.mark.slow
+
 RANDOM_BOUND, SMOLLM_BOUND = 0.03, 0.15
 CONTEXT = 447
 TOKENS = np.random.default_rng(1).integers(0, 512, CONTEXT).tolist()
