@@ -94,7 +94,7 @@ class Count:
             **self.to_dict(),
             "settings": {**chosen, "chat": turns is not None, "vision": self.family and self.family.settings},
             "text": self.prompt.text,
-            "messages": turns and [turn._asdict() for turn in turns],
+            "messages": turns and [turn.to_message() for turn in turns],
             "prompt": self.encoded and self.encoded.text,
             "tokens": self._tokens(self.encoded) if self.encoded else [],
         }
