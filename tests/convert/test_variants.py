@@ -11,10 +11,12 @@ import numpy as np
 import pytest
 
 from tests.convert.tiny import llama_logits
+from tests.core.test_jobs import cancel
 from tests.support import run_workbench, wait_until
 from workbench.cli.main import run
 from workbench.convert import cached_gguf, quantize, remove_leftovers
 from workbench.core.jobs import Job
+from workbench.core.progress import no_progress
 from workbench.errors import CancelledError, WorkbenchError
 from workbench.llama.quantize import FILE_TYPES
 from workbench.models.formats.gguf_file import open_gguf
@@ -123,10 +125,8 @@ def test_a_cancel_or_a_kill_leaves_nothing(killed, small_gguf, settings, out):
     assert draft.exists()  # its writer is alive
     if killed:
         job._child.process.kill()
-    else:
-        job.cancel()
     with pytest.raises(WorkbenchError if killed else CancelledError):
-        job.result()
+        job.result(no_progress if killed else cancel)
     assert not (out / "m.gguf").exists() and draft.exists() == killed
     remove_leftovers(settings)
     assert not list(out.iterdir())

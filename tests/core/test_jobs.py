@@ -2,7 +2,6 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 import time
 from functools import partial
 
@@ -30,6 +29,10 @@ def refuse(progress):
 
 def crash(progress):
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+def cancel(progress):
+    raise CancelledError("Cancelled.")
 
 
 def wait(marker, progress, deaf=False):
@@ -62,22 +65,21 @@ def test_a_crash_is_named():
 
 
 @pytest.mark.parametrize("deaf", [False, True])
-def test_cancelling_from_another_thread_unwinds_the_work_or_else_kills_it(deaf, tmp_path, monkeypatch):
+def test_cancelling_unwinds_the_work_or_else_kills_it(deaf, tmp_path, monkeypatch):
     if deaf:
         monkeypatch.setattr("workbench.core.child.GRACE_SECONDS", 0.1)
     marker = tmp_path / "running"
     job = Job(partial(wait, marker, deaf=deaf))
     wait_until(marker.exists)
     pid = int(marker.read_text())
-    threading.Thread(target=job.cancel).start()
     with pytest.raises(CancelledError):
-        job.result()
+        job.result(cancel)
     assert marker.exists() == deaf and not psutil.pid_exists(pid)
 
 
 def test_work_does_not_outlive_its_parent(tmp_path):
     marker = tmp_path / "running"
-    script = f"from tests.test_jobs import *; Job(partial(wait, ROOT / {str(marker)!r})).result()"
+    script = f"from tests.core.test_jobs import *; Job(partial(wait, ROOT / {str(marker)!r})).result()"
     with subprocess.Popen([sys.executable, "-c", script], cwd=ROOT) as parent:
         wait_until(marker.exists)
         parent.kill()

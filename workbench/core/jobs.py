@@ -2,13 +2,13 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from multiprocessing.connection import Connection
-from typing import Generic, Self, TypeVar
+from typing import Generic, TypeVar
 
 from workbench.core.child import Child
 from workbench.core.progress import OnProgress, Progress, no_progress
-from workbench.errors import CancelledError, WorkbenchError
+from workbench.errors import WorkbenchError
 from workbench.messages import Message
 
 T = TypeVar("T")
@@ -19,57 +19,34 @@ class Job(Generic[T]):
     """Runs `work(progress=...)` in a child. Give it a module-level function, or a `functools.partial` of one.
 
     A job yields the CPU to chat unless `background` is off, as it must be for work that measures speed.
-    Cancelling raises SystemExit inside the work, so that its `finally` blocks run.
+    To cancel it, raise from `progress`. That raises SystemExit inside the work, so that its `finally` blocks run.
     """
 
     def __init__(self, work: Callable[..., T], *, background: bool = True) -> None:
         self._child = Child(_run, work, background)
-        self._cancelled = False
-        self._outcome: tuple[T] | WorkbenchError | None = None
-
-    def updates(self) -> Iterator[Progress]:
-        """The latest progress, a few times a second until the work ends, even while it says nothing new."""
-        latest = Progress(Message("Starting"))
-        while self._outcome is None:
-            yield latest
-            try:
-                if self._child.connection.poll(_UPDATE_SECONDS):
-                    received = self._child.connection.recv()
-                    if isinstance(received, Progress):
-                        latest = received
-                    else:
-                        self._outcome = received
-            except (EOFError, OSError):
-                self._outcome = self._explain_death()
 
     def result(self, progress: OnProgress = no_progress) -> T:
-        """Wait for the work, and return its value or raise its error."""
-        with self:
-            for update in self.updates():
-                progress(update)
-        assert self._outcome is not None
-        if isinstance(self._outcome, WorkbenchError):
-            raise self._outcome
-        return self._outcome[0]
+        """The work's value, or its error. `progress` is called a few times a second, even when nothing is new."""
+        latest: Progress | WorkbenchError | tuple[T] = Progress(Message("Starting"))
+        try:
+            while isinstance(latest, Progress):
+                progress(latest)
+                latest = self._receive() or latest
+        finally:
+            self._child.stop()
+        if isinstance(latest, WorkbenchError):
+            raise latest
+        return latest[0]
 
-    def cancel(self) -> None:
-        """Stop the work. Safe from any thread, and after the work has ended."""
-        self._cancelled = True
-        self._child.stop()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.cancel()
-
-    def _explain_death(self) -> WorkbenchError:
-        if self._cancelled:
-            return CancelledError("Cancelled.")
-        return WorkbenchError(
-            "The work ended unexpectedly ({cause}). The machine may be out of memory; the server's log has details.",
-            cause=self._child.cause_of_death(),
-        )
+    def _receive(self) -> Progress | WorkbenchError | tuple[T] | None:
+        try:
+            return self._child.connection.recv() if self._child.connection.poll(_UPDATE_SECONDS) else None
+        except (EOFError, OSError):
+            return WorkbenchError(
+                "The work ended unexpectedly ({cause}). "
+                "The machine may be out of memory; the server's log has details.",
+                cause=self._child.cause_of_death(),
+            )
 
 
 def throttled(send: OnProgress) -> OnProgress:

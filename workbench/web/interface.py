@@ -55,14 +55,11 @@ def build_interface(page: Page, tabs: Collection[str] = TABS) -> gr.Blocks:
                         load_test.build(page, built[name])
                 tab.select(None, js=_REFIT_CHARTS)
         if set(tabs) == set(TABS):
-            _link(Links(page, strip, built["chat"]), built)
+            links = Links(page, strip, built["chat"])
+            links.to_tokens(built["tokens"])
+            links.to_inspect(built["inspect"])
+            links.to_traces(built["traces"])
+            links.from_inspect(built["inspect"])
+            if built["workshop"]:
+                links.from_comparison(built["workshop"])
     return page.blocks
-
-
-def _link(links: Links, built: dict[str, Any]) -> None:
-    links.to_tokens(built["tokens"])
-    links.to_inspect(built["inspect"])
-    links.to_traces(built["traces"])
-    links.from_inspect(built["inspect"])
-    if built["workshop"]:
-        links.from_comparison(built["workshop"])

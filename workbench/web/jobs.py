@@ -46,9 +46,12 @@ class Run:
     """The `gr.Request` that started it."""
     event: Any = None
     """Its `gr.EventData`."""
+    call: object = None
+    """The task and what it was given, to tell a double click from a new request."""
     latest: Progress | None = None
     unsent: deque[Updates] = field(default_factory=deque)
     stopped: bool = False
+    replaced_by: "Runner | None" = None
 
     def progress(self, progress: Progress) -> None:
         if self.stopped:
@@ -70,22 +73,13 @@ class Run:
             remove_leftovers(self.page.settings)  # of a child that had to be killed
 
 
-@dataclass(eq=False)
-class _Started:
-    run: Run
-    runner: "Runner"
-    call: object
-    """The task and what it was given, to tell a double click from a new request."""
-    replaced_by: "Runner | None" = None
-
-
 class JobGroup:
     """The work of one kind: a limit for the whole server, and one run at a time for each visitor."""
 
     def __init__(self, at_once: int) -> None:
         self.at_once = at_once
         self.places = threading.Semaphore(at_once)
-        self.by_visitor: dict[str | None, _Started] = {}  # used from the event loop only
+        self.by_visitor: dict[str | None, Run] = {}  # used from the event loop only
 
 
 class Runner:
@@ -95,14 +89,13 @@ class Runner:
         Runners with the same `group`, in any language, share the limit `at_once`, and a visitor's new run in a group
         replaces their earlier one. By default a runner is a group of its own.
         """
-        self._page, self._group_name = page, group or name
+        self._page, self._name, self._group_name = page, name, group or name
         self._group = page.job_groups.setdefault(self._group_name, JobGroup(at_once))
         # jobs.css shows Cancel while the status holds a progress bar, so the two cannot disagree.
         with gr.Row(elem_classes="wb-job"):
             self.status = widgets.html(elem_id=f"{name}-status")
             cancel = gr.Button(page.t("Cancel"), size="sm", scale=0, min_width=90, elem_id=f"{name}-cancel")
         cancel.click(self._cancel, None, self.status, concurrency_limit=None, **QUIET)
-        self._name = name
         self._result_inputs: list[Any] = []
         self._result_values = gr.State(None)
 
@@ -120,23 +113,22 @@ class Runner:
         """
 
         async def handler(values: Updates, request: gr.Request, event: gr.EventData) -> AsyncIterator[Any]:
-            run = Run(self._page, request, event)
             arguments = [values] if isinstance(inputs, set) else [values[component] for component in inputs]
             entered = [values[component] for component in inputs if not isinstance(component, gr.State)]
-            started = _Started(run, self, (task, entered, vars(event)))
+            run = Run(self._page, request, event, call=(task, entered, vars(event)))
             visitors, visitor = self._group.by_visitor, request.session_hash
             if earlier := visitors.get(visitor):
-                if earlier.call == started.call and not earlier.run.stopped:
+                if earlier.call == run.call and not earlier.stopped:
                     yield gr.skip()
                     return
-                earlier.run.stopped, earlier.replaced_by = True, self
-            visitors[visitor] = started
+                earlier.stopped, earlier.replaced_by = True, self
+            visitors[visitor] = run
             try:
-                async for updates in self._follow(started, partial(task, run, *arguments), values):
+                async for updates in self._follow(run, partial(task, run, *arguments), values):
                     yield updates
             finally:
                 run.stopped = True  # Gradio closes this generator when the visitor leaves
-                if visitors.get(visitor) is started:
+                if visitors.get(visitor) is run:
                     del visitors[visitor]
 
         listen = partial(gr.on, trigger) if isinstance(trigger, list) else trigger
@@ -157,8 +149,7 @@ class Runner:
         changes = [component.change for component in watched]
         gr.on(changes, check, watched, warning, trigger_mode="always_last", concurrency_limit=None, **QUIET)
 
-    async def _follow(self, started: _Started, work: Callable[[], Updates], values: Updates) -> AsyncIterator[Any]:
-        run, page = started.run, self._page
+    async def _follow(self, run: Run, work: Callable[[], Updates], values: Updates) -> AsyncIterator[Any]:
         thread = ThreadPoolExecutor(1)
         ending = asyncio.wrap_future(thread.submit(self._work_within_limit, run, work))
         thread.shutdown(wait=False)
@@ -174,19 +165,19 @@ class Runner:
             await asyncio.wait([ending], timeout=_REDRAW_SECONDS)
             if ending.done() or run.stopped:
                 break
-            yield {self.status: widgets.progress_bar(page, run.latest) if run.latest else ""} | unsent()
+            yield {self.status: widgets.progress_bar(self._page, run.latest) if run.latest else ""} | unsent()
         if not run.stopped:
             yield {self.status: ending.result()} | unsent()
             return
-        if not started.replaced_by:
+        if not run.replaced_by:
             # A child has ended and cleaned up by then. A thread that is stuck must not keep the page busy.
             await asyncio.wait([ending], timeout=GRACE_SECONDS + 1)
-        if started.replaced_by is self:
+        if run.replaced_by is self:
             yield gr.skip()  # Gradio sends a generator's last value twice, and that must not be the old progress
-        elif started.replaced_by:
+        elif run.replaced_by:
             yield {self.status: ""}
         else:
-            yield unsent() | {self.status: markup.notice("info", page.t("Cancelled."))}
+            yield unsent() | {self.status: markup.notice("info", self._page.t("Cancelled."))}
 
     def _work_within_limit(self, run: Run, work: Callable[[], Updates]) -> str:
         """Returns the status line to end with."""
@@ -207,8 +198,8 @@ class Runner:
         return ""
 
     async def _cancel(self, request: gr.Request) -> Any:
-        started = self._group.by_visitor.get(request.session_hash)
-        if started is None or started.runner is not self:
+        run = self._group.by_visitor.get(request.session_hash)
+        if run is None:
             return ""  # the bar is left from a run whose connection dropped
-        started.run.stopped = True
+        run.stopped = True
         return gr.skip()

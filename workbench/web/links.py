@@ -39,8 +39,7 @@ class Links:
             messages = [{"role": turn.role, "content": turn.content} for turn in page.chat.with_system_prompt(turns)]
             return messages, chat.options.thinking(values)
 
-        with chat.links:
-            button = self._button(page.t("Count this conversation"), "link-tokens")
+        button = _button(chat.links, page.t("Count this conversation"), "link-tokens")
         arrived, carried = self._switch_tab(button, "tokens", conversation, chat.dialogue.inputs)
         arrived.success(lambda taken: tokens.show_conversation(*taken), carried, tokens.outputs, **_QUIET)
 
@@ -52,8 +51,7 @@ class Links:
                 raise WorkbenchError("The model is on a remote server. Name its file or hub id in the Inspect tab.")
             return path
 
-        with self._chat.links:
-            button = self._button(page.t("Inspect this model"), "link-inspect")
+        button = _button(self._chat.links, page.t("Inspect this model"), "link-inspect")
         arrived, carried = self._switch_tab(button, "inspect", loaded_path, [])
         inspect.opener.open_on(arrived.success, inspect.opener.open_trusted, [carried])
 
@@ -63,10 +61,8 @@ class Links:
         def open_engine_log(run: Run) -> Updates:
             return traces.opener.open_log(run, page.chat.require_info().model, page.chat.step_log())
 
-        with self._chat.links:
-            from_chat = self._button(page.t("Chart the engine's batches"), "link-traces")
-        with traces.sources:
-            from_traces = self._button(page.t("Open the chat engine's own batches"), "traces-engine")
+        from_chat = _button(self._chat.links, page.t("Chart the engine's batches"), "link-traces")
+        from_traces = _button(traces.sources, page.t("Open the chat engine's own batches"), "traces-engine")
         for button in (from_chat, from_traces):
             arrived, _ = self._switch_tab(button, "traces", page.chat.check_step_log, [])
             traces.opener.open_on(arrived.success, open_engine_log)
@@ -82,14 +78,12 @@ class Links:
             info = page.chat.info
             return page.chat.ref if info and info.path == opened.ref else find_listed(opened.ref, page.policy)
 
-        with inspect.actions:
-            button = self._button(page.t("Chat with this model"), "link-chat", visible=False)
+        button = _button(inspect.actions, page.t("Chat with this model"), "link-chat", visible=False)
         inspect.opened.change(lambda shown: gr.update(visible=bool(runnable(shown))), inspect.opened, button, **_QUIET)
         self._to_chat(button, runnable, inspect.opened)
 
     def from_comparison(self, workshop: Workshop) -> None:
-        with workshop.actions:
-            button = self._button(self._page.t("Chat with the best"), "link-best", variant="primary")
+        button = _button(workshop.actions, self._page.t("Chat with the best"), "link-best", variant="primary")
         self._to_chat(button, lambda best: best, workshop.best)
 
     def _to_chat(self, button: gr.Button, find: Callable[[Any], str | None], source: gr.State) -> None:
@@ -120,6 +114,7 @@ class Links:
         arrived.success(None, js=_TO_TOP)
         return arrived, carried
 
-    @staticmethod
-    def _button(label: str, elem_id: str, **options: Any) -> gr.Button:
+
+def _button(place: gr.Row, label: str, elem_id: str, **options: Any) -> gr.Button:
+    with place:
         return gr.Button(f"{label} →", size="sm", elem_id=elem_id, **options)

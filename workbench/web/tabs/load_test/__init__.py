@@ -15,39 +15,33 @@ from workbench.web.tabs.traces import TracesTab
 
 
 def build(page: Page, traces: TracesTab) -> None:
-    if page.policy.is_local:
-        with traces.panels:
-            _Panel(page, traces)
+    """Built in the local profile only."""
+    if not page.policy.is_local:
+        return
+    t = page.t
+    with traces.panels, gr.Accordion(t("Load test"), open=False, elem_id="load-test"):
+        widgets.html(markup.note(t("Sends requests to the model loaded in the Chat tab, several at once.")))
+        with gr.Row():
+            default_levels = ", ".join(map(str, LoadPlan.concurrency))
+            inputs = [
+                gr.Textbox(default_levels, label=t("Concurrency"), max_lines=1, min_width=130),
+                gr.Number(LoadPlan.rounds, label=t("Requests per client"), precision=0, min_width=130),
+                gr.Number(LoadPlan.prompt_words, label=t("Prompt words"), precision=0, min_width=130),
+                gr.Number(LoadPlan.max_tokens, label=t("Reply tokens"), precision=0, min_width=130),
+            ]
+        start = gr.Button(t("Run the load test"), variant="primary", elem_id="load-test-run")
+        runner = Runner(page, "load-test", at_once=1)  # a second test would spoil the figures of both
+        runner.mark_stale_when_changed(inputs)
+        results = Results(page)
 
-
-class _Panel:
-    def __init__(self, page: Page, traces: TracesTab) -> None:
-        t, self._page, self._traces = page.t, page, traces
-        with gr.Accordion(t("Load test"), open=False, elem_id="load-test"):
-            widgets.html(markup.note(t("Sends requests to the model loaded in the Chat tab, several at once.")))
-            with gr.Row():
-                levels = ", ".join(map(str, LoadPlan.concurrency))
-                inputs = [
-                    gr.Textbox(levels, label=t("Concurrency"), max_lines=1, min_width=130),
-                    gr.Number(LoadPlan.rounds, label=t("Requests per client"), precision=0, min_width=130),
-                    gr.Number(LoadPlan.prompt_words, label=t("Prompt words"), precision=0, min_width=130),
-                    gr.Number(LoadPlan.max_tokens, label=t("Reply tokens"), precision=0, min_width=130),
-                ]
-            start = gr.Button(t("Run the load test"), variant="primary", elem_id="load-test-run")
-            runner = Runner(page, "load-test", at_once=1)  # a second test would spoil the figures of both
-            runner.mark_stale_when_changed(inputs)
-            self._results = Results(page)
-        outputs = [*self._results.outputs, *traces.opener.results.outputs]
-        runner.on(start.click, self._measure, inputs, outputs, api_name="load_test")
-
-    def _measure(self, run: Run, levels: str | None, rounds: int, words: int, tokens: int) -> Updates:
-        page = self._page
-        page.policy.check_local()
+    def measure(run: Run, levels: str | None, rounds: int, words: int, tokens: int) -> Updates:
         concurrency = parse_levels(str(levels or ""))
         plan = LoadPlan(concurrency=concurrency, rounds=rounds, prompt_words=words, max_tokens=tokens)
         _, port = run.request.request.scope["server"]  # the socket's own, since the setting may be 0
         report = run.in_process(partial(measure_loaded, Loaded.of(page.chat, port), plan), background=False)
-        run.show(self._results.show(report))
+        run.show(results.show(report))
         if not report.step_log:
             return {}
-        return self._traces.opener.open_log(run, page.t("Load test of {model}", model=report.model), report.step_log)
+        return traces.opener.open_log(run, t("Load test of {model}", model=report.model), report.step_log)
+
+    runner.on(start.click, measure, inputs, [*results.outputs, *traces.opener.results.outputs], api_name="load_test")

@@ -6,9 +6,9 @@ import gradio as gr
 
 from workbench.web.jobs import Runner
 from workbench.web.page import Page
+from workbench.web.tabs.traces import sources
 from workbench.web.tabs.traces.opening import TraceOpener
 from workbench.web.tabs.traces.results import Results
-from workbench.web.tabs.traces.sources import Sources
 
 
 @dataclass(frozen=True)
@@ -21,9 +21,9 @@ class TracesTab:
 
 
 def build(page: Page, tab: gr.Tab) -> TracesTab:
-    sources = Sources(page)
+    top = gr.Column()
     runner = Runner(page, "traces-open", at_once=2)
     panels = gr.Column()
     opener = TraceOpener(page, runner, Results(page))
-    sources.connect(opener)
-    return TracesTab(opener, sources.extra, panels)
+    with top:
+        return TracesTab(opener, sources.build(page, opener), panels)
