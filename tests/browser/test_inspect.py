@@ -134,7 +134,7 @@ def test_handlers_enforce_the_profile(profile, tmp_path):
             return None
 
     trusted = outcome(opener.open_trusted, str(folder))
-    assert (trusted.ref, trusted.uploaded) == (str(folder), False)
+    assert trusted.ref == str(folder)
     assert outcome(opener.open_typed, str(folder)) is None
     assert outcome(opener.compare_typed, trusted, str(folder)) is None
     looked_up = outcome(opener.open_typed, "owner/name")
@@ -142,5 +142,5 @@ def test_handlers_enforce_the_profile(profile, tmp_path):
     if profile == "kiosk":
         assert (looked_up, uploaded) == (None, None)
     else:
-        assert (looked_up.ref, uploaded.uploaded) == ("owner/name", True)
+        assert (looked_up.ref, uploaded.report.name) == ("owner/name", "model.safetensors")
         assert outcome(opener.scan, looked_up) is None

@@ -36,7 +36,7 @@ def test_inspect_quantize_compare_chat_count_load_and_trace(serve, visit, small_
         picture(page, "inspect")
 
         unfold(page, "Quantize: write")
-        expect(page.locator("#quantize-source input")).to_have_value(SMALL_MODEL)
+        expect(page.locator("#quantize-source input")).to_have_value(re.compile(f"^{SMALL_MODEL} · "))
         page.locator("#quantize-start").click()
         expect(page.locator("#quantize-results tbody tr")).to_have_count(3, timeout=300_000)
         if not os.environ.get("SCREENSHOTS"):  # the tutorial scores the bundled text, which takes longer

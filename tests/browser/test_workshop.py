@@ -43,7 +43,8 @@ def test_variants_are_written_compared_and_exported(server, visit, home):
         str(home / "tiny"),
         *(str(home / f"cache/variants/tiny-{kind}.gguf") for kind in ("Q8_0", "Q4_K_M", "Q4_0")),
     ]
-    expect(page.locator("#compare-models textarea")).to_have_value("\n".join(refs))
+    chosen = page.locator("#compare-models .token")
+    expect(chosen).to_contain_text([refs[0], "tiny-Q8_0.gguf · ", "tiny-Q4_K_M.gguf · ", "tiny-Q4_0.gguf · "])
     page.locator("#compare-start").click()
     best = page.locator("#compare-table tr", has_text="★ best")
     expect_shown(best, "tiny-Q8_0")
@@ -63,7 +64,7 @@ def test_variants_are_written_compared_and_exported(server, visit, home):
     expect(best).to_be_visible()
 
     expect(page.locator("#compare-stale")).to_be_hidden()  # the budget changed, and that needs no new run
-    page.locator("#compare-models textarea").fill("\n".join(refs[:2]))
+    chosen.last.locator(".token-remove").click()
     expect(page.locator("#compare-stale")).to_be_visible()
 
 

@@ -132,8 +132,8 @@ def test_no_path_or_address_of_a_visitor_is_opened(shared, disk, hub):
     for ref in (*refs, f"{hub.url}/someone/model", f"{hub.url}/v1"):
         assert re.search("opens no paths|is not a hub id|operator listed", inspect(visitor, ref)), ref
         counted = visitor.trigger("tokens-text", "change", {"tokens-model": ref})
-        assert re.search("opens no paths|is not a hub id|not in the list of choices", counted), ref
-        assert ONLY_LISTED in visitor.trigger("inspect-against", "submit", {"inspect-against": ref})
+        assert re.search("opens no paths|is not a hub id|operator listed", counted), ref
+        assert ONLY_LISTED in visitor.trigger("inspect-measure", "click", {"inspect-against": ref})
         assert LOCAL_ONLY in open_trace(visitor, ref)
         assert ONLY_LISTED in visitor.trigger("chat-load", "click", {"chat-model": ref})
     assert hub.requests == []

@@ -1,26 +1,28 @@
-"""The models that a visitor may pick, under names that give away no key and no path on a shared server."""
+"""Which of the listed models Chat can run."""
 
 from contextlib import suppress
-from urllib.parse import urlsplit
 
-from workbench.chat.loading import display_name
+from workbench.convert.architecture import read_decoder
 from workbench.core.policy import Policy
 from workbench.errors import WorkbenchError
-from workbench.models.refs import RemoteRef, parse_ref
+from workbench.models.checkpoint import Checkpoint
+from workbench.models.inventory import ListedModel
+from workbench.models.refs import parse_ref
 
 
-def model_choices(policy: Policy) -> dict[str, str]:
-    """The name shown, to the reference: the operator's models and, in the local profile, those on this machine."""
-    refs = list(policy.listed_models)
-    if policy.is_local:
-        from workbench.convert import cached_models
-
-        refs += cached_models(policy.settings)
-    choices: dict[str, str] = {}
-    for ref in dict.fromkeys(refs):
-        name = shown_name(ref, policy)
-        choices[f"{name} ({len(choices) + 1})" if name in choices else name] = ref
-    return choices
+def can_chat(model: ListedModel) -> bool:
+    """The operator's models are always offered, so that loading one says what is wrong with it."""
+    if model.origin == "settings":
+        return True
+    if model.kind not in ("chat", "vision", "axera"):
+        return False
+    if model.format != "safetensors" or model.path is None:
+        return True
+    try:
+        read_decoder(Checkpoint(model.path, model.name).read("config.json"))
+    except WorkbenchError:  # the converter does not know this architecture
+        return False
+    return (model.path / "tokenizer.json").is_file()
 
 
 def find_listed(ref: str, policy: Policy) -> str | None:
@@ -30,14 +32,3 @@ def find_listed(ref: str, policy: Policy) -> str | None:
             if parse_ref(listed) == parse_ref(ref):
                 return listed
     return None
-
-
-def shown_name(ref: str, policy: Policy) -> str:
-    try:
-        parsed = parse_ref(ref)
-    except WorkbenchError:
-        return ref if policy.is_local else ref.rstrip("/").rpartition("/")[2]
-    if isinstance(parsed, RemoteRef):
-        address = urlsplit(parsed.url)
-        return f"{address.scheme}://{address.netloc.rpartition('@')[2]}{address.path}"
-    return ref if policy.is_local else display_name(parsed)

@@ -13,6 +13,7 @@ from workbench.errors import WorkbenchError
 COMMANDS = (
     "serve",
     "chat",
+    "models",
     "tokens",
     "inspect",
     "quantize",

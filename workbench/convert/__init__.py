@@ -1,8 +1,7 @@
 """Turning any reference into a GGUF that runs, and writing quantized variants."""
 
 from workbench.convert.cache import cached_gguf
-from workbench.convert.inventory import cached_models
 from workbench.convert.variants import Variant, quantize
 from workbench.core.staging import remove_leftovers
 
-__all__ = ["Variant", "cached_gguf", "cached_models", "quantize", "remove_leftovers"]
+__all__ = ["Variant", "cached_gguf", "quantize", "remove_leftovers"]

@@ -5,7 +5,6 @@ An entry is renamed into place whole. One that has been damaged since is made ag
 
 import hashlib
 import json
-import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -19,7 +18,7 @@ from workbench.errors import WorkbenchError
 from workbench.messages import Message
 from workbench.models.checkpoint import Checkpoint
 from workbench.models.identify import check_runnable
-from workbench.models.store import conversions_folder
+from workbench.models.store import conversions_folder, file_stem
 
 # Raise this when the converter's output changes: older entries are then converted again.
 FORMAT_VERSION = 1
@@ -62,21 +61,6 @@ def find_conversion(checkpoint: Checkpoint, cache: Path, *, lossless: bool = Fal
             if origin["written"] == _stamp(file):
                 return file
     return None
-
-
-def converted_checkpoints(cache: Path) -> Iterator[Checkpoint]:
-    """Those whose Q8_0 conversion is in the cache and up to date."""
-    for file in sorted(conversions_folder(cache).glob(f"[!.]*/{_ORIGIN}")):
-        with suppress(OSError, ValueError, LookupError, TypeError):
-            origin = json.loads(file.read_bytes())
-            checkpoint = Checkpoint(Path(origin["path"]), origin["name"])
-            if find_conversion(checkpoint, cache):
-                yield checkpoint
-
-
-def file_stem(name: str) -> str:
-    """A model's name as the start of a file's."""
-    return re.sub(r"[^\w.-]+", "-", name.rpartition("/")[2]).strip(".-")[:60] or "model"
 
 
 def _entry(checkpoint: Checkpoint, cache: Path, lossless: bool) -> Path:

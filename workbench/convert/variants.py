@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench.convert.architecture import read_decoder
-from workbench.convert.cache import cached_gguf, file_stem
+from workbench.convert.cache import cached_gguf
 from workbench.convert.resolve import source_weights
 from workbench.convert.to_laya import VARIANTS, VariantWriter
 from workbench.convert.weights import Weights, measure_weights
@@ -19,6 +19,7 @@ from workbench.llama.quantize import FILE_TYPES, planned_bytes, quantize_file
 from workbench.messages import Message
 from workbench.models.checkpoint import Checkpoint
 from workbench.models.file_names import split_parts
+from workbench.models.store import file_stem
 from workbench.settings import Settings, load_settings
 
 _ALIASES = {"q3_k": "q3_k_m", "q4_k": "q4_k_m", "q5_k": "q5_k_m"}

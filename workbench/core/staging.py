@@ -90,6 +90,6 @@ def remove_leftovers(settings: Settings) -> None:
 
 def _flush(path: Path) -> None:
     """Boards lose power, and a rename can reach the disk before the data does."""
-    for written in path.iterdir() if path.is_dir() else [path]:
+    for written in filter(Path.is_file, [path, *path.rglob("*")]):
         with written.open("rb") as file:
             os.fsync(file.fileno())

@@ -2,18 +2,14 @@
 
 from workbench.core.policy import Policy
 from workbench.errors import NotAllowedError
-from workbench.models.refs import HubRef, Ref, names_server, parse_ref
-
-
-def listed_files(policy: Policy) -> tuple[str, ...]:
-    """The operator's models that have files to read, which a remote server has not."""
-    return tuple(ref for ref in policy.listed_models if not names_server(ref))
+from workbench.models.locate import read_ref
+from workbench.models.refs import HubRef, Ref, parse_ref
 
 
 def look_up(ref: str, policy: Policy) -> Ref:
     """Parse a visitor's reference for reading its tokenizer or headers."""
     if policy.trusts(ref):
-        return parse_ref(ref)
+        return read_ref(ref, policy.settings)
     # The disk is not consulted, so that the answer does not tell which paths exist.
     if "/" in ref and not ref.lstrip(" \"'").startswith(("/", ".", "~")):
         parsed = parse_ref(ref, allow_local=False)

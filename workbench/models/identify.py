@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 from workbench.errors import WorkbenchError
 from workbench.models.config import Config, items, section, text, whole
@@ -20,6 +20,9 @@ from workbench.models.schemes.module import Contents
 from workbench.models.side_files import SideFiles
 from workbench.models.stored import Container
 from workbench.settings import LOCAL_LIMITS
+
+if TYPE_CHECKING:
+    from workbench.models.locate import Located
 
 ModelKind = Literal["chat", "vision", "embedding", "classifier", "axera", "other"]
 SideKind = Literal["projector", "importance matrix", "draft head", "per-layer embeddings", "adapter"]
@@ -48,6 +51,13 @@ class Identity:
     @property
     def is_model(self) -> bool:
         return self.kind in MODEL_KINDS
+
+
+def identify(found: "Located", max_header_bytes: int = _HEADER_BYTES) -> Identity:
+    if found.format == "axera":
+        return identify_axera(found.listing, found.path)
+    read = identify_gguf if found.format == "gguf" else identify_checkpoint
+    return read(found.files, found.entry, max_header_bytes)
 
 
 def identify_gguf(files: Listing, name: str, max_header_bytes: int = _HEADER_BYTES) -> Identity:

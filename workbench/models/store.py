@@ -1,6 +1,7 @@
 """The folders in which the workbench keeps the models that it wrote, and the short names that stand for paths."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -35,6 +36,11 @@ def variants_folder(cache: Path) -> Path:
 def uploads_folder(cache: Path) -> Path:
     """Each upload has a folder of its own here, named as the upload is listed."""
     return cache / "uploads"
+
+
+def file_stem(name: str) -> str:
+    """A model's name as the start of a file's."""
+    return re.sub(r"[^\w.-]+", "-", name.rpartition("/")[2]).strip(".-")[:60] or "model"
 
 
 def named_paths(settings: Settings) -> list[NamedPath]:
@@ -76,7 +82,7 @@ def _written(cache: Path) -> Iterator[NamedPath]:
         yield NamedPath(folder.name, f"upload:{folder.name}", "upload", folder)
     for path in sorted(variants_folder(cache).glob("[!.]*")):
         is_first_part = path.suffix.lower() == ".gguf" and split_parts(path.name)[0] == path.name
-        if is_first_part or path.is_dir():
+        if is_first_part or (path / "PRECISION.txt").is_file():  # every safetensors variant has that file
             yield NamedPath(path.name, f"variant:{path.name}", "variant", path)
     for path in sorted(conversions_folder(cache).glob("[!.]*/*.gguf")):
         # The prefix keeps a conversion apart from the Q8_0 variant of the same model.

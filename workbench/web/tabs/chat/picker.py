@@ -5,10 +5,11 @@ from collections.abc import AsyncIterator
 
 import gradio as gr
 
-from workbench.chat.choices import model_choices, shown_name
+from workbench.chat.choices import can_chat
 from workbench.errors import NotAllowedError
 from workbench.web import widgets
 from workbench.web.events import UNLIMITED, Updates
+from workbench.web.model_box import ModelBox
 from workbench.web.page import Page
 from workbench.web.tabs.chat import gauges
 
@@ -19,13 +20,14 @@ class Picker:
         t, policy = page.t, page.policy
         self._page, self._state = page, state
         with gr.Column(visible=policy.is_local or (len(policy.listed_models) > 1 and not policy.is_kiosk)):
-            self._model = gr.Dropdown(
-                [],
+            self._box = ModelBox(
+                page,
+                can_chat,
                 label=t("Model"),
                 info=t("Pick one, or type a path, a hub id or a server's URL.") if policy.is_local else None,
-                allow_custom_value=True,
                 elem_id="chat-model",
             )
+            self._model = self._box.dropdown
             self._remote = gr.Dropdown([], label=t("Model on the server"), allow_custom_value=True, visible=False)
             with gr.Row():
                 load = gr.Button(t("Load"), size="sm", min_width=80, elem_id="chat-load")
@@ -56,20 +58,15 @@ class Picker:
 
     def _settled(self) -> Updates:
         page, info = self._page, self._page.chat.info
-        choices = model_choices(page.policy)
-        picker = gr.update(choices=list(choices))
-        if (ref := page.chat.ref) and not page.chat.status.error:  # after a failure, leave what was typed
-            names = [name for name, choice in choices.items() if choice == ref]
-            picker["value"] = names[0] if names else shown_name(ref, page.policy)
+        loaded = None if page.chat.status.error else page.chat.ref  # after a failure, leave what was typed
+        picker = self._box.showing(loaded) if loaded else self._box.refresh()
         offered = [info.model, *info.other_models] if info and info.other_models and page.policy.is_local else []
         remote = gr.update(choices=offered, value=offered[0] if offered else None, visible=bool(offered))
         return {self._state: gauges.model_state(page), self._model: picker, self._remote: remote}
 
     async def _load(self, name: str | None) -> AsyncIterator[Updates]:
-        page = self._page
-        ref = (await asyncio.to_thread(model_choices, page.policy)).get(str(name), str(name or ""))
-        with widgets.errors_as_toasts(page):
-            self.switch_to(ref)
+        with widgets.errors_as_toasts(self._page):
+            self.switch_to(await asyncio.to_thread(self._box.ref, name))
         async for updates in self.follow():
             yield updates
 

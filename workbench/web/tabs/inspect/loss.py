@@ -12,8 +12,9 @@ from workbench.core.formatting import format_number
 from workbench.web import markup, widgets
 from workbench.web.events import QUIET
 from workbench.web.i18n import Translator
+from workbench.web.model_box import SUBMITS_ON_ENTER, ModelBox, has_weights
 from workbench.web.tabs.inspect.charts import label, layer_label, titled
-from workbench.web.tabs.inspect.opening import REDRAW, CheckpointOpener, OpenCheckpoint, listed_models
+from workbench.web.tabs.inspect.opening import REDRAW, CheckpointOpener, OpenCheckpoint
 
 _MOST_UNMATCHED = 200
 
@@ -30,21 +31,14 @@ def build(opener: CheckpointOpener) -> None:
 
 def _references(opener: CheckpointOpener) -> None:
     t, policy, opened = opener.page.t, opener.page.policy, opener.opened
-    with gr.Row(visible=policy.is_local, elem_classes="inspect-line"):
-        ref = gr.Textbox(
-            label=t("Reference: a file, folder or hub id"), max_lines=1, scale=5, elem_id="inspect-against"
-        )
-        button = gr.Button(t("Measure the loss"), variant="primary", scale=0, min_width=190)
+    with gr.Row(elem_classes=["inspect-line", SUBMITS_ON_ENTER]):
+        title = t("Reference: pick one, or type a file, folder or hub id") if policy.is_local else t("Reference")
+        box = ModelBox(opener.page, has_weights, label=title, scale=5, elem_id="inspect-against")
+        button = gr.Button(t("Measure the loss"), variant="primary", scale=0, min_width=190, elem_id="inspect-measure")
     with gr.Row(elem_classes="inspect-chips"):
         upload = gr.UploadButton(t("Upload a reference"), file_count="multiple", size="sm", visible=not policy.is_kiosk)
-        listed = {
-            model: gr.Button(t("Against {name}", name=name), size="sm")
-            for model, name in listed_models(opener.page).items()
-        }
     runner = opener.panel_runner("inspect-loss")
-    runner.on([ref.submit, button.click], opener.compare_typed, [opened, ref], [opened])
-    for model, choice in listed.items():
-        runner.on(choice.click, partial(opener.compare_typed, text=model), [opened], [opened])
+    runner.on(button.click, opener.compare_typed, [opened, box.dropdown], [opened])
     runner.on(upload.upload, opener.compare_upload, [opened, upload], [opened]).then(
         lambda: None, None, upload, **QUIET
     )

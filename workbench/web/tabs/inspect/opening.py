@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory, mkdtemp
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import gradio as gr
@@ -16,8 +16,10 @@ from workbench.checkpoints.examples import Example, inspect_example
 from workbench.checkpoints.inspection import Inspection
 from workbench.checkpoints.report import Report
 from workbench.errors import NotAllowedError, WorkbenchError
-from workbench.models.access import listed_files, look_up
+from workbench.models.access import look_up
+from workbench.models.choices import ref_of
 from workbench.models.refs import LocalRef, Ref, parse_ref
+from workbench.models.uploads import receive_upload
 from workbench.web.events import QUIET, Updates
 from workbench.web.jobs import Run, Runner
 from workbench.web.page import Page
@@ -29,8 +31,7 @@ REDRAW = {**QUIET, "concurrency_limit": 4, "concurrency_id": "inspect-redraw", "
 class OpenCheckpoint:
     report: Report = field(repr=False)
     scratch: TemporaryDirectory[str]
-    """Holds uploads and unpacked archives, and is removed when the visitor's last `OpenCheckpoint` is dropped."""
-    uploaded: bool = False
+    """Holds unpacked archives and uploads that are not kept. It goes with the visitor's last `OpenCheckpoint`."""
     readable: bool = True
     """Whether the profile lets this visitor have the weights read, and not only the headers."""
     generated: bool = False
@@ -78,7 +79,8 @@ class CheckpointOpener:
         return self._open(run, parse_ref(ref or ""), _scratch())
 
     def open_typed(self, run: Run, text: str) -> Updates:
-        policy, text = self.page.policy, (text or "").strip()
+        policy = self.page.policy
+        text = ref_of(str(text or ""), policy)
         if policy.is_kiosk:
             policy.check_model(text)
         policy.check_text(text)
@@ -86,7 +88,7 @@ class CheckpointOpener:
 
     def open_upload(self, run: Run, paths: Sequence[str] | None) -> Updates:
         scratch = _scratch()
-        return self._open(run, self._gather(paths, scratch), scratch, uploaded=True)
+        return self._open(run, self._receive(run, paths, scratch), scratch)
 
     def open_example(self, run: Run, example: Example) -> Updates:
         scratch = _scratch()
@@ -97,12 +99,14 @@ class CheckpointOpener:
         return self._read_weights(run, require(opened), against=None)
 
     def compare_typed(self, run: Run, opened: OpenCheckpoint | None, text: str) -> Updates:
-        self.page.policy.check_model((text or "").strip())
-        return self._read_weights(run, require(opened), against=parse_ref(text or ""))
+        policy = self.page.policy
+        text = ref_of(str(text or ""), policy)
+        policy.check_model(text)
+        return self._read_weights(run, require(opened), against=look_up(text, policy))
 
     def compare_upload(self, run: Run, opened: OpenCheckpoint | None, paths: Sequence[str] | None) -> Updates:
         opened = require(opened)
-        return self._read_weights(run, opened, against=self._gather(paths, opened.scratch))
+        return self._read_weights(run, opened, against=self._receive(run, paths, opened.scratch))
 
     def _open(self, run: Run, ref: Ref, scratch: TemporaryDirectory[str], **facts: bool) -> Updates:
         settings, folder = self.page.settings, Path(scratch.name)
@@ -126,29 +130,15 @@ class CheckpointOpener:
         )
         return {self.opened: replace(opened, report=run.in_process(inspection.run).continuing(before))}
 
-    def _gather(self, paths: Sequence[str] | None, scratch: TemporaryDirectory[str]) -> LocalRef:
-        """Gradio keeps each upload in a folder of its own, and shards must lie side by side."""
-        self.page.policy.check_upload()
-        if not paths:
-            raise WorkbenchError("No file arrived. Upload a model's files.")
-        folder = Path(mkdtemp(dir=scratch.name)) / "upload"
-        folder.mkdir()
-        for path in map(Path, paths):
-            if (link := folder / path.name).is_symlink():
-                raise WorkbenchError("Two of the files are called {name}. Upload one model at a time.", name=path.name)
-            link.symlink_to(path)
-        return LocalRef(link if len(paths) == 1 else folder)
+    def _receive(self, run: Run, paths: Sequence[str] | None, scratch: TemporaryDirectory[str]) -> LocalRef:
+        files = [Path(path) for path in paths or ()]
+        return run.in_process(partial(receive_upload, files, Path(scratch.name), self.page.settings))
 
 
 def require(opened: OpenCheckpoint | None) -> OpenCheckpoint:
     if opened is None:
         raise WorkbenchError("Open a checkpoint first.")
     return opened
-
-
-def listed_models(page: Page) -> dict[str, str]:
-    """The operator's models, each with a name that shows no path of the server."""
-    return {ref: posixpath.basename(ref.rstrip("/")) for ref in listed_files(page.policy)}
 
 
 def _scratch() -> TemporaryDirectory[str]:

@@ -18,6 +18,7 @@ from workbench.web import markup, widgets
 from workbench.web.events import Updates
 from workbench.web.i18n import Translator
 from workbench.web.jobs import Run, Runner
+from workbench.web.model_box import ModelBox, has_files
 from workbench.web.page import Page
 from workbench.web.tabs.tokens import summary
 from workbench.web.tabs.tokens.form import Form, Values
@@ -30,13 +31,14 @@ _FIRST_FAMILIES = ("smolvlm", "qwen2.5-vl", "qwen3-vl", "llava-1.5")
 def build_comparison(page: Page, form: Form, models: Models) -> None:
     t = page.t
     with gr.Accordion(t("Compare models"), open=False, elem_id="tokens-compare"):
-        chosen = gr.Dropdown(
-            models.choices,
+        chosen = ModelBox(
+            page,
+            has_files,
+            extra=models.extra_choices,
             value=[preset.repo for preset in PRESETS if preset.family in _FIRST_FAMILIES],
             multiselect=True,
-            allow_custom_value=not page.policy.is_kiosk,
             label=t("Models to count the same input with"),
-        )
+        ).dropdown
         button = gr.Button(t("Compare"), variant="primary", size="sm")
         runner = Runner(page, "tokens-compare", at_once=2)
         inputs = [component for component in (*form.inputs, chosen) if component is not form.model]

@@ -13,6 +13,7 @@ from workbench.tokens.vision import FAMILIES
 from workbench.web import markup, widgets
 from workbench.web.events import QUIET, Updates
 from workbench.web.jobs import Runner
+from workbench.web.model_box import ModelBox, has_files
 from workbench.web.page import Page
 from workbench.web.tabs.tokens.examples import EXAMPLE_TEXT
 from workbench.web.tabs.tokens.models import Models
@@ -38,14 +39,15 @@ class Request:
 class Form:
     def __init__(self, page: Page, models: Models) -> None:
         self._page, t = page, page.t
-        self.model = gr.Dropdown(
-            models.choices,
+        self.model = ModelBox(
+            page,
+            has_files,
+            extra=models.extra_choices,
             value=models.default,
             label=t("Model"),
             info=self._model_hint(),
-            allow_custom_value=not page.policy.is_kiosk,
             elem_id="tokens-model",
-        )
+        ).dropdown
         self._build_text()
         self._build_media()
         with gr.Accordion(t("Settings"), open=False, visible=not page.policy.is_kiosk, elem_id="tokens-settings"):

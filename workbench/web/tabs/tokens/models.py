@@ -4,8 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from workbench.core.progress import OnProgress, no_progress
-from workbench.errors import NotAllowedError, WorkbenchError
-from workbench.models.access import listed_files, look_up
+from workbench.errors import WorkbenchError
+from workbench.models.access import look_up
+from workbench.models.choices import operator_files, ref_of
 from workbench.models.refs import HubRef, LocalRef, Ref
 from workbench.tokens.model import Model
 from workbench.tokens.presets import DEFAULT_PRESET, PRESETS
@@ -16,20 +17,17 @@ class Models:
     def __init__(self, page: Page) -> None:
         self._page = page
         self.loaded = page.t("The model loaded in Chat")
-        # A visitor sees a listed file's name, and neither its place on the server nor a server's address.
-        self._listed = {
-            Path(ref).name if ref.startswith(("/", "~", ".")) else ref: ref for ref in listed_files(page.policy)
-        }
         self._presets = [preset.repo for preset in PRESETS]
-        self.choices = list(dict.fromkeys([self.loaded, *self._presets, *self._listed]))
+        self.extra_choices = [self.loaded, *self._presets]
+        """What the tab offers besides the models on this machine."""
 
     @property
     def default(self) -> str:
         """A kiosk downloads nothing, so without the preset's files it opens on its own model."""
-        unavailable = self._page.policy.is_kiosk and not self._page.hub.cached(
-            HubRef(DEFAULT_PRESET.repo), "tokenizer.json"
-        )
-        return next(iter(self._listed), DEFAULT_PRESET.repo) if unavailable else DEFAULT_PRESET.repo
+        page, preset = self._page, DEFAULT_PRESET.repo
+        if page.policy.is_kiosk and not page.hub.cached(HubRef(preset), "tokenizer.json"):
+            return next(iter(operator_files(page.policy)), preset)
+        return preset
 
     def is_open(self, name: str) -> bool:
         return self._page.tokenizers.has(self._resolve(name)[0])
@@ -52,7 +50,7 @@ class Models:
             return LocalRef(Path(info.tokenizer_path)), True
         if name in self._presets:
             return HubRef(name), True
-        if policy.is_kiosk and name not in self._listed:
-            raise NotAllowedError("This server uses only the models that its operator listed. Pick one of those.")
-        ref = self._listed.get(name, name.encode(errors="replace").decode()[:4096])
+        ref = ref_of(name.encode(errors="replace").decode()[:4096], policy)
+        if policy.is_kiosk:
+            policy.check_model(ref)
         return look_up(ref, policy), policy.trusts(ref)

@@ -35,9 +35,9 @@ def build(page: Page, opened: gr.State) -> Workshop | None:
         if shown is None:
             return gr.skip()
         if shown.report.heads:
-            return shown.ref, "safetensors", shown.ref
-        return shown.ref, "gguf", gr.skip()
+            return quantize.source.showing(shown.ref), "safetensors", classify.model.showing(shown.ref)
+        return quantize.source.showing(shown.ref), "gguf", gr.skip()
 
-    opened.change(prefill, opened, [quantize.source, quantize.format, classify.model], **QUIET)
+    opened.change(prefill, opened, [quantize.source.dropdown, quantize.format, classify.model.dropdown], **QUIET)
     compare.follow(quantize.written)
     return Workshop(compare.best, compare.actions)

@@ -7,6 +7,7 @@ from html import escape
 import gradio as gr
 
 from workbench.errors import LimitError
+from workbench.models.inventory import ListedModel
 from workbench.quality import classify
 from workbench.quality.classifiers.classification import MAIN_HEAD, ClassifiedText
 from workbench.quality.classifiers.classifier import DTYPES
@@ -14,6 +15,7 @@ from workbench.quality.report import one_line
 from workbench.web import markup, widgets
 from workbench.web.events import Updates
 from workbench.web.jobs import Run
+from workbench.web.model_box import ModelBox
 from workbench.web.page import Page
 from workbench.web.tabs.workshop.controls import Controls, lines
 
@@ -28,21 +30,22 @@ class ClassifyPanel:
     def __init__(self, page: Page) -> None:
         self._page, t = page, page.t
         with gr.Accordion(t("Classify: run a classifier variant"), open=False, elem_id="classify"):
-            self.model = gr.Textbox(
+            self.model = ModelBox(
+                page,
+                _can_classify,
                 label=t("Classifier"),
-                placeholder=t("A folder in any of the six variants, or a hub id"),
-                max_lines=1,
+                info=t("Pick one, or type a folder in any of the six variants, or a hub id."),
                 elem_id="classify-model",
             )
             texts = gr.Textbox(label=t("Texts, one to a line"), lines=3, elem_id="classify-texts")
             with gr.Accordion(t("Device and precision"), open=False), gr.Row():
                 device = gr.Dropdown(["cpu", "cuda", "mps"], label=t("Device"), allow_custom_value=True)
                 dtype = gr.Dropdown(list(DTYPES), label=t("Run in"))
-            controls, inputs = Controls(page, "classify", t("Classify")), [self.model, texts, device, dtype]
+            controls, inputs = Controls(page, "classify", t("Classify")), [self.model.dropdown, texts, device, dtype]
             controls.runner.mark_stale_when_changed(inputs)
             self._results = widgets.html(elem_id="classify-results")
 
-        controls.example.click(None, None, [self.model, texts], js=f"() => {json.dumps(_EXAMPLE)}")
+        controls.example.click(None, None, [self.model.dropdown, texts], js=f"() => {json.dumps(_EXAMPLE)}")
         controls.runner.on(controls.start.click, self._classify, inputs, [self._results])
 
     def _classify(self, run: Run, ref: str, typed: str, device: str, dtype: str) -> Updates:
@@ -51,9 +54,14 @@ class ClassifyPanel:
         page.policy.check_text(typed or "")
         if len(texts := lines(typed)) > MOST_TEXTS:
             raise LimitError("The page classifies up to {limit} texts at a time. Give fewer.", limit=MOST_TEXTS)
-        found = run.in_process(partial(classify, ref or "", texts, device=device, dtype=dtype, settings=page.settings))
+        work = partial(classify, self.model.ref(ref), texts, device=device, dtype=dtype, settings=page.settings)
+        found = run.in_process(work)
         notes = "".join(markup.notice("info", page.t(note)) for note in found.notes)
         return {self._results: notes + "".join(map(_card, found.results))}
+
+
+def _can_classify(model: ListedModel) -> bool:
+    return model.kind == "classifier" and model.format == "safetensors"
 
 
 def _card(result: ClassifiedText) -> str:

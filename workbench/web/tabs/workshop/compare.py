@@ -1,5 +1,6 @@
 """The panel that compares variants with their baseline."""
 
+import json
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -13,11 +14,13 @@ from workbench.quality import Comparison, compare, report
 from workbench.web import markup, widgets
 from workbench.web.events import QUIET, Updates
 from workbench.web.jobs import Run
+from workbench.web.model_box import ModelBox, of_kinds
 from workbench.web.page import Page
 from workbench.web.tabs.workshop.chart import quality_chart
-from workbench.web.tabs.workshop.controls import Controls, lines
+from workbench.web.tabs.workshop.controls import Controls
 from workbench.web.tabs.workshop.quantize import EXAMPLE
 
+_EXAMPLE = [EXAMPLE, f"{EXAMPLE}:Q8_0"]
 _MOST_CHANGES = 200
 
 
@@ -25,12 +28,16 @@ class ComparePanel:
     def __init__(self, page: Page) -> None:
         self._page, t = page, page.t
         with gr.Accordion(t("Compare: quality, size and speed"), open=False, elem_id="compare") as self._accordion:
-            self._models = gr.Textbox(
-                label=t("Models, one to a line; the first is the baseline"),
-                placeholder=t("Variants that you write above appear here"),
-                lines=3,
+            self._box = ModelBox(
+                page,
+                of_kinds("chat", "vision", "classifier"),
+                value=[],
+                multiselect=True,
+                label=t("Models; the first is the baseline"),
+                info=t("Pick them, or type a path or a hub id and press Enter. Variants written above appear here."),
                 elem_id="compare-models",
             )
+            self._models = self._box.dropdown
             self._budget = gr.Textbox(
                 label=t("Memory budget"), placeholder=t("Such as 300MB"), max_lines=1, elem_id="compare-budget"
             )
@@ -41,7 +48,7 @@ class ComparePanel:
             controls.runner.mark_stale_when_changed([self._models, text])
             self._lay_out_results()
 
-        controls.example.click(None, None, self._models, js=f"() => '{EXAMPLE}\\n{EXAMPLE}:Q8_0'")
+        controls.example.click(None, None, self._models, js=f"() => [{json.dumps(_EXAMPLE)}]")
         inputs = [self._models, text, self._budget]
         controls.runner.on(controls.start.click, self._compare, inputs, [self._comparison])
         outputs = [self._results, self._table, self._chart, self._details, self.best, self.actions]
@@ -51,14 +58,14 @@ class ComparePanel:
     def follow(self, written: gr.State) -> None:
         """Open, and list the models, whenever `written` holds a new source and its variants."""
 
-        def list_models(refs: Sequence[str], listed: str) -> Any:
+        def list_models(refs: Sequence[str], listed: Sequence[str] | None) -> Any:
             self._page.policy.check_local()
             if not refs:
                 return gr.skip()
-            earlier = lines(listed)
-            if earlier and earlier[0] != refs[0]:  # variants of another model
+            earlier = self._box.refs(listed)
+            if earlier[:1] != [refs[0]]:  # variants of another model
                 earlier = []
-            return "\n".join(dict.fromkeys([*earlier, *refs])), gr.update(open=True)
+            return self._box.showing([*earlier, *refs]), gr.update(open=True)
 
         written.change(list_models, [written, self._models], [self._models, self._accordion], **QUIET)
 
@@ -75,10 +82,10 @@ class ComparePanel:
                 widgets.download_button(page, t("Export JSON"), self._json, shown, elem_id="compare-json")
             self.actions = gr.Row(visible=False, elem_id="compare-actions", elem_classes="workshop-buttons")
 
-    def _compare(self, run: Run, models: str, text: str | None, budget: str) -> Updates:
+    def _compare(self, run: Run, models: Sequence[str] | None, text: str | None, budget: str) -> Updates:
         self._page.policy.check_local()
         _parse_budget(budget)  # a mistake shows now, not after the wait
-        work = partial(compare, lines(models), text, settings=self._page.settings)
+        work = partial(compare, self._box.refs(models), text, settings=self._page.settings)
         return {self._comparison: run.in_process(work, background=False)}
 
     def _draw(self, comparison: Comparison | None, typed_budget: str) -> Any:

@@ -1,0 +1,96 @@
+"""Picking models by name on the real page, and an upload joining the list."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.actions import open_tab, unfold
+from tests.mock_hub import running_hub
+from tests.models.samples import chat_gguf, checkpoint, importance_matrix
+
+
+@pytest.fixture(autouse=True)
+def empty_hub_cache(tmp_path):
+    with running_hub(tmp_path / "home"):
+        yield
+
+
+def expect_offered(page, box, names):
+    """Opens the box, and checks that it shows just these models, each with its size."""
+    page.locator(f"#{box} input").click()
+    options = page.locator(f"#{box}").get_by_role("option").filter(has_text=" · ")
+    expect(options).to_have_text([re.compile(rf" {re.escape(name)} · [\d.]+ k?B$") for name in names])
+    expect(options.first).to_be_visible()
+    expect(options.first).to_be_in_viewport()
+    page.locator(f"#{box} input").blur()
+    expect(options).to_have_count(0)
+
+
+def pick(page, box, name):
+    page.locator(f"#{box} input").click()
+    page.locator(f"#{box}").get_by_role("option", name=f"{name} · ").click()
+
+
+def upload(page, folder):
+    page.locator("#inspect-upload input[type=file]").set_input_files(sorted(folder.iterdir()))
+
+
+def test_every_box_lists_what_suits_it_and_an_upload_joins_them(serve, visit, tmp_path):
+    variants = tmp_path / "cache/variants"
+    chat_gguf(variants / "talker-Q4_0.gguf")
+    importance_matrix(variants / "calibration.gguf")
+    spam = checkpoint(tmp_path / "files", "BertForSequenceClassification", config={"_name_or_path": "acme/spam"})
+    with serve(tabs=["chat", "inspect"], cache_dir=str(tmp_path / "cache")) as server:
+        page = visit(server.url)
+        expect_offered(page, "chat-model", ["talker-Q4_0.gguf"])
+        open_tab(page, "Inspect")
+        title = page.locator("#inspect-results h2").first
+        upload(page, spam)
+        expect(title).to_have_text("spam")
+        pick(page, "inspect-ref", "talker-Q4_0.gguf")
+        page.locator("#inspect-open").click()
+        expect(title).to_have_text("talker-Q4_0.gguf")
+
+        chat_gguf(variants / "written-meanwhile.gguf")
+        everything = ["spam", "talker-Q4_0.gguf", "written-meanwhile.gguf"]
+        for fold, box, names in (
+            ("Loss against", "inspect-against", everything),
+            ("Quantize: write", "quantize-source", everything),
+            ("Compare: quality", "compare-models", everything),
+            ("Classify: run", "classify-model", ["spam"]),
+        ):
+            unfold(page, fold)
+            expect_offered(page, box, names)
+        expect(page.locator("#quantize-source input")).to_have_value(re.compile(r"^talker-Q4_0\.gguf · "))
+        open_tab(page, "Chat")
+        expect_offered(page, "chat-model", everything[1:])
+
+        second = visit(server.url)
+        open_tab(second, "Inspect")
+        for typed, shown in (("spam", "spam"), (str(spam), "files")):
+            second.locator("#inspect-ref input").fill(typed)
+            second.locator("#inspect-ref input").press("Enter")
+            expect(second.locator("#inspect-results h2").first).to_have_text(shown)
+            expect(second.locator("#inspect-results h2").first).to_be_visible()
+
+
+def test_strangers_see_the_operator_s_models_and_not_each_other_s(serve, visit, tmp_path):
+    chat_gguf(tmp_path / "cache/variants/private.gguf")
+    listed = [str(chat_gguf(tmp_path / name)) for name in ("one.gguf", "two.gguf")]
+    with serve(tabs=["chat", "inspect"], profile="public", models=listed, cache_dir=str(tmp_path / "cache")) as server:
+        owner, other = visit(server.url), visit(server.url)
+        open_tab(owner, "Inspect")
+        upload(owner, checkpoint(tmp_path / "files", config={"_name_or_path": "mine"}))
+        expect(owner.locator("#inspect-results h2").first).to_have_text("mine")
+        expect_offered(other, "chat-model", ["one.gguf", "two.gguf"])
+        open_tab(other, "Inspect")
+        expect_offered(other, "inspect-ref", ["one.gguf", "two.gguf"])
+        for guess in ("mine", "private.gguf"):
+            other.locator("#inspect-ref input").fill(guess)
+            other.locator("#inspect-open").click()
+            expect(other.locator("#inspect-status").get_by_text("opens no paths")).to_be_visible()
+        pick(other, "inspect-ref", "two.gguf")
+        other.locator("#inspect-open").click()
+        expect(other.locator("#inspect-results h2").first).to_have_text("two.gguf")
+        assert str(tmp_path) not in other.content()
