@@ -13,6 +13,7 @@ from workbench.core.formatting import format_bytes
 from workbench.errors import LimitError, WorkbenchError
 
 MAX_MEMBERS = 20_000
+_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError)
 
 
 def unpack(archive: Path, folder: Path, max_bytes: int) -> list[Path]:
@@ -26,16 +27,7 @@ def unpack(archive: Path, folder: Path, max_bytes: int) -> list[Path]:
             with source, target.open("wb") as output:
                 shutil.copyfileobj(source, output, 1 << 20)
             written.append(target)
-    except (
-        zipfile.BadZipFile,
-        tarfile.TarError,
-        zlib.error,
-        lzma.LZMAError,
-        EOFError,
-        OSError,
-        RuntimeError,
-        ValueError,
-    ) as error:
+    except (*_DAMAGE, OSError, RuntimeError, ValueError) as error:
         raise WorkbenchError(
             "Cannot unpack {name}: {reason}. Pack it again, or give the files themselves.",
             name=archive.name,

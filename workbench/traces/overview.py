@@ -6,6 +6,7 @@ from typing import Any
 from workbench.core.formatting import MISSING, format_number
 from workbench.core.tables import Cell, Table
 from workbench.messages import Message
+from workbench.traces.table import PHASES
 from workbench.traces.trace import Trace
 
 Figures = Mapping[str, Any]
@@ -35,29 +36,27 @@ def fidelity_line(trace: Trace) -> Message:
 
 def headline(figures: Figures) -> list[Row]:
     """The few figures that every reader wants, without those that the trace lacks."""
-    requests = figures.get("requests", {})
-    rows = [
-        (Message("Step time, median"), _joined(figures["step_ms"], "p50", unit=" ms")),
-        (Message("Longest step"), _joined(figures["step_ms"], "max", unit=" ms")),
-        (Message("Longest queue"), _joined(figures["waiting"], "max")),
-        (Message("Peak KV cache use"), f"{figures['kv_usage']['max']:.1%}" if figures["kv_usage"] else MISSING),
-        (Message("Requests"), _joined(requests, "count")),
-    ]
-    if figures["running"] and figures["decoding"]:
-        rows.insert(0, (Message("Most in flight"), _joined(figures["running"], "max")))
-    elif figures["running"]:
-        rows.insert(0, (Message("Running, mean / max"), _joined(figures["running"], "mean", "max")))
+    rows = []
     if figures["steps"]:
-        rows[:0] = [
-            (
-                Message("Steps") if figures["fidelity"] == "exact" else Message("Logged steps"),
-                _joined(figures, "steps"),
-            ),
+        steps = Message("Steps") if figures["fidelity"] == "exact" else Message("Logged steps")
+        rows = [
+            (steps, _joined(figures, "steps")),
             (Message("Requests per prefill step, mean / max"), _joined(figures["prefill_requests"], "mean", "max")),
             (Message("Requests per decode step, mean / max"), _joined(figures["decode_requests"], "mean", "max")),
         ]
     elif figures["samples"]:
-        rows.insert(0, (Message("Samples"), _joined(figures, "samples")))
+        rows = [(Message("Samples"), _joined(figures, "samples"))]
+    if figures["decoding"]:
+        rows.append((Message("Most in flight"), _joined(figures["running"], "max")))
+    else:
+        rows.append((Message("Running, mean / max"), _joined(figures["running"], "mean", "max")))
+    rows += [
+        (Message("Step time, median"), _joined(figures["step_ms"], "p50", unit=" ms")),
+        (Message("Longest step"), _joined(figures["step_ms"], "max", unit=" ms")),
+        (Message("Longest queue"), _joined(figures["waiting"], "max")),
+        (Message("Peak KV cache use"), f"{figures['kv_usage']['max']:.1%}" if figures["kv_usage"] else MISSING),
+        (Message("Requests"), _joined(figures.get("requests"), "count")),
+    ]
     return [row for row in rows if row[1] != MISSING]
 
 
@@ -68,10 +67,7 @@ def details(figures: Figures) -> list[Row]:
         unlogged = figures["fidelity"] == "sampled" and not figures["decode_requests"]["sum"]
         figures = {**figures, "decode_requests": None, "decode_tokens": None} if unlogged else figures
         rows += [
-            (
-                Message("Steps: prefill / decode / mixed / other"),
-                _joined(figures["steps_by_phase"], "prefill", "decode", "mixed", "other"),
-            ),
+            (Message("Steps: prefill / decode / mixed / other"), _joined(figures["steps_by_phase"], *PHASES)),
             (Message("Mixed steps that cannot be split"), format_number(figures["unsplit_steps"] or None)),
             (Message("Prefill requests: sum / max"), _joined(figures["prefill_requests"], "sum", "max")),
             (Message("Decode requests: sum / max"), _joined(figures["decode_requests"], "sum", "max")),

@@ -9,6 +9,7 @@ from workbench.traces.table import PHASES, Column, Table, known
 from workbench.traces.trace import Trace
 
 SUMMARY_VERSION = 1
+_SIZE_COLUMNS = ("prefill_requests", "decode_requests", "prefill_tokens", "decode_tokens")
 
 
 def summarize(trace: Trace, before: Trace | None = None) -> dict[str, Any]:
@@ -21,6 +22,7 @@ def summarize(trace: Trace, before: Trace | None = None) -> dict[str, Any]:
 def measure(trace: Trace) -> dict[str, Any]:
     steps, samples = trace.steps, trace.samples
     phases = {name: steps["phase"] == code for code, name in enumerate(PHASES)}
+    time_by_phase = {name: _rounded(np.nansum(steps["duration_ms"][rows])) for name, rows in phases.items()}
     figures = {
         "version": SUMMARY_VERSION,
         "format": trace.format,
@@ -29,17 +31,12 @@ def measure(trace: Trace) -> dict[str, Any]:
         "steps": len(steps),
         "steps_by_phase": {name: int(rows.sum()) for name, rows in phases.items()},
         "unsplit_steps": int(np.isnan(steps["prefill_requests"]).sum()),
-        **{
-            name: _sizes(steps[name])
-            for name in ("prefill_requests", "decode_requests", "prefill_tokens", "decode_tokens")
-        },
+        **{name: _sizes(steps[name]) for name in _SIZE_COLUMNS},
         "batch_size": _sizes(steps["requests"]),
         "seconds": _span(trace),
         "step_ms": spread(steps["duration_ms"]),
         "device_ms": spread(steps["device_ms"]),
-        "time_by_phase_ms": {name: _rounded(np.nansum(steps["duration_ms"][rows])) for name, rows in phases.items()}
-        if steps.has("duration_ms")
-        else None,
+        "time_by_phase_ms": time_by_phase if steps.has("duration_ms") else None,
         "samples": len(samples),
         **{name: _levels(samples[name]) for name in ("running", "waiting_or_prefilling", "decoding")},
         **{name: _gauge_levels(trace, name) for name in ("waiting", "kv_usage")},

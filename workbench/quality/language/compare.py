@@ -5,7 +5,7 @@ import mmap
 import re
 import struct
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -156,7 +156,7 @@ def _score_together(
         runners: list[Runner] = []
         for score, path in group:
             progress(Progress(Message("Loading {name}", name=score.name), len(runners), len(group)))
-            runners.append(stack.enter_context(Runner(path, passage.context, settings)))
+            runners.append(stack.enter_context(closing(Runner(path, passage.context, settings))))
         done, first = 0, passage.first_scored
         for window in passage.windows():
             progress(Progress(Message("Scoring the text"), done, passage.scored))

@@ -3,7 +3,6 @@
 import statistics
 import time
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -64,9 +63,6 @@ class Runner:
         self._context.decode([feed])
         return time.perf_counter() - started
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._context.close()
         self._model.close()
