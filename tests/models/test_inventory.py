@@ -132,7 +132,7 @@ def test_nothing_else_is_removed(workbench, hub, cache, tmp_path, monkeypatch):
     assert f"Delete {own} yourself" in workbench("models", "remove", "own.gguf", status=2)
     for name in (own, "notes", "..", "variant:../../own", "*"):
         assert "No model is listed" in workbench("models", "remove", name, status=2)
-    assert "which model" in workbench("models", "remove", status=2)
+    assert "remove NAME" in workbench("models", "remove", status=2)
     assert sorted(tmp_path.rglob("*")) == before
 
 
@@ -162,6 +162,17 @@ def test_two_uploads_of_one_name_keep_their_variants_apart(workbench, cache, upl
     for name in names(workbench):
         workbench("quantize", name, "--to", "int8", "--to", "bf16", "--output", cache / "variants")
     assert len(names(workbench)) == 6
+
+
+def test_two_split_uploads_of_one_name_get_file_names_of_their_own(workbench, upload, tmp_path):
+    for value in (1, 2, 1):
+        chat_gguf(tmp_path / "files/seer.gguf", value, split_max_tensors=1)
+        projector(tmp_path / "files/seer-0-eyes.gguf")
+        upload(*(tmp_path / "files").iterdir())
+    models = workbench("models", "--json")["models"]
+    assert [model["kind"] for model in models] == ["vision", "vision"]
+    for model in models:
+        assert model["path"].endswith(f"/{model['name']}-00001-of-00002.gguf")
 
 
 def test_a_damaged_upload_or_a_stranger_s_is_not_kept(workbench, upload, tmp_path):

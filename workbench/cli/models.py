@@ -1,7 +1,7 @@
 """`workbench models`"""
 
 import sys
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
@@ -15,20 +15,21 @@ from workbench.settings import Settings, load_settings
 
 
 def command(
-    action: Annotated[
-        Literal["remove"] | None,
-        typer.Argument(metavar="[remove NAME]", help="Delete a conversion, variant or upload."),
+    words: Annotated[
+        list[str] | None, typer.Argument(metavar="remove NAME", help="Delete a conversion, a variant or an upload.")
     ] = None,
-    name: Annotated[str | None, typer.Argument(hidden=True, metavar="")] = None,
     config: Config = None,
     as_json: AsJson = False,
 ) -> None:
     """List the models on this machine, or remove one that the workbench wrote."""
     settings = load_settings(config=config)
-    if action:
-        _remove(name, settings, as_json)
-    else:
-        _list(settings, as_json)
+    match words:
+        case None | []:
+            _list(settings, as_json)
+        case ["remove", name]:
+            _remove(name, settings, as_json)
+        case _:
+            raise WorkbenchError("Use 'workbench models' to list them, or 'workbench models remove NAME' for one.")
 
 
 def _list(settings: Settings, as_json: bool) -> None:
@@ -42,9 +43,7 @@ def _list(settings: Settings, as_json: bool) -> None:
         print("No models are on this machine yet. 'workbench chat' downloads one.", file=sys.stderr)
 
 
-def _remove(name: str | None, settings: Settings, as_json: bool) -> None:
-    if not name:
-        raise WorkbenchError("Say which model to remove: workbench models remove NAME")
+def _remove(name: str, settings: Settings, as_json: bool) -> None:
     size = remove_model(name, settings)
     if as_json:
         print_json({"removed": name, "bytes": size})

@@ -53,7 +53,7 @@ def receive_upload(files: Sequence[Path], scratch: Path, settings: Settings, pro
         return LocalRef(lone_file or folder)  # opening it says what is wrong
     if policy.is_local and identity.is_model and identity.complete:
         progress(Progress(Message("Keeping {name}", name=name)))
-        return LocalRef(_keep(folder, name, settings))
+        return LocalRef(_keep(folder, found, name, settings))
     return LocalRef(lone_file or folder.rename(folder.with_name(name)))
 
 
@@ -93,7 +93,7 @@ def _real_name(found: Located, archive_name: str, settings: Settings) -> str:
     return next((stem for stem in stems if not _GENERIC_NAME.fullmatch(stem)), "model")
 
 
-def _keep(folder: Path, name: str, settings: Settings) -> Path:
+def _keep(folder: Path, found: Located, name: str, settings: Settings) -> Path:
     uploads, files = uploads_folder(settings.cache).absolute(), list(list_folder(folder, _DEPTH))
     for earlier in uploads.glob(f"{name}*/"):
         if _same_contents(folder, earlier):
@@ -102,17 +102,25 @@ def _keep(folder: Path, name: str, settings: Settings) -> Path:
         name = f"{name}-{secrets.token_hex(2)}"  # not a count, which would read as a version: llama-2
     with staged(uploads / name, settings.cache) as draft:
         for file in files:
-            # Variants are named after their source's file, so a lone GGUF takes the upload's name.
-            is_lone_gguf = len(files) == 1 and file.lower().endswith(".gguf")
-            _link_or_copy((folder / file).resolve(), draft / (f"{name}.gguf" if is_lone_gguf else file))
+            _link_or_copy((folder / file).resolve(), draft / _kept_as(file, found, name))
     return uploads / name
 
 
+def _kept_as(file: str, found: Located, name: str) -> Path:
+    """A GGUF's variants are named after its file, so the file takes the upload's name."""
+    path = Path(file)
+    if found.format == "gguf" and file in found.weights:
+        part = SPLIT.fullmatch(path.name)
+        return path.with_name(name + (path.name.removeprefix(part["stem"]) if part else ".gguf"))
+    return path
+
+
 def _same_contents(one: Path, other: Path) -> bool:
-    ours, theirs = list_folder(one, _DEPTH), list_folder(other, _DEPTH)
-    if len(ours) != len(theirs):
-        return False
-    return all(filecmp.cmp(one / a, other / b, shallow=False) for a, b in zip(ours, theirs, strict=True))
+    """Files are paired by size, since keeping an upload may have renamed some."""
+    ours, theirs = (
+        sorted((folder / file for file in list_folder(folder, _DEPTH)), key=os.path.getsize) for folder in (one, other)
+    )
+    return len(ours) == len(theirs) and all(filecmp.cmp(a, b, shallow=False) for a, b in zip(ours, theirs, strict=True))
 
 
 def _link_or_copy(source: Path, target: Path) -> None:
