@@ -21,6 +21,8 @@ from workbench.models.hub import Hub
 from workbench.models.locate import locate
 from workbench.models.refs import parse_ref
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def hub(tmp_path):

@@ -123,7 +123,8 @@ class _Writer:
                 fallbacks = quantize_file(source, draft, name, threads=threads, progress=self.progress)
                 weights = measure_weights(draft)  # also proves that the file is whole
             message = Message(
-                "In {type}, {count:,} of the tensors took a larger type: their rows do not divide into its blocks.",
+                "This file is larger than usual for {type}. That type needs rows that are a whole number of its "
+                "blocks (256 values for K-quants), so {count:,} of the tensors were stored with more bits.",
                 count=fallbacks,
                 type=name,
             )
