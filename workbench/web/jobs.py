@@ -10,7 +10,7 @@ import logging
 import threading
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
@@ -150,9 +150,10 @@ class Runner:
         gr.on(changes, check, watched, warning, trigger_mode="always_last", concurrency_limit=None, **QUIET)
 
     async def _follow(self, run: Run, work: Callable[[], Updates], values: Updates) -> AsyncIterator[Any]:
-        thread = ThreadPoolExecutor(1)
-        ending = asyncio.wrap_future(thread.submit(self._work_within_limit, run, work))
-        thread.shutdown(wait=False)
+        status = Future[str]()
+        # A daemon, so that a stuck download cannot keep the server from exiting.
+        threading.Thread(target=lambda: status.set_result(self._work_within_limit(run, work)), daemon=True).start()
+        ending = asyncio.wrap_future(status)
 
         def unsent() -> Updates:
             updates: Updates = {}

@@ -15,6 +15,7 @@ from workbench.web import markup, widgets
 from workbench.web.events import Updates
 from workbench.web.i18n import Translator
 from workbench.web.jobs import Run, Runner
+from workbench.web.tabs.inspect.charts import titled
 from workbench.web.tabs.inspect.opening import CheckpointOpener, OpenCheckpoint, require
 
 _QUICK_COUNT = 2_000_000  # fewer values take less time than starting a process
@@ -77,5 +78,4 @@ def _bars(title: str, positions: list[Any], counts: list[int], colour: str) -> A
     import plotly.graph_objects as go
 
     figure = go.Figure(go.Bar(x=positions, y=counts, marker={"color": colour, "line": {"width": 0}}))
-    figure.update_layout(title={"text": title, "font": {"size": 14}}, bargap=0.08)
-    return widgets.themed(figure, 260)
+    return titled(figure, title, 260).update_layout(bargap=0.08)
