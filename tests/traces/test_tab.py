@@ -17,7 +17,7 @@ pytestmark = pytest.mark.slow
 def build(**settings):
     page = page_maker(Settings(**settings), None, Downloads())("en")
     with page.blocks:
-        return traces.build(page, None).opener, Run(page)
+        return traces.build(page, None), Run(page)
 
 
 @pytest.mark.parametrize(

@@ -12,9 +12,9 @@ from workbench.web.events import Updates
 from workbench.web.jobs import Run
 from workbench.web.page import Page
 from workbench.web.tabs.chat import ChatTab
-from workbench.web.tabs.inspect import InspectTab
+from workbench.web.tabs.inspect.opening import CheckpointOpener
 from workbench.web.tabs.tokens import TokensTab
-from workbench.web.tabs.traces import TracesTab
+from workbench.web.tabs.traces.opening import TraceOpener
 from workbench.web.tabs.workshop import Workshop
 
 _QUIET: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private"}
@@ -43,7 +43,7 @@ class Links:
         arrived, carried = self._switch_tab(button, "tokens", conversation, chat.dialogue.inputs)
         arrived.success(lambda taken: tokens.show_conversation(*taken), carried, tokens.outputs, **_QUIET)
 
-    def to_inspect(self, inspect: InspectTab) -> None:
+    def to_inspect(self, inspect: CheckpointOpener) -> None:
         page = self._page
 
         def loaded_path() -> str:
@@ -53,21 +53,21 @@ class Links:
 
         button = _button(self._chat.links, page.t("Inspect this model"), "link-inspect")
         arrived, carried = self._switch_tab(button, "inspect", loaded_path, [])
-        inspect.opener.open_on(arrived.success, inspect.opener.open_trusted, [carried])
+        inspect.open_on(arrived.success, inspect.open_trusted, [carried])
 
-    def to_traces(self, traces: TracesTab) -> None:
+    def to_traces(self, traces: TraceOpener) -> None:
         page = self._page
 
         def open_engine_log(run: Run) -> Updates:
-            return traces.opener.open_log(run, page.chat.require_info().model, page.chat.step_log())
+            return traces.open_log(run, page.chat.require_info().model, page.chat.step_log())
 
         from_chat = _button(self._chat.links, page.t("Chart the engine's batches"), "link-traces")
         from_traces = _button(traces.sources, page.t("Open the chat engine's own batches"), "traces-engine")
         for button in (from_chat, from_traces):
             arrived, _ = self._switch_tab(button, "traces", page.chat.check_step_log, [])
-            traces.opener.open_on(arrived.success, open_engine_log)
+            traces.open_on(arrived.success, open_engine_log)
 
-    def from_inspect(self, inspect: InspectTab) -> None:
+    def from_inspect(self, inspect: CheckpointOpener) -> None:
         page = self._page
 
         def runnable(opened: Any) -> str | None:

@@ -59,6 +59,9 @@ class OpenCheckpoint:
 class CheckpointOpener:
     """A task that fails or is cancelled leaves whatever was open as it was."""
 
+    actions: gr.Row
+    """An empty row under the summary, for other tabs' buttons."""
+
     def __init__(self, page: Page) -> None:
         self.page = page
         self.opened = gr.State(None)

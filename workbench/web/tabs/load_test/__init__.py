@@ -11,10 +11,10 @@ from workbench.web.events import Updates
 from workbench.web.jobs import Run, Runner
 from workbench.web.page import Page
 from workbench.web.tabs.load_test.results import Results
-from workbench.web.tabs.traces import TracesTab
+from workbench.web.tabs.traces.opening import TraceOpener
 
 
-def build(page: Page, traces: TracesTab) -> None:
+def build(page: Page, traces: TraceOpener) -> None:
     """Built in the local profile only."""
     if not page.policy.is_local:
         return
@@ -35,6 +35,7 @@ def build(page: Page, traces: TracesTab) -> None:
         results = Results(page)
 
     def measure(run: Run, levels: str | None, rounds: int, words: int, tokens: int) -> Updates:
+        page.policy.check_local()
         concurrency = parse_levels(str(levels or ""))
         plan = LoadPlan(concurrency=concurrency, rounds=rounds, prompt_words=words, max_tokens=tokens)
         _, port = run.request.request.scope["server"]  # the socket's own, since the setting may be 0
@@ -42,6 +43,6 @@ def build(page: Page, traces: TracesTab) -> None:
         run.show(results.show(report))
         if not report.step_log:
             return {}
-        return traces.opener.open_log(run, t("Load test of {model}", model=report.model), report.step_log)
+        return traces.open_log(run, t("Load test of {model}", model=report.model), report.step_log)
 
-    runner.on(start.click, measure, inputs, [*results.outputs, *traces.opener.results.outputs], api_name="load_test")
+    runner.on(start.click, measure, inputs, [*results.outputs, *traces.results.outputs], api_name="load_test")

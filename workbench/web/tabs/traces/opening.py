@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import gradio as gr
+
 from workbench.traces.examples import EXAMPLES, open_example
 from workbench.traces.reading import read_bytes, read_trace
 from workbench.web.events import Updates
@@ -16,8 +18,13 @@ from workbench.web.tabs.traces.state import NamedTrace, OpenTraces
 
 
 class TraceOpener:
-    def __init__(self, page: Page, runner: Runner, results: Results) -> None:
-        self._page, self._runner, self.results = page, runner, results
+    sources: gr.Row
+    """An empty row beside the examples, for other tabs' buttons."""
+
+    def __init__(self, page: Page) -> None:
+        self._page, self._runner = page, Runner(page, "traces-open", at_once=2)
+        self.panels = gr.Column()  # empty, for other ways of getting a trace
+        self.results = Results(page)
 
     def open_on(self, trigger: Any, task: Callable[..., Updates], inputs: Sequence[Any] = (), **options: Any) -> Any:
         return self._runner.on(trigger, task, inputs, self.results.outputs, **options)

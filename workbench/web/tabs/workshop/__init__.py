@@ -31,7 +31,6 @@ def build(page: Page, opened: gr.State) -> Workshop | None:
         classify = ClassifyPanel(page)
 
     def prefill(shown: OpenCheckpoint | None) -> Any:
-        page.policy.check_local()
         if shown is None:
             return gr.skip()
         if shown.report.heads:

@@ -59,7 +59,6 @@ class ComparePanel:
         """Open, and list the models, whenever `written` holds a new source and its variants."""
 
         def list_models(refs: Sequence[str], listed: Sequence[str] | None) -> Any:
-            self._page.policy.check_local()
             if not refs:
                 return gr.skip()
             earlier = self._box.refs(listed)
@@ -91,7 +90,6 @@ class ComparePanel:
     def _draw(self, comparison: Comparison | None, typed_budget: str) -> Any:
         """Changing the budget only draws again: nothing is measured twice."""
         page, t = self._page, self._page.t
-        page.policy.check_local()
         if comparison is None:
             return gr.skip()
         try:
@@ -130,7 +128,6 @@ class ComparePanel:
         return "comparison.json", msgspec.json.format(msgspec.json.encode(document))
 
     def _exportable(self, comparison: Comparison | None) -> Comparison:
-        self._page.policy.check_local()
         if comparison is None:
             raise WorkbenchError("There is no comparison to export. Run one first.")
         return comparison

@@ -3,7 +3,6 @@
 import os
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import gradio as gr
 
@@ -55,14 +54,10 @@ class QuantizePanel:
         self.written = gr.State(())
         """The source's reference and then its new variants'."""
 
-        kind.change(self._offer_types, kind, types, **QUIET)
+        kind.change(lambda chosen: gr.update(**_TYPES[chosen]), kind, types, **QUIET)
         controls.example.click(None, None, self.source.dropdown, js=f"() => '{EXAMPLE}'")
         inputs = [self.source.dropdown, kind, types, folder, overwrite]
         controls.runner.on(controls.start.click, self._write, inputs, [self._results, self.written])
-
-    def _offer_types(self, kind: str) -> Any:
-        self._page.policy.check_local()
-        return gr.update(**_TYPES[kind])
 
     def _write(self, run: Run, ref: str, kind: str, types: list[str], folder: str, overwrite: bool) -> Updates:
         self._page.policy.check_local()
