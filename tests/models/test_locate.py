@@ -161,6 +161,8 @@ def test_a_downloaded_variant_does_not_change_what_the_repository_means(publish,
     ("config", "context"),
     [
         ("", None),
+        (json.dumps({"max_position_embeddings": "\ud800"}), None),
+        ('{"max_position_embeddings": "77"}', 77),
         ("\ufeff" + json.dumps({"llm_config": {"max_position_embeddings": 77}}), 77),
         (json.dumps({"max_position_embeddings": 5, "text_config": {"max_position_embeddings": 77}}), 77),
     ],

@@ -22,6 +22,4 @@ def prepare_launch(ref: LocalRef | HubRef, settings: Settings, progress: OnProgr
 
 def display_name(ref: LocalRef | HubRef) -> str:
     """A name for visitors, which gives away no path on the server."""
-    if isinstance(ref, LocalRef):
-        return ref.path.name
-    return ref.repo + (f":{ref.quant}" if ref.quant else "") + (f"/{ref.path}" if ref.path else "")
+    return ref.path.name if isinstance(ref, LocalRef) else str(ref)

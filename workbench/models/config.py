@@ -1,7 +1,10 @@
 """The one reader of a model's configs, and typed look-ups for files that may hold anything under any key."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
+
+import msgspec
 
 from workbench.errors import WorkbenchError
 from workbench.models.files import Listing, read_json, read_side_file
@@ -11,8 +14,12 @@ _LARGEST = 1 << 32
 
 
 def whole(config: Config, *keys: str) -> int | None:
-    """The first of the keys that holds a positive whole number."""
-    return next((value for key in keys if type(value := config.get(key)) is int and 0 < value < _LARGEST), None)
+    """The first of the keys that holds a positive whole number. A config edited by hand may have 28.0 or "28"."""
+    for key in keys:
+        with suppress(ValueError):  # what msgspec raises, also for text that is not Unicode
+            if 0 < (value := msgspec.convert(config.get(key), int, strict=False)) < _LARGEST:
+                return value
+    return None
 
 
 def section(config: Config, key: str) -> Config:

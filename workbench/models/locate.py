@@ -114,23 +114,21 @@ class _Search:
     def on_disk(self, path: Path) -> Located:
         if not path.is_dir():
             return self._file_on_disk(path)
-        listing = list_folder(path)
+        listing: Listing = list_folder(path)
         if not any(name.lower().endswith(WEIGHT_SUFFIXES) for name in listing):
             listing = list_folder(path, _DEPTH)
         within = ""
         if "" in axera_folder.list_builds(listing):
             listing, within = axera_folder.with_companions(path, listing)
-        return self._choose(listing, within, path.resolve().name)
+        return self._choose(listing, within, path.name)
 
     def on_hub(self, ref: HubRef) -> Located:
         """A model that was downloaded is used as it is, even if the repository has changed since."""
         if found := self._downloaded(ref, self.hub.remembered_files):
             return found
         names = self.hub.list_files(ref)
-        return (
-            self._downloaded(ref, lambda _ref, _copy: names)  # another program may have downloaded it
-            or self._in_repository(ref, names)
-        )
+        # Another program may have downloaded it, and kept no list.
+        return self._downloaded(ref, lambda _ref, _copy: names) or self._in_repository(ref, names)
 
     def _downloaded(self, ref: HubRef, listed: Callable[[HubRef, Path], list[str]]) -> Located | None:
         models = list(self._in_copies(ref, listed))
@@ -164,7 +162,7 @@ class _Search:
             raise bad_files.pickle_refusal(name)
         folder = posixpath.dirname(name)
         title = posixpath.join(ref.repo, folder).rstrip("/")
-        return replace(self, prefer_checkpoint=True)._choose(listing, folder, title)
+        return self._around(name)._choose(listing, folder, title)
 
     def _file_on_disk(self, path: Path) -> Located:
         name, file = path.name, LocalFile(path)
@@ -175,7 +173,7 @@ class _Search:
             own_name = "tokenizer.json" if name in SIDE_FILES else name
             return self._found("tokenizer", listing, own_name, name)
         if name == "config.json" or name.endswith(".axmodel"):
-            return replace(self, ref=LocalRef(path.parent), prefer_checkpoint=True).on_disk(path.parent)
+            return replace(self, ref=LocalRef(path.parent))._around(name).on_disk(path.parent)
         bad_files.refuse_impostor(name, head)
         if bad_files.is_archive(head):
             raise WorkbenchError("{name} is an archive. Unpack it, and name the model's folder.", name=name)
@@ -188,6 +186,10 @@ class _Search:
                 "{name} is not a tokenizer. Name a tokenizer.json, its folder or a GGUF file.", name=name
             )
         return self._found(_format_of(name), listing, name, name)  # its reader will say what is wrong with it
+
+    def _around(self, name: str) -> "_Search":
+        """A config or a tokenizer belongs to the checkpoint in its folder, and not to the GGUFs there."""
+        return replace(self, prefer_checkpoint=not name.endswith(".axmodel"))
 
     def _choose(self, listing: Listing, within: str, title: str, quant: str = "") -> Located:
         """The model under the folder `within`, or if need be a tokenizer in that folder."""

@@ -27,6 +27,9 @@ class HubRef:
     """The part after the colon in `owner/name:Q4_K_M`."""
     revision: str | None = None
 
+    def __str__(self) -> str:
+        return self.repo + (f":{self.quant}" if self.quant else "") + (f"/{self.path}" if self.path else "")
+
 
 @dataclass(frozen=True)
 class RemoteRef:

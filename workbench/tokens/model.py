@@ -71,11 +71,11 @@ class Opener:
         try:
             model = self._open(locate(ref, hub, need_weights=False), header, trusted, progress)
         except (HubError, LimitError) as error:
-            name = ref.repo + (f"/{ref.path}" if ref.path else "") + (f":{ref.quant}" if ref.quant else "")
             if header.is_file():  # read while the hub could be reached
-                model = _described(Model(name, _open_gguf(header, trusted)), None)
+                model = _described(Model(str(ref), _open_gguf(header, trusted)), None)
             else:
-                model = _described(Model(name, why_no_tokenizer=error.message), next(iter(hub.local_copies(ref)), None))
+                config = hub.cached(ref, "preprocessor_config.json") or hub.cached(ref, "config.json")
+                model = _described(Model(str(ref), why_no_tokenizer=error.message), config and config.parent)
         finally:
             downloads.remove_old(ref)
         return _with_assumptions(model, ref.repo)

@@ -9,17 +9,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
-
-import msgspec
+from typing import Literal
 
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
-from workbench.models.config import language_model
+from workbench.models.config import Config, language_model, whole
 from workbench.models.files import File, Listing, list_folder, read_json
 
 Layout = Literal["sibling", "axllm", "flat", "bare"]
-Config = dict[str, Any]
 
 _LAYER = re.compile(r"(?P<stem>(?P<prefix>[^.].*?)(?:_p(?P<slice>\d+))?)_l(?P<index>\d{1,3})(?:_together)?\.axmodel")
 # Endings in order of preference, each with its bytes per value.
@@ -61,11 +58,11 @@ class AxeraFolder:
 
     @property
     def vocabulary_size(self) -> int | None:
-        return read_count(self.package, "tokens_embed_num") or read_count(self.model, "vocab_size")
+        return whole(self.package, "tokens_embed_num") or whole(self.model, "vocab_size")
 
     @property
     def hidden_size(self) -> int | None:
-        return read_count(self.package, "tokens_embed_size") or read_count(self.model, "hidden_size")
+        return whole(self.package, "tokens_embed_size") or whole(self.model, "hidden_size")
 
 
 def list_builds(names: Iterable[str]) -> list[str]:
@@ -90,14 +87,14 @@ def find_parts(files: Listing, within: str = "") -> AxeraFolder:
     tokenizer = _find_tokenizer(files, directory)
     model = next((found for found in (near[0], config(tokenizer), near[-1]) if "model_type" in found), {})
     layout: Layout = "axllm" if package else "flat" if "model_type" in near[0] else "sibling" if model else "bare"
-    model = dict(language_model(model))
+    model = language_model(model)
     sampling = config(directory, "post_config.json") or config(above, "post_config.json")
 
     beside = sorted(name for name in files if posixpath.dirname(name) == directory)
     first, layers = _find_layers(beside, _named(package, "template_filename_axmodel"))
     post = _first_ending(beside, _named(package, "filename_post_axmodel"), f"{first['prefix']}_post.axmodel")
     embeddings = _first_ending(beside, _named(package, "filename_tokens_embed"), *_EMBEDDINGS)
-    expected = read_count(package, "axmodel_num") or read_count(model, "num_hidden_layers") or 0
+    expected = whole(package, "axmodel_num") or whole(model, "num_hidden_layers") or 0
     return AxeraFolder(
         layout=layout,
         directory=directory,
@@ -154,14 +151,6 @@ def embedding_mismatch(name: str, size: int, vocabulary: int, hidden: int) -> Me
 
 def embedding_value_bytes(name: str) -> int:
     return 4 if name.endswith((".npy", ".float32.bin")) else 2
-
-
-def read_count(config: Config, key: str) -> int | None:
-    """A positive whole number, which a config edited by hand may hold as 28.0 or "28"."""
-    try:
-        return max(0, msgspec.convert(config.get(key), int, strict=False)) or None
-    except msgspec.ValidationError:
-        return None
 
 
 def _choose_build(names: Iterable[str], within: str) -> str:

@@ -6,7 +6,8 @@ import msgspec
 
 from workbench.chat.contract import DEFAULT_SAMPLING, InvalidRequestError, Sampling
 from workbench.errors import WorkbenchError
-from workbench.models.formats.axera_folder import AxeraFolder, Config, read_count
+from workbench.models.config import Config, items, whole
+from workbench.models.formats.axera_folder import AxeraFolder
 
 # Hugging Face model types and Pulsar2's file prefixes. RoPE, norms and biases are inside the layer files.
 FAMILIES = ("llama", "smollm3", "qwen", "qwen2", "qwen3", "gemma3", "gemma3_text")
@@ -23,7 +24,7 @@ def family(parts: AxeraFolder) -> str:
 def check_supported(parts: AxeraFolder) -> None:
     config = {**parts.model, **parts.package}
     features = [key for key in _UNSUPPORTED_KEYS if config.get(key)]
-    features += sorted({str(kind) for kind in _layer_types(config) if kind not in _LAYER_TYPES})
+    features += sorted({str(kind) for kind in items(config, "layer_types") if kind not in _LAYER_TYPES})
     if features or family(parts) not in FAMILIES:
         raise WorkbenchError(
             "The Axera engine runs Llama, Qwen2, Qwen2.5, Qwen3 and Gemma 3, not {name}. "
@@ -37,15 +38,15 @@ def attention_windows(parts: AxeraFolder, tokenizer_config: Config) -> tuple[int
     is_gemma = family(parts).startswith("gemma3")
     config = {**(tokenizer_config if is_gemma else {}), **parts.model, **parts.package}
     layers = range(len(parts.layers))
-    if kinds := _layer_types(config):
+    if kinds := items(config, "layer_types"):
         sliding = [kind == "sliding_attention" for kind in kinds]
     elif is_gemma:
-        pattern = read_count(config, "sliding_window_pattern") or _GEMMA3_PATTERN
+        pattern = whole(config, "sliding_window_pattern") or _GEMMA3_PATTERN
         sliding = [(layer + 1) % pattern != 0 for layer in layers]
     else:
-        first = (read_count(config, "max_window_layers") or 0) if config.get("use_sliding_window") else math.inf
+        first = (whole(config, "max_window_layers") or 0) if config.get("use_sliding_window") else math.inf
         sliding = [layer >= first for layer in layers]
-    window = read_count(config, "sliding_window")
+    window = whole(config, "sliding_window")
     if len(sliding) != len(layers) or (any(sliding) and not window):
         raise WorkbenchError(
             "The config does not give the sliding window of each of the {count} layers. "
@@ -77,7 +78,7 @@ def default_sampling(config: Config) -> Sampling:
                 top_k=int(top_k or 0) if top_p is None else 0,
             )
         if penalty is not None:  # ax-llm applies the square root of the stated value
-            window = read_count(config, "penalty_window")
+            window = whole(config, "penalty_window")
             chosen = Sampling(repeat_penalty=math.sqrt(penalty), repeat_window=window).over(chosen)
     except (InvalidRequestError, TypeError, ValueError, OverflowError) as error:
         raise WorkbenchError(
@@ -85,8 +86,3 @@ def default_sampling(config: Config) -> Sampling:
             reason=error.message if isinstance(error, WorkbenchError) else f"{error}.",
         ) from error
     return chosen.over(DEFAULT_SAMPLING)
-
-
-def _layer_types(config: Config) -> list[object]:
-    kinds = config.get("layer_types")
-    return kinds if isinstance(kinds, list) else []

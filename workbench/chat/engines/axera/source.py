@@ -37,7 +37,7 @@ def prepare(found: Located, settings: Settings, progress: OnProgress = no_progre
     assert parts.post and parts.embeddings
 
     beside_tokenizer = ConfigFiles(list_folder(tokenizer.parent) if settings.tokenizer else {})
-    windows = attention_windows(parts, dict(language_model(beside_tokenizer.json("config.json"))))
+    windows = attention_windows(parts, language_model(beside_tokenizer.json("config.json")))
     sampling = default_sampling(parts.sampling)
     if isinstance(found.ref, HubRef) and not importlib.util.find_spec("axengine"):
         raise not_installed()
