@@ -8,6 +8,7 @@ import pytest
 from tests.chat.engines.axera.builds import write_build, write_random_llama
 from tests.mock_hub import running_hub
 from tests.models.samples import chat_gguf, checkpoint, contents, importance_matrix, projector
+from workbench.chat.choices import can_chat
 from workbench.cli.main import run
 from workbench.core.policy import Policy
 from workbench.core.progress import no_progress
@@ -102,6 +103,15 @@ def test_each_listed_name_opens_the_listed_files_without_the_network(workbench, 
     assert "acme/spam" in workbench("models")
 
 
+def test_chat_is_not_offered_a_checkpoint_that_cannot_be_converted(cache, hub, tmp_path):
+    sizes = {"hidden_size": 64, "intermediate_size": 96, "num_attention_heads": 4, "num_hidden_layers": 1}
+    for name in ("Llama", "Mamba"):
+        folder = checkpoint(tmp_path / name, f"{name}ForCausalLM", config=sizes, tokenizer_json={})
+        download(hub, f"acme/{name}", folder)
+    models = list_models(Settings(cache_dir=str(cache)))
+    assert [(model.kind, can_chat(model)) for model in models] == [("chat", True), ("chat", False)]
+
+
 def test_an_axera_build_is_listed(tmp_path, cache):
     write_random_llama(tmp_path / "source")
     write_build(tmp_path / "mirror/acme/npu", tmp_path / "source")
@@ -194,4 +204,5 @@ def test_strangers_are_offered_only_the_operator_s_models_and_no_path_or_key(cac
     offered = [model.name for model in offered_models(policy)]
     assert offered == ["acme/later", "settings-1:m.gguf", "settings-2:m.gguf", "gone.gguf", "http://127.0.0.1:9/v1"]
     assert [ref_of(name, policy) for name in offered] == ["acme/later", *refs]
+    assert ref_of("settings-2:m.gguf · 1.5 kB", policy) == refs[1]
     assert ref_of("private.gguf", policy) == "private.gguf"

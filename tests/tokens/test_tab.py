@@ -6,6 +6,7 @@ import pytest
 from workbench.chat.contract import ChatRequest, Turn
 from workbench.chat.service import ChatService
 from workbench.errors import NotAllowedError
+from workbench.models.choices import operator_files
 from workbench.settings import Settings
 from workbench.web.downloads import Downloads
 from workbench.web.interface import page_maker
@@ -40,8 +41,9 @@ def test_a_conversation_from_chat_costs_what_the_engine_counts(small_gguf):
 
 
 def test_a_kiosk_opens_only_what_it_offers_and_shows_no_paths(tmp_path):
-    models = Models(page_for(None, Settings(profile="kiosk", model=str(tmp_path / "own.gguf"))))
-    assert models.choices[-1] == "own.gguf"
+    page = page_for(None, Settings(profile="kiosk", model=str(tmp_path / "own.gguf")))
+    models = Models(page)
+    assert operator_files(page.policy) == ["own.gguf"]
     for name in (str(tmp_path), "acme/other"):
         with pytest.raises(NotAllowedError):
             models.open(name)

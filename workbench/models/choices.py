@@ -2,11 +2,13 @@
 
 import os
 import posixpath
+import re
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from workbench.core.formatting import format_bytes
 from workbench.core.policy import Policy
 from workbench.errors import WorkbenchError
 from workbench.models.hub import Hub
@@ -41,9 +43,13 @@ def operator_files(policy: Policy) -> list[str]:
     return [name for name, ref in operator_models(policy).items() if not names_server(ref)]
 
 
+def label_of(model: ListedModel) -> str:
+    return model.name if model.size is None else f"{model.name} · {format_bytes(model.size)}"
+
+
 def ref_of(choice: str, policy: Policy) -> str:
     """The operator's reference behind one of their names. Any other text is a reference already."""
-    choice = choice.strip()
+    choice = re.sub(r" · [\d.,]+ \w?B$", "", choice.strip())  # people edit a label's name, and leave its size
     return operator_models(policy).get(choice, choice)
 
 

@@ -5,8 +5,7 @@ from typing import Any
 
 import gradio as gr
 
-from workbench.core.formatting import format_bytes
-from workbench.models.choices import name_of, offered_models, operator_files, ref_of
+from workbench.models.choices import label_of, name_of, offered_models, operator_files, ref_of
 from workbench.models.inventory import Kind, ListedModel
 from workbench.web.page import Page
 
@@ -36,7 +35,6 @@ class ModelBox:
         # Reading headers would slow the start, so until the box is opened it holds names alone.
         names = list(dict.fromkeys([*extra, *operator_files(page.policy)]))
         defaults: dict[str, Any] = {"value": None, "allow_custom_value": True, "elem_classes": "wb-model-box"}
-        defaults["filterable"] = not page.policy.is_kiosk  # typing would bring up a touch keyboard
         self.dropdown = gr.Dropdown(names, **defaults | options)
         # Asking each time that the box is opened also catches what a command or another browser tab changed.
         self.dropdown.focus(self.refresh, None, self.dropdown, show_progress="hidden", api_visibility="private")
@@ -62,5 +60,5 @@ class ModelBox:
     def _choices(self, offered: list[ListedModel]) -> list[tuple[str, str]]:
         labels = {name: name for name in self._extra}
         for model in filter(self._accepts, offered):
-            labels[model.name] = model.name if model.size is None else f"{model.name} · {format_bytes(model.size)}"
+            labels[model.name] = label_of(model)
         return [(label, name) for name, label in labels.items()]
