@@ -21,6 +21,7 @@ TEMPLATE = (
 
 class ByteVocabulary:
     template = ChatTemplate(TEMPLATE)
+    size = OTHER_END + 1
     end_ids = frozenset({END, OTHER_END})
 
     def encode_prompt(self, text):

@@ -1,18 +1,22 @@
 """What every front end sees of every engine: a request goes in, and typed events stream out."""
 
 import math
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
 from workbench.core.text import clean_text
 from workbench.errors import LimitError, WorkbenchError
 from workbench.messages import Message
-from workbench.tokens.messages import Turn as Turn  # part of this contract
+from workbench.tokens.messages import Tool as Tool
+from workbench.tokens.messages import ToolCall as ToolCall
+from workbench.tokens.messages import Turn as Turn
 
 MAX_STOP_STRINGS = 16
 MAX_STOP_LENGTH = 256
-FinishReason = Literal["stop", "length", "cancelled"]
+MAX_ALTERNATIVES = 20
+MAX_BIASED_TOKENS = 1024
+FinishReason = Literal["stop", "length", "cancelled", "tool_calls"]
 
 
 class InvalidRequestError(WorkbenchError):
@@ -51,6 +55,12 @@ class Sampling(msgspec.Struct, frozen=True, kw_only=True):
     repeat_penalty: float | None = None
     repeat_window: int | None = None
     seed: int | None = None
+    presence_penalty: float | None = None
+    """Taken off the logit of each token that the reply already holds."""
+    frequency_penalty: float | None = None
+    """Taken off once for each time that it does."""
+    penalty_window: int | None = None
+    """How many of the reply's latest tokens those two look at; 0 is all of them."""
 
     def __post_init__(self) -> None:
         _check_range("temperature", self.temperature, 0, 5)
@@ -59,6 +69,9 @@ class Sampling(msgspec.Struct, frozen=True, kw_only=True):
         _check_range("min_p", self.min_p, 0, 1)
         _check_range("repeat_penalty", self.repeat_penalty, 0.1, 5)
         _check_range("repeat_window", self.repeat_window, 0, 4096)
+        _check_range("presence_penalty", self.presence_penalty, -2, 2)
+        _check_range("frequency_penalty", self.frequency_penalty, -2, 2)
+        _check_range("penalty_window", self.penalty_window, 0, math.inf)
 
     def given(self) -> dict[str, float]:
         return {name: value for name, value in msgspec.structs.asdict(self).items() if value is not None}
@@ -67,7 +80,34 @@ class Sampling(msgspec.Struct, frozen=True, kw_only=True):
         return msgspec.structs.replace(defaults, **self.given())
 
 
-DEFAULT_SAMPLING = Sampling(temperature=0.6, top_k=0, top_p=0.9, min_p=0.0, repeat_penalty=1.0, repeat_window=64)
+DEFAULT_SAMPLING = Sampling(
+    temperature=0.6,
+    top_k=0,
+    top_p=0.9,
+    min_p=0.0,
+    repeat_penalty=1.0,
+    repeat_window=64,
+    presence_penalty=0.0,
+    frequency_penalty=0.0,
+    penalty_window=0,
+)
+
+
+class ReplyFormat(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The form that a reply is held to, token by token. A reply that ends with "stop" always has it."""
+
+    schema: dict[str, Any] | None = None
+    """A JSON schema. `{"type": "object"}` allows any JSON object."""
+    regex: str | None = None
+    """A regular expression that the whole reply matches."""
+    choices: tuple[str, ...] = ()
+    """The reply is exactly one of these."""
+
+    def __post_init__(self) -> None:
+        if (self.schema is not None) + (self.regex is not None) + bool(self.choices) != 1:
+            raise InvalidRequestError(
+                "{name} takes one of a schema, a regular expression or a list of choices.", name="response_format"
+            )
 
 
 class ChatRequest(msgspec.Struct, frozen=True, kw_only=True):
@@ -84,6 +124,19 @@ class ChatRequest(msgspec.Struct, frozen=True, kw_only=True):
     """Make a long conversation fit by leaving out its oldest turns, instead of refusing it."""
     ignore_end: bool = False
     """Generate `max_tokens` whatever the model says, for measuring speed."""
+    format: ReplyFormat | None = None
+    """With tools as well, the reply is either calls or an answer in this form. Stop strings do not cut it."""
+    tools: tuple[Tool, ...] = ()
+    tool_choice: Literal["auto", "required", "none"] = "auto"
+    required_tool: str | None = None
+    """The name of the one tool that must be called."""
+    parallel_tool_calls: bool = True
+    logprobs: int | None = None
+    """Ask for `Logprobs` events, with this many alternatives for each token."""
+    logit_bias: dict[int, float] = {}
+    """Added to the logits of these token ids. -100 rules a token out."""
+    reasoning_effort: str | None = None
+    """For templates that take one, such as "low" or "high"."""
 
     def __post_init__(self) -> None:
         if (self.prompt is None) == (not self.messages):
@@ -91,6 +144,13 @@ class ChatRequest(msgspec.Struct, frozen=True, kw_only=True):
         if self.prompt is not None:
             msgspec.structs.force_setattr(self, "prompt", clean_text(self.prompt))
         msgspec.structs.force_setattr(self, "stop", tuple(map(clean_text, self.stop)))
+        _check_range("top_logprobs", self.logprobs, 0, MAX_ALTERNATIVES)
+        if len(self.logit_bias) > MAX_BIASED_TOKENS:
+            raise InvalidRequestError(
+                "{name} takes at most {count:,} tokens.", name="logit_bias", count=MAX_BIASED_TOKENS
+            )
+        for bias in self.logit_bias.values():
+            _check_range("logit_bias", bias, -100, 100)
         _check_range("max_tokens", self.max_tokens, 1, math.inf)
         if len(self.stop) > MAX_STOP_STRINGS or not all(0 < len(text) <= MAX_STOP_LENGTH for text in self.stop):
             raise InvalidRequestError(
@@ -117,6 +177,30 @@ class Text(msgspec.Struct, frozen=True):
 class Reasoning(msgspec.Struct, frozen=True):
     text: str
     decode_rate: float | None = None
+
+
+class CallPart(msgspec.Struct, frozen=True):
+    """A piece of a tool call. A call's first piece has its id and name; `arguments` of all its pieces join to JSON."""
+
+    index: int
+    arguments: str = ""
+    name: str = ""
+    id: str = ""
+
+
+class TokenLogprob(msgspec.Struct, frozen=True):
+    token: bytes
+    """Its bytes, which may be part of a character."""
+    logprob: float
+    """The natural logarithm of the model's own probability, before any sampling option or reply format."""
+    alternatives: tuple["TokenLogprob", ...] = ()
+    """The likeliest tokens at this place, likeliest first."""
+
+
+class Logprobs(msgspec.Struct, frozen=True):
+    """Only if asked for. It comes just before the text, reasoning or call that its tokens spell."""
+
+    tokens: tuple[TokenLogprob, ...]
 
 
 class Finished(msgspec.Struct, frozen=True, kw_only=True):
@@ -152,7 +236,7 @@ def decode_rate(tokens: int, seconds: float | None) -> float | None:
     return (tokens - 1) / seconds if seconds and tokens > 1 else None
 
 
-Event = Accepted | Text | Reasoning | Finished
+Event = Accepted | Text | Reasoning | CallPart | Logprobs | Finished
 
 
 class EngineInfo(msgspec.Struct, frozen=True, kw_only=True):

@@ -5,10 +5,20 @@ import threading
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
-from workbench.chat.contract import Accepted, Event, Finished, Reasoning, Text
+from workbench.chat.contract import (
+    Accepted,
+    CallPart,
+    Event,
+    Finished,
+    Logprobs,
+    Reasoning,
+    Text,
+    TokenLogprob,
+    ToolCall,
+)
 from workbench.errors import WorkbenchError
 
 
@@ -21,18 +31,28 @@ class Completion:
     accepted: Accepted | None = None
     finished: Finished | None = None
     decode_rate: float | None = None
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    logprobs: list[TokenLogprob] = field(default_factory=list)
 
     def add(self, event: Event) -> None:
-        if not isinstance(event, Accepted):
+        if isinstance(event, Text | Reasoning | Finished):
             self.decode_rate = event.decode_rate
-        if isinstance(event, Text):
-            self.text += event.text
-        elif isinstance(event, Reasoning):
-            self.reasoning += event.text
-        elif isinstance(event, Accepted):
-            self.accepted = event
-        else:
-            self.finished = event
+        match event:
+            case Text(text):
+                self.text += text
+            case Reasoning(text):
+                self.reasoning += text
+            case CallPart(index, arguments) if index < len(self.tool_calls):
+                call = self.tool_calls[index]
+                self.tool_calls[index] = ToolCall(call.name, call.arguments + arguments, call.id)
+            case CallPart():
+                self.tool_calls.append(ToolCall(event.name, event.arguments, event.id))
+            case Logprobs(tokens):
+                self.logprobs += tokens
+            case Accepted():
+                self.accepted = event
+            case Finished():
+                self.finished = event
 
 
 class Reply:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from workbench.chat.contract import Accepted, ChatRequest, Finished, Reasoning, Sampling, Text, Turn
+from workbench.chat.contract import Accepted, ChatRequest, Event, Finished, Reasoning, Sampling, Text, Turn
 from workbench.chat.reply import Completion, Reply
 from workbench.chat.service import ChatService
 from workbench.cli import options
@@ -99,7 +99,7 @@ def _show(reply: Reply, as_json: bool) -> Completion:
     return completion
 
 
-def _print_event(event: Accepted | Text | Reasoning | Finished) -> None:
+def _print_event(event: Event) -> None:
     if isinstance(event, Text | Reasoning):
         print(printable(event.text), end="", flush=True, file=sys.stdout if isinstance(event, Text) else sys.stderr)
     elif isinstance(event, Accepted):
@@ -107,7 +107,7 @@ def _print_event(event: Accepted | Text | Reasoning | Finished) -> None:
             print(f"[the oldest {event.dropped_messages} messages no longer fit and were left out]", file=sys.stderr)
         if event.notice:
             print(f"[{event.notice}]", file=sys.stderr)
-    else:
+    elif isinstance(event, Finished):
         print(flush=True)
         counts = f"{event.prompt_tokens} prompt, {event.cached_tokens} cached, {event.completion_tokens} generated"
         rate = f", {event.decode_rate:.1f} tokens/s" if event.decode_rate else ""

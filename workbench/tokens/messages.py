@@ -12,12 +12,31 @@ from workbench.errors import WorkbenchError
 _BETWEEN_PARTS = "\n"
 
 
+class Tool(msgspec.Struct, frozen=True):
+    """A function that the model may ask its caller to run. The workbench never runs one."""
+
+    name: str
+    description: str | None = None
+    parameters: dict[str, Any] | None = None
+    """A JSON schema of the arguments."""
+
+
+class ToolCall(msgspec.Struct, frozen=True):
+    name: str
+    arguments: str
+    """A JSON object, as text."""
+    id: str = ""
+
+
 class Turn(msgspec.Struct, frozen=True, omit_defaults=True):
     role: str
-    """Whose turn it is: system, user or assistant."""
+    """Whose turn it is: system, user, assistant, or tool for the result of a call."""
     content: str
     reasoning: str = ""
     """What the model thought before this reply. It is shown, and never sent back to the model."""
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_call_id: str = ""
+    """In a tool's turn, the call that it answers."""
 
     def __post_init__(self) -> None:
         for name in ("role", "content", "reasoning"):

@@ -44,7 +44,7 @@ class GgufVocabulary:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._pieces: dict[int, bytes] = {}
-        self.end_ids = model.end_ids
+        self.size, self.end_ids = model.vocabulary_size, model.end_ids
         markers = {"bos_token": model.bos_id, "eos_token": model.eos_id}
         special = {name: model.token_text(token) for name, token in markers.items() if token is not None}
         self.template = ChatTemplate(source, special) if (source := model.chat_template) else None

@@ -22,6 +22,10 @@ class Vocabulary(Protocol):
     def template(self) -> ChatTemplate | None: ...
 
     @property
+    def size(self) -> int:
+        """How many tokens the model scores."""
+
+    @property
     def end_ids(self) -> frozenset[int]: ...
 
     def encode_prompt(self, text: str) -> list[int]:

@@ -6,33 +6,62 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.chat.contract import ChatRequest, Finished, FinishReason, Reasoning, Text, decode_rate
+from workbench.chat.contract import (
+    ChatRequest,
+    Event,
+    Finished,
+    FinishReason,
+    InvalidRequestError,
+    Logprobs,
+    Reasoning,
+    Text,
+    TokenLogprob,
+    decode_rate,
+)
 from workbench.chat.text_stream import TextStream
 from workbench.chat.worker.backend import Backend
+from workbench.chat.worker.constraint import Constraint
 from workbench.chat.worker.drafting import Drafter
 from workbench.chat.worker.prompt import Prompt
-from workbench.chat.worker.sampling import Sampler
+from workbench.chat.worker.sampling import Sampler, log_probabilities
 from workbench.core.steplog import RequestRecord
 
 
 class Generation:
-    def __init__(self, number: int, request: ChatRequest, prompt: Prompt, backend: Backend, arrived: float) -> None:
+    def __init__(
+        self,
+        number: int,
+        request: ChatRequest,
+        prompt: Prompt,
+        backend: Backend,
+        arrived: float,
+        constraint: Constraint | None = None,
+    ) -> None:
+        vocabulary, limits = backend.vocabulary, backend.capabilities
+        if not all(0 <= token < vocabulary.size for token in request.logit_bias):
+            raise InvalidRequestError(
+                "{name} takes this model's token ids, from 0 to {last}.", name="logit_bias", last=vocabulary.size - 1
+            )
         self.number = number
         self.tokens = list(prompt.ids)
         self.prompt_tokens = len(prompt.ids)
         self.cached_tokens = 0
-        self.sampler = Sampler(request.sampling.over(backend.capabilities.sampling))
+        self.sampler = Sampler(request.sampling.over(limits.sampling), request.logit_bias)
         self.drafter = Drafter()
         self.finish_reason: FinishReason | None = None
         self.arrived = arrived
         self.started: float | None = None
-        self._first_token: float | None = None
+        self.first_token: float | None = None
         self._last_token = arrived
-        self._vocabulary = backend.vocabulary
-        self._end_ids = frozenset() if request.ignore_end else backend.vocabulary.end_ids
-        self._text = TextStream(request.stop, split_reasoning=request.prompt is None, opened=prompt.opened_reasoning)
-        context = backend.capabilities.context
-        self._length_limit = min(context, self.prompt_tokens + (request.max_tokens or context))
+        self._vocabulary = vocabulary
+        self._constraint = constraint
+        self._alternatives = request.logprobs
+        self._end_ids = frozenset() if request.ignore_end and not constraint else vocabulary.end_ids
+        stop = () if request.format else request.stop
+        self._text = TextStream(stop, split_reasoning=prompt.may_reason, opened=prompt.opened_reasoning)
+        self._length_limit = min(limits.context, self.prompt_tokens + (request.max_tokens or limits.context))
+        self._events: list[Event] = []
+        self._append_forced()  # these go in with the prompt
 
     @property
     def completion_tokens(self) -> int:
@@ -43,34 +72,65 @@ class Generation:
         """How many more tokens may be generated."""
         return self._length_limit - len(self.tokens)
 
-    def advance(self, logits: NDArray[np.float32], draft: Sequence[int]) -> list[Text | Reasoning]:
+    def draft(self, limit: int) -> list[int]:
+        """A guess at the next tokens, for the model to check in the same step."""
+        draft = self.drafter.propose(self.tokens, limit)
+        return self._constraint.allowed_start(draft) if draft and self._constraint else draft
+
+    def advance(self, logits: NDArray[np.float32], draft: Sequence[int]) -> int:
         """Sample from each row in turn, for as long as the samples equal the draft that the rows assume.
 
         Every token is sampled from the model's own logits, so drafting does not change what is generated.
+        Returns how many of the drafted tokens were right.
         """
-        events = []
+        accepted = 0
         for row, assumed in zip(logits, (*draft, None), strict=True):
-            token = self.sampler.sample(row, self.tokens)
-            events += self._append(token)
+            token = self._sample(row)
+            self._append(token)
+            accepted += token == assumed
             if self.finish_reason or token != assumed:
                 break
+        self._append_forced()
         self._last_token = time.time()
-        self._first_token = self._first_token or self._last_token
-        rate = decode_rate(self.completion_tokens, self._last_token - self._first_token)
-        return [type(event)(event.text, rate) for event in events]
+        self.first_token = self.first_token or self._last_token
+        return accepted
 
-    def _append(self, token: int) -> list[Text | Reasoning]:
+    def take_events(self) -> list[Event]:
+        events, self._events = self._events, []
+        rate = decode_rate(self.completion_tokens, self._last_token - self.first_token) if self.first_token else None
+        return [type(event)(event.text, rate) if isinstance(event, Text | Reasoning) else event for event in events]
+
+    def _sample(self, row: NDArray[np.float32]) -> int:
+        allowed = self._constraint.allowed(len(row)) if self._constraint else None
+        token = self.sampler.sample(row, self.tokens, generated=self.completion_tokens, allowed=allowed)
+        if self._alternatives is not None and token not in self._end_ids:
+            scored = log_probabilities(row, token, self._alternatives)
+            own, *others = (TokenLogprob(self._vocabulary.piece(one), logprob) for one, logprob in scored)
+            self._events.append(Logprobs((TokenLogprob(own.token, own.logprob, tuple(others)),)))
+        return token
+
+    def _append_forced(self) -> None:
+        """What the grammar leaves no choice about needs no logits, unless the caller wants its probabilities."""
+        if self._constraint and self._alternatives is None and not self.finish_reason:
+            for token in self._constraint.forced():
+                if not self.finish_reason:
+                    self._append(token)
+
+    def _append(self, token: int) -> None:
         self.tokens.append(token)
         ended = token in self._end_ids
-        events = [] if ended else self._text.add(self._vocabulary.piece(token))
+        if not ended:
+            self._events += self._text.add(self._vocabulary.piece(token))
+            if self._constraint:
+                self._constraint.accept(token)
+                ended = self._constraint.complete
         if ended or self._text.stopped:
             self.finish_reason = "stop"
         elif not self.room:
             self.finish_reason = "length"
-        return events
 
-    def finish(self, reason: FinishReason) -> list[Text | Reasoning | Finished]:
-        first, started = self._first_token, self.started
+    def finish(self, reason: FinishReason) -> list[Event]:
+        first, started = self.first_token, self.started
         finished = Finished(
             finish_reason=reason,
             prompt_tokens=self.prompt_tokens,
@@ -80,14 +140,14 @@ class Generation:
             prefill_seconds=first - started if first and started else None,
             decode_seconds=self._last_token - first if first else None,
         )
-        return [*self._text.finish(), finished]
+        return [*self.take_events(), *self._text.finish(), finished]
 
     def record(self, reason: str) -> RequestRecord:
         return RequestRecord(
             id=self.number,
             arrived=self.arrived,
             started=self.started,
-            first_token=self._first_token,
+            first_token=self.first_token,
             ended=time.time(),
             prompt_tokens=self.prompt_tokens,
             cached_tokens=self.cached_tokens,

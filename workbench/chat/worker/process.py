@@ -8,10 +8,12 @@ import threading
 import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
+from typing import cast
 
-from workbench.chat.contract import Accepted, EngineInfo, Reasoning, Text
+from workbench.chat.contract import Accepted, CallPart, EngineInfo, Logprobs, Reasoning, Text
 from workbench.chat.worker.backend import Backend
 from workbench.chat.worker.commands import Cancel, Command, Count, Launch, SendLog, Submit
+from workbench.chat.worker.constraint import ConstraintCompiler
 from workbench.chat.worker.generation import Generation
 from workbench.chat.worker.prompt import build_prompt, render
 from workbench.chat.worker.scheduler import Scheduler
@@ -53,7 +55,7 @@ def _describe(backend: Backend, launch: Launch) -> EngineInfo:
 
 
 class Outbox:
-    """Gathers the scheduler's events. A reply's first text, and anything that is not text, leaves at once."""
+    """Gathers the scheduler's events. A reply's first text, and its end, leave at once."""
 
     def __init__(self, send: Callable[[list[tuple[int, object]]], None]) -> None:
         self._send = send
@@ -63,15 +65,15 @@ class Outbox:
 
     def add(self, number: int, event: object) -> None:
         events = self._events.setdefault(number, [])
-        if not isinstance(event, Text | Reasoning):
+        if not isinstance(event, Text | Reasoning | CallPart | Logprobs):
             self._streaming.discard(number)
             self._due = 0
-        elif number not in self._streaming:
+        elif number not in self._streaming and not isinstance(event, Logprobs):
             self._streaming.add(number)
             self._due = 0
-        elif events and isinstance(last := events[-1], Text | Reasoning) and type(last) is type(event):
-            events.pop()
-            event = type(event)(last.text + event.text, event.decode_rate)
+        elif isinstance(event, Text | Reasoning) and events and type(events[-1]) is type(event):
+            earlier = cast(Text | Reasoning, events.pop())
+            event = type(event)(earlier.text + event.text, event.decode_rate)
         events.append(event)
 
     def send_if_due(self) -> None:
@@ -85,6 +87,7 @@ class _Worker:
         limits, settings = backend.capabilities, launch.settings
         self._connection = connection
         self._backend = backend
+        self._constraints = ConstraintCompiler(backend.vocabulary)
         self._sending = threading.Lock()
         self._inbox: queue.SimpleQueue[Generation | Cancel] = queue.SimpleQueue()
         self._outbox = Outbox(self._send)
@@ -129,8 +132,10 @@ class _Worker:
         match command:
             case Submit(number, request, arrived):
                 prompt = build_prompt(request, vocabulary, limits.context)
+                constraint = self._constraints.compile(prompt.grammar) if prompt.grammar else None
+                generation = Generation(number, request, prompt, self._backend, arrived, constraint)
                 self._send([(number, Accepted(prompt.dropped_messages, self._slow_prompt_notice(len(prompt.ids))))])
-                self._inbox.put(Generation(number, request, prompt, self._backend, arrived))
+                self._inbox.put(generation)
             case Cancel():
                 self._inbox.put(command)
             case Count(number, messages):

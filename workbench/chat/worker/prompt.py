@@ -2,11 +2,12 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from workbench.chat.contract import ChatRequest, ContextOverflowError, InvalidRequestError, Turn
-from workbench.chat.text_stream import open_reasoning_tag
+from workbench.chat.text_stream import REASONING_TAGS, open_reasoning_tag
 from workbench.chat.worker.backend import Vocabulary
+from workbench.chat.worker.grammar import reply_grammar
 from workbench.errors import WorkbenchError
 
 # No real text packs this many characters into a token, so a longer prompt is refused without tokenizing it.
@@ -18,18 +19,34 @@ class Prompt:
     ids: list[int]
     dropped_messages: int = 0
     opened_reasoning: str | None = None
+    may_reason: bool = False
+    """Whether the reply may start with reasoning, which is then told apart from its text."""
+    grammar: str | None = None
 
 
 def build_prompt(request: ChatRequest, vocabulary: Vocabulary, context: int) -> Prompt:
     """The prompt, with room for at least one token of reply."""
     if request.prompt is not None:
-        return Prompt(_encode(request.prompt, vocabulary, context))
+        grammar = reply_grammar(request.format) if request.format else None
+        return Prompt(_encode(request.prompt, vocabulary, context), grammar=grammar)
     messages = request.messages
     if request.drop_old_turns:
         reply_room = min(request.max_tokens or context, context // 4)
         messages = _newest_turns(request, vocabulary, context - reply_room)
     text = render(messages, vocabulary, request.thinking)
-    return Prompt(_encode(text, vocabulary, context), len(request.messages) - len(messages), open_reasoning_tag(text))
+    opened = open_reasoning_tag(text)
+    prompt = Prompt(_encode(text, vocabulary, context), len(request.messages) - len(messages), opened, may_reason=True)
+    if not request.format:
+        return prompt
+    tag = opened or _reasoning_tag(request, vocabulary)
+    return replace(prompt, may_reason=bool(tag), grammar=reply_grammar(request.format, tag, opened=bool(opened)))
+
+
+def _reasoning_tag(request: ChatRequest, vocabulary: Vocabulary) -> str | None:
+    """The marker that this model would open its reasoning with, if it reasons."""
+    if request.thinking is False or not vocabulary.template:
+        return None
+    return next((tag for tag, closing in REASONING_TAGS.items() if closing in vocabulary.template.source), None)
 
 
 def render(

@@ -1,9 +1,9 @@
 """Picking the next token from a row of logits, without ever sorting the vocabulary.
 
-The options apply in transformers' order: repeat penalty, temperature, top-k, top-p, min-p.
+The options apply in transformers' order: biases, penalties, the grammar, temperature, top-k, top-p, min-p.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,9 @@ _BLOCK = 512
 class Sampler:
     """One reply's options and random state."""
 
-    def __init__(self, options: Sampling) -> None:
+    def __init__(self, options: Sampling, bias: Mapping[int, float] | None = None) -> None:
+        self._biased = np.array(list(bias or ()), np.int64)
+        self._biases = np.array(list((bias or {}).values()), np.float32)
         values = options.over(DEFAULT_SAMPLING).given()
         self._temperature = values["temperature"]
         self._top_k = int(values["top_k"])
@@ -28,14 +30,29 @@ class Sampler:
         self._min_p = values["min_p"]
         self._penalty = values["repeat_penalty"]
         self._window = int(values["repeat_window"])
+        self._presence, self._frequency = values["presence_penalty"], values["frequency_penalty"]
+        self._penalty_window = int(values["penalty_window"])
         self._greedy = self._temperature < 1e-4 or self._top_k == 1 or self._top_p == 0
         self._random = np.random.default_rng(None if options.seed is None else options.seed % 2**64)
         self.repeatable = self._greedy or options.seed is not None
 
-    def sample(self, logits: Row, history: Sequence[int] = ()) -> int:
-        """`history` is the prompt and the reply so far. `logits` is left unchanged."""
+    def sample(
+        self, logits: Row, history: Sequence[int] = (), *, generated: int = 0, allowed: NDArray[np.bool_] | None = None
+    ) -> int:
+        """`history` is the prompt and then the `generated` tokens of the reply. `logits` is left unchanged."""
+        if len(self._biased):
+            logits = logits.copy()
+            logits[self._biased] += self._biases
         if self._penalty != 1 and self._window and history:
             logits = self._penalized(logits, history)
+        if generated and (self._presence or self._frequency):
+            tokens, counts = np.unique(
+                history[-min(generated, self._penalty_window or generated) :], return_counts=True
+            )
+            logits = logits.copy()
+            logits[tokens] -= self._presence + self._frequency * counts
+        if allowed is not None:
+            logits = np.where(allowed, logits, np.float32(-np.inf))
         best = int(logits.argmax())
         if not np.isfinite(logits[best]):
             raise EngineUnavailableError("The model gave NaN or infinite logits. Scan its file in the Inspect tab.")
@@ -85,3 +102,13 @@ class Sampler:
     def _pick(self, weights: Row) -> int:
         running = weights.cumsum(dtype=np.float64)
         return int(running.searchsorted(self._random.random() * running[-1], side="right"))
+
+
+def log_probabilities(logits: Row, token: int, alternatives: int) -> list[tuple[int, float]]:
+    """The token's own, and then those of the likeliest tokens in order."""
+    shifted = logits - logits.max()
+    log_total = float(np.log(np.exp(shifted).sum(dtype=np.float64)))
+    likeliest = np.argpartition(shifted, -alternatives)[-alternatives:].tolist() if alternatives else []
+    likeliest.sort(key=lambda other: -shifted[other])
+    # JSON cannot spell minus infinity; this floor is OpenAI's.
+    return [(one, max(float(shifted[one]) - log_total, -9999.0)) for one in (token, *likeliest)]

@@ -19,6 +19,8 @@ Emit = Callable[[int, Event | WorkbenchError], None]
 
 # Cache kept free per running reply when another is admitted, so that it is not pushed straight out again.
 _GROWING_ROOM = 16
+# A grammar may force several tokens at once. A longer run than this goes in as a prompt does.
+_LONGEST_DECODE = 16
 
 
 @dataclass(slots=True)
@@ -51,6 +53,8 @@ class Scheduler:
 
     def add(self, generation: Generation) -> None:
         self._waiting.append(generation)
+        if generation.finish_reason:  # its grammar left no choice at all
+            self._finish(generation, generation.finish_reason)
 
     def cancel(self, number: int) -> None:
         for generation in (*self._running, *self._waiting):
@@ -92,22 +96,31 @@ class Scheduler:
                 return
             slot = self._running[self._waiting.popleft()] = self._slots.claim(generation.tokens)
             if generation.started is None:
-                generation.started, generation.cached_tokens = time.time(), len(slot.tokens)
+                generation.started, generation.cached_tokens = (
+                    time.time(),
+                    min(len(slot.tokens), generation.prompt_tokens),
+                )
 
     def _is_decoding(self, generation: Generation) -> bool:
-        return generation.completion_tokens > 0 and len(self._running[generation].tokens) == len(generation.tokens) - 1
+        held = len(self._running[generation].tokens)
+        longest = min(_LONGEST_DECODE, self._limits.batch_size // len(self._running), self._backend.prefill_room(held))
+        return generation.first_token is not None and len(generation.tokens) - held <= max(1, longest)
 
     def _plan_decodes(self) -> list[_Work]:
+        decoding = {generation: slot for generation, slot in self._running.items() if self._is_decoding(generation)}
+        known = sum(len(generation.tokens) - len(slot.tokens) for generation, slot in decoding.items())
         # Drafts are cheap only while the batch is small enough for memory traffic, not arithmetic, to set its cost.
-        spare = min(self._draft_tokens + 1 - len(self._running), self._limits.context - self._reserved)
+        spare = self._draft_tokens + 1 - len(self._running)
+        spare = min(spare, self._limits.context - self._reserved, self._limits.batch_size - known)
         decodes = []
-        for generation, slot in self._running.items():
-            if self._is_decoding(generation):
-                limit = min(spare, generation.room - 1)
-                draft = generation.drafter.propose(generation.tokens, limit) if limit > 0 else []
-                spare -= len(draft)
-                feed = Feed(slot.index, len(slot.tokens), [generation.tokens[-1], *draft], 1 + len(draft))
-                decodes.append(_Work(generation, feed, draft))
+        for generation, slot in decoding.items():
+            limit = min(spare, generation.room - 1)
+            draft = generation.draft(limit) if limit > 0 else []
+            spare -= len(draft)
+            held = len(slot.tokens)
+            decodes.append(
+                _Work(generation, Feed(slot.index, held, generation.tokens[held:] + draft, 1 + len(draft)), draft)
+            )
         return decodes
 
     def _plan_prefills(self, decode_tokens: int) -> list[_Work]:
@@ -136,17 +149,15 @@ class Scheduler:
         slot.tokens += work.feed.tokens
         if not work.feed.outputs:
             return
-        known = len(generation.tokens)
         try:
-            events = generation.advance(logits, work.draft)
+            work.accepted = generation.advance(logits, work.draft)
         except WorkbenchError as error:
             self._fail(generation, error)
             return
         if work.draft:
-            work.accepted = len(generation.tokens) - known - 1
             generation.drafter.record(len(work.draft), work.accepted)
-            self._slots.truncate(slot, len(generation.tokens) - 1)
-        for event in events:
+            self._slots.truncate(slot, len(slot.tokens) - len(work.draft) + work.accepted)
+        for event in generation.take_events():
             self._emit(generation.number, event)
         if generation.finish_reason:
             self._finish(generation, generation.finish_reason)

@@ -25,7 +25,7 @@ class FolderVocabulary:
                 tokens=tokenizer.vocabulary_size,
                 size=model_size,
             )
-        self._tokenizer, self._model_size = tokenizer, model_size
+        self._tokenizer, self.size = tokenizer, model_size
         source = tokenizer.chat_template
         self.template = ChatTemplate(source, tokenizer.special_tokens) if source else None
         self.end_ids = tokenizer.end_ids | {token for token in self._ids(_END_MARKERS) if tokenizer.is_control(token)}
@@ -38,7 +38,7 @@ class FolderVocabulary:
     def encode_prompt(self, text: str) -> list[int]:
         tokenizer = self._tokenizer
         ids = with_one_bos(tokenizer.encode(text), tokenizer.bos_id, tokenizer.adds_bos)
-        if (highest := max(ids, default=0)) >= self._model_size:
+        if (highest := max(ids, default=0)) >= self.size:
             raise InvalidRequestError(
                 "The model has no embedding for the token {token}. Take it out of the prompt.",
                 token=tokenizer.token_text(highest),
