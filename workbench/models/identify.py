@@ -140,15 +140,19 @@ def gguf_kind(container: Container) -> ModelKind | SideKind:
     return "chat"
 
 
+def writes_text(config: Config) -> bool:
+    classes = str(config.get("architectures"))
+    return bool(re.search("ForCausalLM|ForConditionalGeneration|LMHeadModel|ChatModel", classes))
+
+
 def checkpoint_kind(config: Config) -> ModelKind:
     """From config.json alone, which is enough to refuse a hub model before its weights are fetched."""
     classes = " ".join(map(str, items(config, "architectures")))
     if "ForSequenceClassification" in classes:
         return "classifier"
-    writes_text = bool(re.search("ForCausalLM|ForConditionalGeneration|LMHeadModel|ChatModel", classes))
     if section(config, "vision_config"):
-        return "vision" if writes_text else "other"
-    if writes_text:
+        return "vision" if writes_text(config) else "other"
+    if writes_text(config):
         return "chat"
     # A text encoder with no head, such as BertModel, gives only its hidden states.
     return "embedding" if classes.endswith("Model") and whole(config, "vocab_size") else "other"

@@ -16,8 +16,8 @@ from workbench.core.progress import OnProgress, no_progress
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
 from workbench.models.checkpoint import Checkpoint
+from workbench.models.identify import writes_text
 from workbench.quality.classifiers.classification import Classifier
-from workbench.quality.classifiers.classifier import writes_text
 from workbench.quality.classifiers.compare import compare_classifiers
 from workbench.quality.comparison import Comparison, Score
 from workbench.quality.language.compare import compare_language_models

@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +12,7 @@ from workbench.core.progress import OnProgress
 from workbench.errors import WorkbenchError, import_extra
 from workbench.models.checkpoint import Checkpoint
 from workbench.models.file_names import TOKENIZER_FILES, name_some
+from workbench.models.identify import writes_text
 from workbench.models.tensor import Tensor
 from workbench.quality.classifiers.heads import find_layout
 from workbench.settings import Settings
@@ -38,10 +38,6 @@ def find_classifier(ref: str | Path, settings: Settings, progress: OnProgress) -
     if isinstance(found, Path):
         raise WorkbenchError("{name} is a GGUF file. Classifying needs a safetensors folder.", name=found.name)
     return found
-
-
-def writes_text(config: Mapping[str, Any]) -> bool:
-    return bool(re.search("ForCausalLM|ForConditionalGeneration|LMHeadModel", str(config.get("architectures"))))
 
 
 def load_checkpoint(checkpoint: Checkpoint, device: Any, dtype: Any) -> tuple[Any, Any]:
