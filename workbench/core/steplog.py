@@ -1,6 +1,7 @@
 """The record of an engine's steps and finished requests: chat writes it, traces reads it. It holds no text.
 
 The file is JSON Lines: a header, then one record per line, told apart by `kind`. Times are Unix seconds.
+Every field added since the first release has a default, so older files open as they are.
 """
 
 from collections import deque
@@ -38,6 +39,8 @@ class Step(msgspec.Struct, tag="step", tag_field="kind", gc=False):
     """The part of `cache_tokens` that running requests hold, which cannot be given up."""
     drafted_tokens: int = 0
     accepted_tokens: int = 0
+    encoded_tiles: int = 0
+    """Tiles of a picture that the vision encoder worked on. Such a step feeds no tokens."""
 
 
 class RequestRecord(msgspec.Struct, tag="request", tag_field="kind", gc=False):
@@ -50,6 +53,12 @@ class RequestRecord(msgspec.Struct, tag="request", tag_field="kind", gc=False):
     cached_tokens: int
     completion_tokens: int
     finish_reason: str
+    pushed_out: int = 0
+    """How often it lost its cache to other requests and was queued again."""
+    stalled_seconds: float = 0.0
+    """Time that its decoding spent in steps that also prefilled other requests' prompts."""
+    encode_seconds: float = 0.0
+    """Time spent encoding its pictures, between `started` and `first_token`."""
 
 
 class StepLog:
