@@ -105,6 +105,7 @@ def test_each_listed_name_opens_the_listed_files_without_the_network(workbench, 
 
 def test_chat_is_not_offered_a_checkpoint_that_cannot_be_converted(cache, hub, tmp_path):
     sizes = {"hidden_size": 64, "intermediate_size": 96, "num_attention_heads": 4, "num_hidden_layers": 1}
+    sizes["max_position_embeddings"] = 64
     sizes |= {"max_position_embeddings": 64, "rms_norm_eps": 1e-5}
     for name in ("Llama", "Mamba"):
         folder = checkpoint(tmp_path / name, f"{name}ForCausalLM", config=sizes, tokenizer_json={})
