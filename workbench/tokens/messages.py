@@ -1,5 +1,8 @@
 """The one reader of OpenAI-style messages, so that the routes, Chat's Import and Tokens all mean the same prompt."""
 
+import json
+import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,6 +11,9 @@ import msgspec
 from workbench.core.text import clean_text
 from workbench.errors import WorkbenchError
 
+MAX_TOOLS = 128
+# OpenAI's rule, widened to the dots and the length that MCP servers use.
+TOOL_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 # As llama-server and vLLM join them.
 _BETWEEN_PARTS = "\n"
 
@@ -20,12 +26,25 @@ class Tool(msgspec.Struct, frozen=True):
     parameters: dict[str, Any] | None = None
     """A JSON schema of the arguments."""
 
+    def to_message(self) -> dict[str, Any]:
+        """An entry of OpenAI's `tools`, which is also what chat templates expect."""
+        given = {name: value for name, value in msgspec.structs.asdict(self).items() if value is not None}
+        return {"type": "function", "function": given}
+
 
 class ToolCall(msgspec.Struct, frozen=True):
     name: str
     arguments: str
     """A JSON object, as text."""
     id: str = ""
+
+    def __post_init__(self) -> None:
+        for name in ("name", "arguments", "id"):
+            msgspec.structs.force_setattr(self, name, clean_text(getattr(self, name)))
+
+    def to_message(self) -> dict[str, Any]:
+        """An entry of a message's `tool_calls`."""
+        return {"id": self.id, "type": "function", "function": {"name": self.name, "arguments": self.arguments}}
 
 
 class Turn(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -39,11 +58,16 @@ class Turn(msgspec.Struct, frozen=True, omit_defaults=True):
     """In a tool's turn, the call that it answers."""
 
     def __post_init__(self) -> None:
-        for name in ("role", "content", "reasoning"):
+        for name in ("role", "content", "reasoning", "tool_call_id"):
             msgspec.structs.force_setattr(self, name, clean_text(getattr(self, name)))
 
     def to_message(self) -> dict[str, Any]:
-        return {"role": self.role, "content": self.content}
+        message: dict[str, Any] = {"role": self.role, "content": self.content}
+        if self.tool_calls:
+            message["tool_calls"] = [call.to_message() for call in self.tool_calls]
+        if self.tool_call_id:
+            message["tool_call_id"] = self.tool_call_id
+        return message
 
 
 def messages_in(document: object) -> list[Any] | None:
@@ -61,13 +85,78 @@ def read_messages(messages: Sequence[object]) -> tuple[Turn, ...]:
     return tuple(_read_message(message, number) for number, message in enumerate(messages, 1))
 
 
+def read_tools(tools: object) -> tuple[Tool, ...]:
+    """A request's `tools`, nested as Chat Completions writes them or flat as Responses does. None is no tools."""
+    if tools is None:
+        return ()
+    if not isinstance(tools, list | tuple):
+        raise WorkbenchError("{name} must be a list of functions.", name="tools")
+    read = tuple(_read_tool(tool, number) for number, tool in enumerate(tools, 1))
+    check_tools(read)
+    return read
+
+
+def check_tools(tools: Sequence[Tool]) -> None:
+    if len(tools) > MAX_TOOLS:
+        raise WorkbenchError("{name} takes at most {count} functions.", name="tools", count=MAX_TOOLS)
+    for tool, times in Counter(tool.name for tool in tools).items():
+        if not TOOL_NAME.fullmatch(tool):
+            raise WorkbenchError(
+                "{name} holds a function called '{tool}'. Use 1 to 128 letters, digits, dots, dashes or underscores.",
+                name="tools",
+                tool=clean_text(tool[:140]),
+            )
+        if times > 1:
+            raise WorkbenchError("{name} holds two functions called '{tool}'. Rename one.", name="tools", tool=tool)
+
+
+def _read_tool(tool: object, number: int) -> Tool:
+    if isinstance(tool, Mapping) and tool.get("type", "function") != "function":
+        raise WorkbenchError(
+            "{name} takes only functions, and tool {number} is of type '{kind}'. Describe it as a function.",
+            name="tools",
+            number=number,
+            kind=clean_text(str(tool["type"])[:40]),
+        )
+    try:
+        return msgspec.convert(tool.get("function", tool) if isinstance(tool, Mapping) else tool, Tool)
+    except msgspec.ValidationError as error:
+        raise WorkbenchError(
+            "Entry {number} of {name} is not a function with a name, a description and parameters: {reason}.",
+            name="tools",
+            number=number,
+            reason=str(error),
+        ) from error
+
+
 def _read_message(message: object, number: int) -> Turn:
-    if not (isinstance(message, Mapping) and isinstance(message.get("role"), str) and "content" in message):
+    if not (
+        isinstance(message, Mapping)
+        and isinstance(message.get("role"), str)
+        and ("content" in message or message.get("tool_calls"))
+    ):
         raise WorkbenchError("Message {number} needs a role and a content.", number=number)
-    role, content, reasoning = message["role"].lower(), message["content"], message.get("reasoning_content")
+    role, content = message["role"].lower(), message.get("content")
     parts = content if isinstance(content, list) else ["" if content is None else content]
-    text = _BETWEEN_PARTS.join(_text_of(part, number) for part in parts)
-    return Turn("system" if role == "developer" else role, text, reasoning if isinstance(reasoning, str) else "")
+    calls = message.get("tool_calls") or []
+    reasoning, answered = message.get("reasoning_content"), message.get("tool_call_id")
+    return Turn(
+        "system" if role == "developer" else role,
+        _BETWEEN_PARTS.join(_text_of(part, number) for part in parts),
+        reasoning if isinstance(reasoning, str) else "",
+        tuple(_read_call(call, number) for call in (calls if isinstance(calls, list) else [calls])),
+        answered if isinstance(answered, str) else "",
+    )
+
+
+def _read_call(call: object, number: int) -> ToolCall:
+    """The arguments may be text, as OpenAI sends them, or an object, as transformers takes them."""
+    function = call.get("function", call) if isinstance(call, Mapping) else None
+    if not (isinstance(call, Mapping) and isinstance(function, Mapping) and isinstance(function.get("name"), str)):
+        raise WorkbenchError("Message {number} holds a tool call that names no function.", number=number)
+    arguments = function.get("arguments") or {}
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+    return ToolCall(function["name"], text, str(call.get("id") or ""))
 
 
 def _text_of(part: object, number: int) -> str:
