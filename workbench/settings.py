@@ -43,6 +43,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     profile: Profile | None = None
     api_key: str | None = None
     allowed_hosts: tuple[str, ...] = ()
+    cors_origins: tuple[str, ...] = ()
+    page: bool = True
     language: Literal["auto", "en", "zh"] = "auto"
     title: str = "Edge LLM Workbench"
 
@@ -148,7 +150,7 @@ def read_environment(environ: Mapping[str, str]) -> dict[str, Any]:
     values: dict[str, Any] = {
         name: text for name in Settings.__struct_fields__ if (text := environ.get(f"WORKBENCH_{name.upper()}"))
     }
-    for name in values.keys() & {"models", "allowed_hosts"}:
+    for name in values.keys() & {"models", "allowed_hosts", "cors_origins"}:
         values[name] = [item.strip() for item in values[name].split(",") if item.strip()]
     return values
 

@@ -179,6 +179,15 @@ class Reasoning(msgspec.Struct, frozen=True):
     decode_rate: float | None = None
 
 
+class TextWasReasoning(msgspec.Struct, frozen=True):
+    """The text so far ended with this closing marker and had no opening one, so it was reasoning.
+
+    Only a remote server causes it, when its template opens the reasoning and it runs no reasoning parser.
+    """
+
+    marker: str
+
+
 class CallPart(msgspec.Struct, frozen=True):
     """A piece of a tool call. A call's first piece has its id and name; `arguments` of all its pieces join to JSON."""
 
@@ -236,7 +245,7 @@ def decode_rate(tokens: int, seconds: float | None) -> float | None:
     return (tokens - 1) / seconds if seconds and tokens > 1 else None
 
 
-Event = Accepted | Text | Reasoning | CallPart | Logprobs | Finished
+Event = Accepted | Text | Reasoning | TextWasReasoning | CallPart | Logprobs | Finished
 
 
 class EngineInfo(msgspec.Struct, frozen=True, kw_only=True):

@@ -16,6 +16,7 @@ from workbench.chat.contract import (
     Logprobs,
     Reasoning,
     Text,
+    TextWasReasoning,
     TokenLogprob,
     ToolCall,
 )
@@ -42,6 +43,8 @@ class Completion:
                 self.text += text
             case Reasoning(text):
                 self.reasoning += text
+            case TextWasReasoning(marker):
+                self.reasoning, self.text = self.text.rpartition(marker)[0], ""
             case CallPart(index, arguments) if index < len(self.tool_calls):
                 call = self.tool_calls[index]
                 self.tool_calls[index] = ToolCall(call.name, call.arguments + arguments, call.id)
