@@ -19,7 +19,7 @@ GB = 1000**3
 
 Profile = Literal["local", "public", "kiosk"]
 Positive = Annotated[int, Meta(ge=1)]
-_CHOICES = ("profile", "language", "npu_provider")  # taken in any letter case
+_CHOICES = ("profile", "language", "npu_provider", "cache_type")  # taken in any letter case
 
 
 class Limits(msgspec.Struct, frozen=True):
@@ -60,10 +60,13 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     slots: Annotated[int, Meta(ge=1, le=64)] = 8
     batch_size: Annotated[int, Meta(ge=8, le=8192)] = 512
     prefill_chunk: Positive = 64
-    draft_tokens: Annotated[int, Meta(ge=0, le=32)] = 7
+    draft_tokens: Annotated[int, Meta(ge=0, le=64)] = 32
     threads: Annotated[int, Meta(ge=1, le=512)] | None = None
+    prefill_threads: Annotated[int, Meta(ge=1, le=512)] | None = None
     gpu_layers: Annotated[int, Meta(ge=-1)] = -1
     flash_attention: bool = True
+    cache_type: Literal["f16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "bf16", "f32"] = "f16"
+    prefix_cache_bytes: Annotated[int, Meta(ge=0)] | None = None
 
     # Axera
     tokenizer: str | None = None
@@ -99,6 +102,13 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         defaults = LOCAL_LIMITS if self.active_profile == "local" else PUBLIC_LIMITS
         chosen = {name: getattr(self, f"max_{name}") for name in Limits.__struct_fields__}
         return msgspec.structs.replace(defaults, **{name: value for name, value in chosen.items() if value is not None})
+
+    @property
+    def prefix_memory(self) -> int:
+        """Bytes of RAM for conversations that have left the KV cache, and for checkpoints."""
+        if self.prefix_cache_bytes is not None:
+            return self.prefix_cache_bytes
+        return min(512 * MB, os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 10)
 
     @property
     def cache(self) -> Path:
