@@ -9,8 +9,6 @@ import pytest
 
 from tests.checkpoints.builders import write_gguf
 from workbench.checkpoints import inspect_checkpoint
-from workbench.checkpoints.fit import parse_memory
-from workbench.errors import WorkbenchError
 
 MIB = 2**20
 ALLOCATE = """
@@ -87,11 +85,3 @@ def test_the_longest_context_fits_and_the_next_does_not(small_gguf):
     longest = report.fit.longest_context
     assert [report.estimate_fit(tokens, memory=330_000_000).fits for tokens in (longest, longest + 1)] == [True, False]
     assert [report.estimate_fit(1, memory=memory).longest_context for memory in (10**8, 10**11)] == [0, 8192]
-
-
-def test_memory_as_people_type_it():
-    typed = ("4", " 4 gb", "1,5G", "512MiB", "2000000000")
-    assert list(map(parse_memory, typed)) == [4 * 10**9, 4 * 10**9, 15 * 10**8, 512 * MIB, 2 * 10**9]
-    for text in ("lots", "0", "-1GB", "4,096 MB"):
-        with pytest.raises(WorkbenchError, match="not a memory size"):
-            parse_memory(text)

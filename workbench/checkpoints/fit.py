@@ -1,6 +1,5 @@
 """Whether a model fits a device's memory: its weights, the KV cache, and an estimate of the rest."""
 
-import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,7 +14,6 @@ MAX_CONTEXT = 1 << 24
 _PROCESS_BYTES = 58_000_000
 _TOKEN_BYTES = 330
 _LOGITS_ROWS = 24
-_SIZE = re.compile(r"(\d{1,15}(?:[.,]\d{1,2}|\.\d{3,9})?)\s*([kmgt]?)(i?)(b?)", re.IGNORECASE | re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -44,14 +42,6 @@ class Fit:
     def to_dict(self) -> dict[str, Any]:
         derived = {"total": self.total, "total_exact": False, "fits": self.fits, "notes": list(map(str, self.notes))}
         return vars(self) | derived
-
-
-def parse_memory(text: str) -> int:
-    """A size as people type it: "4 GB", "512MiB", "1,5g". A bare number is in GB, unless it can only be bytes."""
-    if not (match := _SIZE.fullmatch(text.strip())) or not (number := float(match[1].replace(",", "."))):
-        raise WorkbenchError("'{text}' is not a memory size. Give one such as 4GB or 512MiB.", text=text[:40])
-    prefix = match[2].lower() or (" " if match[4] or number >= 1e6 else "g")
-    return int(number * (1024 if match[3] else 1000) ** " kmgt".index(prefix))
 
 
 def estimate_fit(

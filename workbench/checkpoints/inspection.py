@@ -10,13 +10,13 @@ from workbench.checkpoints.config_shapes import can_fill_shapes, fill_shapes
 from workbench.checkpoints.describe_axera import describe_axera
 from workbench.checkpoints.describe_gguf import describe_gguf
 from workbench.checkpoints.describe_safetensors import describe_safetensors
-from workbench.checkpoints.fit import parse_memory
 from workbench.checkpoints.loss import measure_loss
 from workbench.checkpoints.pairing import pair_up
 from workbench.checkpoints.report import SHAPES_UNKNOWN, Report
 from workbench.checkpoints.scan import scan as scan_values
 from workbench.core.archives import unpack
 from workbench.core.progress import OnProgress, Progress, no_progress
+from workbench.core.sizes import parse_size
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
 from workbench.models.fetch import fetch_files
@@ -47,7 +47,7 @@ def inspect_checkpoint(
 ) -> Report:
     """Only headers are read, and nothing is downloaded, unless `scan` or `against` is given."""
     settings = settings or load_settings()
-    memory_bytes = parse_memory(memory) if isinstance(memory, str) else memory
+    memory_bytes = parse_size(memory) if isinstance(memory, str) else memory
     scratch = tempfile.TemporaryDirectory(prefix="workbench-inspect-")
     try:
         reference = None if against is None else read_ref(against, settings)

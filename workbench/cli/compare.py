@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
-from workbench.checkpoints.fit import parse_memory
 from workbench.cli.classify import Device, Dtype
 from workbench.cli.options import AsJson, Config, ContextSize, GpuLayers, Threads
 from workbench.cli.output import print_json, print_table, printable, show_progress
 from workbench.core.jobs import Job
+from workbench.core.sizes import parse_size
 from workbench.quality import compare, report
 from workbench.quality.compare_models import DEFAULT_WINDOW
 from workbench.settings import load_settings
@@ -37,7 +37,7 @@ def command(
 ) -> None:
     """Measure what variants lose against the first model, with their size and speed."""
     settings = load_settings({"threads": threads, "gpu_layers": gpu_layers, "context": context}, config)
-    budget = parse_memory(memory) if memory else None
+    budget = parse_size(memory) if memory else None
     work = partial(compare, refs, text, window=window, device=device, dtype=dtype, settings=settings)
     with show_progress() as progress:
         comparison = Job(work, background=False).result(progress)

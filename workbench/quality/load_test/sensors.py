@@ -10,6 +10,8 @@ from typing import Self
 
 import psutil
 
+from workbench.core.memory import peak_memory
+
 _INTERVAL_SECONDS = 0.25
 _CPU_SENSORS = ("coretemp", "k10temp", "zenpower")
 # Cooling devices that work by slowing something down, unlike a fan.
@@ -77,9 +79,10 @@ class Monitor:
         return used - used_before >= _BUSY_CPU_SHARE * (ended - began)
 
     def _sample(self) -> None:
+        if peak := peak_memory(self._pid):
+            self._memory.append(peak)
         with suppress(psutil.Error):  # the engine has died, which its requests report
             process = psutil.Process(self._pid)
-            self._memory.append(process.memory_info().rss)
             self._cpu.append((time.monotonic(), sum(process.cpu_times()[:2])))
         self._celsius += _temperatures(self._sysfs)
         self._throttling += _throttling_signs(self._sysfs)

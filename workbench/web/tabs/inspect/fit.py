@@ -4,9 +4,10 @@ from functools import partial
 
 import gradio as gr
 
-from workbench.checkpoints.fit import Fit, parse_memory
+from workbench.checkpoints.fit import Fit
 from workbench.checkpoints.kv_cache import CACHE_TYPES
 from workbench.core.formatting import format_bytes
+from workbench.core.sizes import parse_size
 from workbench.errors import WorkbenchError
 from workbench.web import markup, widgets
 from workbench.web.i18n import Translator
@@ -34,7 +35,7 @@ def _draw(
     if opened is None:
         return ""
     try:
-        size = parse_memory(memory) if memory and memory.strip() else None
+        size = parse_size(memory) if memory and memory.strip() else None
         fit = opened.report.estimate_fit(context or 0, cache_type or "", size, full_window=not trim)
     except WorkbenchError as error:
         return markup.notice("warning", t(error))

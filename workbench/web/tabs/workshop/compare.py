@@ -8,7 +8,7 @@ from typing import Any
 import gradio as gr
 import msgspec
 
-from workbench.checkpoints.fit import parse_memory
+from workbench.core.sizes import parse_size
 from workbench.errors import WorkbenchError
 from workbench.quality import Comparison, compare, report
 from workbench.web import markup, widgets
@@ -134,4 +134,4 @@ class ComparePanel:
 
 
 def _parse_budget(typed: str | None) -> int | None:
-    return parse_memory(typed) if typed and typed.strip() else None
+    return parse_size(typed) if typed and typed.strip() else None

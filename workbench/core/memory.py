@@ -1,0 +1,21 @@
+"""Measuring the memory that a process has taken."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+
+def peak_memory(pid: int | None = None) -> int | None:
+    """The most bytes that a process (by default this one) has held at once, mapped model files included.
+
+    Only Linux keeps that record. Elsewhere this is the size now, so ask while the work is at its largest.
+    None once the process has ended.
+    """
+    with suppress(OSError):
+        if found := re.search(rb"^VmHWM:\s*(\d+) kB", Path(f"/proc/{pid or 'self'}/status").read_bytes(), re.MULTILINE):
+            return 1024 * int(found[1])
+    with suppress(psutil.Error):
+        return psutil.Process(pid).memory_info().rss or None
+    return None
