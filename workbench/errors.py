@@ -9,13 +9,18 @@ from workbench.messages import Message
 
 
 class WorkbenchError(Exception):
-    """Something that could not be done. `template` and `values` stay apart so that the page can translate it."""
+    """Something that could not be done. `template` and `values` stay apart so that the page can translate it.
+
+    The page has no command line, so a template names no flag. A value called `flags` names those that give the remedy:
+    it ends the error's text, which the command prints, and is no part of `message`, which the page shows.
+    """
 
     def __init__(self, template: str, /, **values: object) -> None:
         self.template = template
         self.values = values
         self.message = Message(template, **values)
-        super().__init__(str(self.message))
+        hint = f" On the command line: {values['flags']}" if "flags" in values else ""
+        super().__init__(f"{self.message}{hint}")
 
     @classmethod
     def of(cls, message: Message) -> Self:

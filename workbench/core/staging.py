@@ -1,14 +1,17 @@
-"""Writing large outputs so that they appear whole or not at all, and clearing up after a process that was killed.
+"""Writing outputs so that they appear whole or not at all, and clearing up after a process that was killed.
 
-Work happens in a hidden folder beside the target. A note in the cache names that folder, and its writer holds a lock
-on the note, which the system drops however the writer ends. So a note that can be locked marks a leftover.
+`write_output` is for content that is already in memory, and `staged` for what takes long to make.
+
+Long work happens in a hidden folder beside the target. A note in the cache names that folder, and its writer holds a
+lock on the note, which the system drops however the writer ends. So a note that can be locked marks a leftover.
 """
 
+import errno
 import fcntl
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -18,6 +21,37 @@ from workbench.settings import Settings
 
 _NOTES = "unfinished"
 _PREFIX = ".workbench-unfinished-"
+_OPEN_STREAMS = ("/dev/std", "/dev/fd/", "/proc/")  # names for a file that the shell has already opened
+
+
+def write_output(target: Path, content: str | bytes, *, encoding: str = "utf-8") -> None:
+    """Replace `target` in one step, so that a full disk leaves the old file as it was. Line endings are kept."""
+    data = content.encode(encoding, errors="replace") if isinstance(content, str) else content
+    with _naming_failures(target):
+        if str(target).startswith(_OPEN_STREAMS) or (target.exists() and not target.is_file()):
+            target.write_bytes(data)  # a pipe or a device must not be replaced by a file
+            return
+        real = Path(os.path.realpath(target))  # a link stays a link
+        if real.exists() and not os.access(real, os.W_OK):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+        draft = real.with_name(f"{_PREFIX}{secrets.token_hex(8)}")
+        try:
+            with draft.open("xb") as file:
+                with suppress(OSError):  # there may be no old file, and FAT has no permissions
+                    shutil.copymode(real, draft)
+                file.write(data)
+            _flush(draft)
+            draft.replace(real)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def check_not_an_input(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
+    """Refuse to write a result over a file that it is made from. An input may also be a size or a hub id."""
+    sources = [source for source in inputs if source and os.path.isfile(source)]  # noqa: PTH113 - never raises
+    for output in outputs:
+        if output and output.exists() and any(map(output.samefile, sources)):
+            raise WorkbenchError("{path} is one of the inputs. Write to another file.", path=str(output))
 
 
 def check_disk(target: Path, needed: int) -> None:
@@ -34,16 +68,21 @@ def check_disk(target: Path, needed: int) -> None:
 @contextmanager
 def staged(target: Path, cache: Path, *, replace: bool = False) -> Iterator[Path]:
     """A path at which to make a file or a folder. It becomes `target` if the block ends without an error."""
+    with _naming_failures(target), scratch_folder(target.absolute().parent, cache) as folder:
+        draft = folder / "new"
+        yield draft
+        _flush(draft)
+        if not replace:
+            check_vacant(target)
+        elif os.path.lexists(target) and (target.is_dir() or draft.is_dir()):
+            target.rename(folder / "old")
+        draft.replace(target)
+
+
+@contextmanager
+def _naming_failures(target: Path) -> Iterator[None]:
     try:
-        with scratch_folder(target.absolute().parent, cache) as folder:
-            draft = folder / "new"
-            yield draft
-            _flush(draft)
-            if not replace:
-                check_vacant(target)
-            elif os.path.lexists(target) and (target.is_dir() or draft.is_dir()):
-                target.rename(folder / "old")
-            draft.replace(target)
+        yield
     except OSError as error:
         raise WorkbenchError(
             "Cannot write {name}: {reason}. Check the folder and its free space.",
@@ -55,7 +94,7 @@ def staged(target: Path, cache: Path, *, replace: bool = False) -> Iterator[Path
 def check_vacant(target: Path) -> None:
     if os.path.lexists(target) and not (target.is_dir() and not any(target.iterdir())):
         raise WorkbenchError(
-            "{path} already exists. Choose another name, or allow overwriting (--overwrite).", path=str(target)
+            "{path} already exists. Choose another name, or allow overwriting.", path=str(target), flags="--overwrite"
         )
 
 
