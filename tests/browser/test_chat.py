@@ -4,11 +4,13 @@ import json
 import os
 import re
 import signal
+import subprocess
+import sys
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.actions import unfold
+from tests.browser.actions import expect_shown, unfold
 from tests.chat.scripted_engine import plug_in
 from tests.support import SMALL_MODEL, wait_until
 
@@ -115,9 +117,7 @@ def test_edit_retry_reload_export_clear_and_import(open_chat):
         (saved.read_bytes(), "#chat-log", "bold"),
         (b"oops", "#chat-notice", "not a conversation"),
     ):
-        with page.expect_file_chooser() as chooser:
-            page.locator("#chat-import").click()
-        chooser.value.set_files({"name": "chat.json", "mimeType": "application/json", "buffer": content})
+        import_file(page, content)
         expect(page.locator(place)).to_contain_text(shown)
     expect(replies(page)).to_have_count(1)
 
@@ -197,3 +197,83 @@ def test_a_message_sent_while_the_stream_of_answers_closes_is_answered(open_chat
     joined.value.finished()
     page.evaluate("deliver()")
     expect(replies(page).get_by_text("heard")).to_be_visible()
+
+
+def import_file(page, content):
+    with page.expect_file_chooser() as chooser:
+        page.locator("#chat-import").click()
+    chooser.value.set_files({"name": "chat.json", "mimeType": "application/json", "buffer": content})
+
+
+def test_a_reply_format_holds_the_reply_names_a_mistake_and_survives_a_reload(open_chat):
+    page = open_chat()
+    unfold(page, "Reply format")
+    page.get_by_label("JSON schema").check()
+    schema, mistake = page.locator("#chat-format-schema textarea"), page.locator("#chat-format-mistake")
+    expect(schema).to_be_visible()
+    for typed, named in (('{"type": "array", "uniqueItems": true}', "uniqueItems"), ('{"type":\n oops}', "line 2")):
+        schema.fill(typed)
+        send(page, "say:kept")
+        expect_shown(page.locator("#chat-notice"), named)
+        expect_shown(mistake, named)
+        expect(page.locator("#chat-message textarea")).to_have_value("say:kept")
+
+    page.get_by_role("radio", name="Regular expression").check()
+    expect(mistake).to_be_hidden()
+    page.locator("#chat-format-regex textarea").fill(r"\*\*a\*\*  <b>")
+    assert ask(page, "say:anything").locator(".chat-text").inner_text() == "**a**  <b>"
+    page.get_by_role("radio", name="JSON schema").check()
+    expect(schema).to_have_value('{"type":\n oops}')
+
+    page.wait_for_function("localStorage['workbench-conversation'].includes('oops')")
+    page.reload()
+    expect_shown(replies(page), "**a**")
+    unfold(page, "Reply format · JSON schema")
+    expect(schema).to_be_visible()
+    expect(schema).to_have_value('{"type":\n oops}')
+    expect_shown(mistake, "line 2")
+
+
+def test_colours_keep_characters_whole_and_show_alternatives_to_mouse_keys_and_touch(visit, scripted):
+    page = visit(scripted.url, has_touch=True)
+    expect(page.locator("#chat-gauge")).to_contain_text("Context: 0")
+    expect(ask(page, "say:plain").locator(".chat-token, .chat-legend")).to_have_count(0)
+    page.get_by_label("Colour new replies by probability").check()
+    reply, card = ask(page, "say:*你<*"), page.locator("#chat-alternatives")
+    tokens = reply.locator(".chat-token")
+    expect(tokens).to_have_text(["*", "你", "<", "*"])
+    expect_shown(reply.locator(".chat-legend"), "50–90%")
+    tokens.nth(1).hover()
+    expect_shown(card, "Several tokens spell this")
+    page.mouse.move(0, 0)
+    expect(card).to_be_hidden()
+    tokens.nth(1).tap()
+    expect_shown(card.locator(".chat-chosen"), "你100.0%")
+    page.keyboard.press("ArrowRight")
+    expect_shown(card.locator(".chat-chosen"), "<100.0%")
+    reply.get_by_role("button", name="Colours").click()
+    expect_shown(reply.locator("em"), "你<")
+    expect(tokens.first).to_be_hidden()
+
+    unsure = {"role": "assistant", "content": "no", "content_pieces": [["no", 0.05, [["<i> y", 0.75]], 1]]}
+    import_file(page, json.dumps({"format": "workbench-conversation", "version": 2, "messages": [unsure]}).encode())
+    page.locator(".chat-token.chat-band-3").hover()
+    expect_shown(card, "no5.0%<i>␣y75.0%")
+
+
+def test_the_snippets_run_as_shown_and_hold_no_key(serve, visit):
+    with serve(tabs=["chat"], api_key="open-sesame", language="auto") as server:
+        plug_in(server.chat, "it's scripted")
+        address = server.url.replace("127.0.0.1", "localhost")
+        page = visit(address, locale="zh-CN", extra_http_headers={"Authorization": "Bearer open-sesame"})
+        page.locator("button.label-wrap", has_text="在程序中调用").click()
+        snippets = page.locator("#chat-api pre")
+        expect(snippets.first).to_be_visible()
+        base_url, curl, python = snippets.all_inner_texts()
+        assert base_url == f"{address}/v1"
+        assert "open-sesame" not in page.content()
+        environment = {**os.environ, "WORKBENCH_API_KEY": "open-sesame"}
+        answer = json.loads(subprocess.check_output(["sh", "-c", curl], env=environment))
+        printed = subprocess.check_output([sys.executable, "-c", python], env=environment, text=True)
+        assert re.fullmatch(r"\d{64}\n", printed)
+        assert printed.strip() == answer["choices"][0]["message"]["content"]

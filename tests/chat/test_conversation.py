@@ -2,8 +2,11 @@ import json
 
 import pytest
 
-from workbench.chat.contract import Turn
-from workbench.chat.conversation import read_conversation
+from workbench.chat.contract import Finished, ReplyFormat, TokenLogprob, Tool, ToolCall, Turn
+from workbench.chat.conversation import MAX_COLOURED_TOKENS, Conversation, Entry, read_conversation
+from workbench.chat.formats import read_typed_tools
+from workbench.chat.probabilities import Piece, pieces_of
+from workbench.chat.reply import Completion
 from workbench.errors import WorkbenchError
 
 # As version 1 was released. Every later release must open it whole.
@@ -17,7 +20,8 @@ VERSION_1 = """{"format": "workbench-conversation", "version": 1, "system": "Be 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_version_1_opens_whole(encoding):
-    assert json.loads(read_conversation(VERSION_1.encode(encoding)).to_json()) == json.loads(VERSION_1)
+    saved_again = json.loads(read_conversation(VERSION_1.encode(encoding)).to_json())
+    assert saved_again == json.loads(VERSION_1) | {"version": 2}
 
 
 def test_the_last_prompt_leaves_out_what_was_dropped_and_the_reasoning():
@@ -42,4 +46,97 @@ def test_a_quoted_version_is_the_same_version():
 
 def test_a_newer_version_is_not_misread():
     with pytest.raises(WorkbenchError, match="newer release"):
-        read_conversation(VERSION_1.replace('"version": 1', '"version": 2'))
+        read_conversation(VERSION_1.replace('"version": 1', '"version": 3'))
+
+
+# Every later release must open this whole too.
+VERSION_2 = r"""{"format": "workbench-conversation", "version": 2, "system": "", "messages": [
+ {"role": "user", "content": "Weather?"},
+ {"role": "assistant", "content": "", "tool_calls": [
+  {"id": "a", "type": "function", "function": {"name": "weather", "arguments": "{\"city\": \"Oslo\"}"}},
+  {"id": "b", "type": "function", "function": {"name": "weather", "arguments": "{\"city\": \"Rome\"}"}}]},
+ {"role": "tool", "content": "hot", "tool_call_id": "b"}, {"role": "tool", "content": "cold", "tool_call_id": "a"},
+ {"role": "assistant", "content": "no", "verbatim": true, "content_pieces": [["no", 0.25, [["yes", 0.75]], 1]]}],
+ "reply_format": {"kind": "choices", "text": "yes\nno"},
+ "tools": [{"type": "function", "function": {"name": "weather", "parameters": {"type": "object"}}}]}"""
+OSLO, ROME = ToolCall("weather", '{"city": "Oslo"}', "a"), ToolCall("weather", '{"city": "Rome"}', "b")
+
+
+def first_messages(count):
+    whole = read_conversation(VERSION_2)
+    return whole.with_messages(whole.messages[:count])
+
+
+def test_version_2_opens_whole():
+    assert json.loads(read_conversation(VERSION_2).to_json()) == json.loads(VERSION_2)
+
+
+def test_tools_with_a_mistake_are_kept_as_typed():
+    assert read_conversation(Conversation(tools='[{"name": ').to_json()).tools == '[{"name": '
+
+
+def test_a_request_brings_its_calls_tools_and_format():
+    stored = json.loads(VERSION_2)
+    del stored["messages"][1]["content"]
+    form = {"type": "json_schema", "json_schema": {"name": "answer", "schema": {"type": "boolean"}}}
+    read = read_conversation(
+        json.dumps({"messages": stored["messages"], "tools": stored["tools"], "response_format": form})
+    )
+    assert read.turns()[1:3] == (Turn("assistant", "", tool_calls=(OSLO, ROME)), Turn("tool", "hot", tool_call_id="b"))
+    assert read_typed_tools(read.tools) == (Tool("weather", parameters={"type": "object"}),)
+    assert read.reply_format.read() == ReplyFormat(schema={"type": "boolean"})
+
+
+def test_calls_wait_until_each_has_its_result():
+    assert [first_messages(count).waiting_calls() for count in range(6)] == [(), (), (OSLO, ROME), (OSLO,), (), ()]
+    assert first_messages(3).with_results(3, ["cold"]) == first_messages(4)
+
+
+@pytest.mark.parametrize(("count", "place", "results"), [(2, 1, ["x", "y"]), (2, 2, ["x"]), (5, 5, [])])
+def test_results_for_other_calls_are_refused(count, place, results):
+    with pytest.raises(WorkbenchError, match="no longer in the conversation"):
+        first_messages(count).with_results(place, results)
+
+
+def test_retry_keeps_the_results_and_an_edited_result_keeps_its_neighbour():
+    whole = read_conversation(VERSION_2)
+    assert whole.up_to_last_question() == first_messages(4)
+    assert whole.with_edit(2, "mild").messages[2:] == (Entry("tool", "mild", tool_call_id="b"), whole.messages[3])
+
+
+def test_half_a_call_is_neither_answered_nor_sent_back():
+    cut = Finished(finish_reason="length", prompt_tokens=1, cached_tokens=0, completion_tokens=9)
+    reply = Entry("assistant", "", stats=cut, tool_calls=(OSLO, ToolCall("weather", '{"ci', "b")))
+    conversation = read_conversation(first_messages(1).plus(reply).to_json())
+    assert conversation.messages[-1] == reply
+    assert conversation.waiting_calls() == conversation.turns()[-1].tool_calls == (OSLO,)
+
+
+HALF = -0.693147
+
+
+def test_a_character_that_is_split_over_tokens_is_one_piece():
+    tokens = [
+        TokenLogprob(b"a", 0),
+        TokenLogprob(b" \xe4\xbd", HALF, (TokenLogprob(b"\xe5", HALF),)),
+        TokenLogprob(b"\xa0", HALF),
+        TokenLogprob(b"\xe4", HALF),
+    ]
+    expected = (Piece("a", 1), Piece(" 你", 0.25, (("\\xe5", 0.5),), 2), Piece("\ufffd", 0.5))
+    assert pieces_of("a 你\ufffd", tokens) == expected
+    assert pieces_of("other text", tokens) == ()
+
+
+def test_markers_are_left_out_of_the_colours_and_each_part_gets_its_own():
+    spelled = ((b"<think>", 0), (b"yes", HALF), (b"</think>", 0), (b"\nyes", 2 * HALF))
+    reply = Entry.of_reply(Completion("yes", "yes", logprobs=[TokenLogprob(*token) for token in spelled]))
+    assert (reply.reasoning_pieces, reply.content_pieces) == ((Piece("yes", 0.5),), (Piece("yes", 0.25),))
+
+
+def test_probabilities_cannot_fill_the_browsers_store():
+    conversation = Conversation()
+    for length in (5, MAX_COLOURED_TOKENS + 1):
+        completion = Completion("x" * length, logprobs=[TokenLogprob(b"x", 0)] * length)
+        conversation = conversation.plus(Entry.of_reply(completion))
+    sizes = [(len(entry.content), len(entry.content_pieces)) for entry in conversation.messages]
+    assert sizes == [(5, 0), (MAX_COLOURED_TOKENS + 1, MAX_COLOURED_TOKENS)]

@@ -1,24 +1,33 @@
 """A conversation as it is kept in the browser and in exported files."""
 
 import json
-from typing import Literal
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
-from workbench.chat.contract import Finished, Turn
+from workbench.chat.contract import Finished, ToolCall, Turn
+from workbench.chat.formats import TypedFormat, read_typed_tools
+from workbench.chat.probabilities import Piece, pieces_of
+from workbench.chat.reply import Completion
 from workbench.core.text import clean_text
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
 from workbench.tokens.messages import messages_in, read_messages
 
 FORMAT = "workbench-conversation"
-VERSION = 1
+VERSION = 2
+# Version 2 only added fields, so both are read alike.
+_READABLE_VERSIONS = ("1", "2")
+# A token's probabilities take some fifty times the room of its text, and a browser keeps only a few megabytes.
+MAX_COLOURED_TOKENS = 2_000
 
 
 class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
-    """One message, with what is shown beside it. Only the role and the content go back to the model."""
+    """One message, with what is shown beside it. Only what `turn` gives goes back to the model."""
 
-    role: Literal["user", "assistant"]
+    role: Literal["user", "assistant", "tool"]
     content: str
     reasoning: str = ""
     model: str = ""
@@ -27,52 +36,139 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     """How many of the oldest messages the model did not see when it wrote this."""
     notice: str = ""
     error: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_call_id: str = ""
+    verbatim: bool = False
+    """The reply was held to a format, so it is not Markdown."""
+    content_pieces: tuple[Piece, ...] = ()
+    """The probabilities of the content's tokens, from its start; of a long one, not of all."""
+    reasoning_pieces: tuple[Piece, ...] = ()
+
+    @classmethod
+    def of_reply(cls, completion: Completion) -> "Entry":
+        content = pieces_of(completion.text, completion.logprobs)[:MAX_COLOURED_TOKENS]
+        reasoning = pieces_of(completion.reasoning, completion.logprobs, last=False)
+        return cls(
+            "assistant",
+            completion.text,
+            completion.reasoning,
+            stats=completion.finished,
+            dropped_messages=completion.accepted.dropped_messages if completion.accepted else 0,
+            tool_calls=tuple(completion.tool_calls),
+            content_pieces=content,
+            reasoning_pieces=reasoning[: MAX_COLOURED_TOKENS - len(content)],
+        )
+
+    def whole_calls(self) -> tuple[ToolCall, ...]:
+        """A reply that was cut short may end inside a call, which can be neither answered nor sent back."""
+        was_cut = self.error or (self.stats and self.stats.finish_reason in ("length", "cancelled"))
+        return tuple(call for call in self.tool_calls if not was_cut or _is_json(call.arguments))
+
+    def turn(self) -> Turn:
+        return Turn(self.role, self.content, tool_calls=self.whole_calls(), tool_call_id=self.tool_call_id)
 
 
 class Conversation(msgspec.Struct, frozen=True):
     system: str = ""
     messages: tuple[Entry, ...] = ()
+    reply_format: TypedFormat = TypedFormat()
+    tools: str = ""
+    """As they were typed, so that a mistake in them loses nothing."""
 
     def turns(self) -> tuple[Turn, ...]:
         system = (Turn("system", self.system),) if self.system.strip() else ()
-        return system + tuple(Turn(entry.role, entry.content) for entry in self.messages)
+        return system + tuple(entry.turn() for entry in self.messages)
+
+    def with_messages(self, messages: Sequence[Entry]) -> "Conversation":
+        return replace(self, messages=tuple(messages))
 
     def plus(self, entry: Entry) -> "Conversation":
-        return Conversation(self.system, (*self.messages, entry))
+        """Once there are too many probabilities, the oldest replies give theirs up."""
+        newest_first, coloured = [], 0
+        for kept in (entry, *reversed(self.messages)):
+            coloured += len(kept.content_pieces) + len(kept.reasoning_pieces)
+            fits = coloured <= MAX_COLOURED_TOKENS
+            newest_first.append(kept if fits else replace(kept, content_pieces=(), reasoning_pieces=()))
+        return self.with_messages(newest_first[::-1])
 
     def up_to_last_question(self) -> "Conversation":
-        """What a retry sends. Empty when nothing has been asked."""
-        ends = [index + 1 for index, entry in enumerate(self.messages) if entry.role == "user"]
-        return Conversation(self.system, self.messages[: max(ends, default=0)])
+        """What a retry sends: it ends with the user's message or a tool's result. Empty when nothing has been asked."""
+        ends = [index + 1 for index, entry in enumerate(self.messages) if entry.role != "assistant"]
+        return self.with_messages(self.messages[: max(ends, default=0)])
 
     def with_edit(self, index: int, text: str) -> "Conversation":
-        """The conversation up to a reworded question."""
-        if not (0 <= index < len(self.messages) and self.messages[index].role == "user"):
-            raise WorkbenchError("That message is no longer in the conversation. Reload the page.")
-        return Conversation(self.system, (*self.messages[:index], Entry("user", text)))
+        """The conversation up to a reworded question, or up to a reworded result and those that were sent with it."""
+        if not (0 <= index < len(self.messages) and self.messages[index].role != "assistant"):
+            raise _gone()
+        edited, end = self.messages[index], index + 1
+        while edited.role == "tool" and end < len(self.messages) and self.messages[end].role == "tool":
+            end += 1
+        return self.with_messages(
+            (*self.messages[:index], replace(edited, content=text), *self.messages[index + 1 : end])
+        )
+
+    def waiting_calls(self) -> tuple[ToolCall, ...]:
+        """The calls of the last reply that have no result yet."""
+        earlier, answered = list(self.messages), []
+        while earlier and earlier[-1].role == "tool":
+            answered.append(earlier.pop().tool_call_id)
+        waiting = list(earlier[-1].whole_calls()) if earlier else []
+        for call_id in answered:
+            # Imported messages may have no ids, and then results answer the calls in order.
+            ids = [call.id for call in waiting]
+            position = ids.index(call_id) if call_id in ids else 0
+            del waiting[position : position + 1]
+        return tuple(waiting)
+
+    def with_results(self, place: int, results: Sequence[str]) -> "Conversation":
+        """One result for each waiting call. `place` is how many messages there were when they were typed."""
+        calls = self.waiting_calls()
+        if place != len(self.messages) or not calls or len(results) != len(calls):
+            raise _gone()
+        entries = (Entry("tool", text, tool_call_id=call.id) for call, text in zip(calls, results, strict=True))
+        return self.with_messages((*self.messages, *entries))
 
     def last_prompt(self) -> tuple[Turn, ...]:
         """The messages that the model was given for its latest reply."""
         dropped = self.messages[-1].dropped_messages if self.messages else 0
-        return Conversation(self.system, self.up_to_last_question().messages[dropped:]).turns()
+        return self.with_messages(self.up_to_last_question().messages[dropped:]).turns()
 
     def to_json(self) -> str:
-        document = {"format": FORMAT, "version": VERSION, **msgspec.to_builtins(self)}
+        """Tools and calls are written in OpenAI's form, which Tokens and other programs read."""
+        messages = msgspec.to_builtins(self.messages)
+        for message, entry in zip(messages, self.messages, strict=True):
+            if entry.tool_calls:
+                message["tool_calls"] = [call.to_message() for call in entry.tool_calls]
+        document: dict[str, Any] = {"format": FORMAT, "version": VERSION, "system": self.system, "messages": messages}
+        if self.reply_format != TypedFormat():
+            document["reply_format"] = msgspec.to_builtins(self.reply_format)
+        if self.tools.strip():
+            try:
+                document["tools"] = [tool.to_message() for tool in read_typed_tools(self.tools)]
+            except WorkbenchError:
+                document["tools"] = self.tools
         return clean_text(json.dumps(document, ensure_ascii=False, indent=1))
 
 
 def read_conversation(data: str | bytes) -> Conversation:
-    """Read our own format, or a list of messages in OpenAI's, bare or under `messages`."""
+    """Read our own format, or OpenAI's: a list of messages, or a request with its tools and `response_format`."""
     try:
         # Written and read again, since any of its texts may spell half of a surrogate pair.
         document = json.loads(clean_text(json.dumps(json.loads(data), ensure_ascii=False)))
         if isinstance(document, dict) and document.get("format") == FORMAT:
-            if str(document.get("version")) != str(VERSION):
-                raise WorkbenchError("This conversation was saved by a newer release. Upgrade the workbench.")
-            return msgspec.convert(document, Conversation)
+            return _from_own(document)
         return _from_openai(document)
     except (ValueError, RecursionError) as error:
         raise _not_a_conversation(str(error)[:200]) from error
+
+
+def _from_own(document: dict[str, Any]) -> Conversation:
+    if str(document.get("version")) not in _READABLE_VERSIONS:
+        raise WorkbenchError("This conversation was saved by a newer release. Upgrade the workbench.")
+    for message in messages_in(document) or ():
+        if isinstance(message, dict) and message.get("tool_calls"):
+            message["tool_calls"] = msgspec.to_builtins(read_messages([message])[0].tool_calls)
+    return msgspec.convert({**document, "tools": _as_typed(document.get("tools"))}, Conversation)
 
 
 def _from_openai(document: object) -> Conversation:
@@ -80,8 +176,29 @@ def _from_openai(document: object) -> Conversation:
         raise _not_a_conversation(Message("it holds no messages"))
     turns = read_messages(messages)
     system = "\n\n".join(turn.content for turn in turns if turn.role == "system")
-    entries = [msgspec.to_builtins(turn) for turn in turns if turn.role != "system"]
-    return msgspec.convert({"system": system, "messages": entries}, Conversation)
+    entries = msgspec.convert([msgspec.to_builtins(turn) for turn in turns if turn.role != "system"], tuple[Entry, ...])
+    request = document if isinstance(document, dict) else {}
+    form = request.get("response_format")
+    reply_format = TypedFormat() if form in (None, {"type": "text"}) else TypedFormat("schema", _as_typed(form))
+    return Conversation(system, entries, reply_format, _as_typed(request.get("tools")))
+
+
+def _as_typed(value: object) -> str:
+    if not value:
+        return ""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _gone() -> WorkbenchError:
+    return WorkbenchError("That message is no longer in the conversation. Reload the page.")
 
 
 def _not_a_conversation(reason: str | Message) -> WorkbenchError:

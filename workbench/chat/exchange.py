@@ -61,9 +61,9 @@ async def _read(reply: Reply, into: Completion, urgent: asyncio.Event) -> None:
     """The first text and the end do not wait for the next frame."""
     try:
         async for event in reply:
-            blank = not (into.text or into.reasoning)
+            blank = not (into.text or into.reasoning or into.tool_calls)
             into.add(event)
-            if blank and (into.text or into.reasoning):
+            if blank and (into.text or into.reasoning or into.tool_calls):
                 urgent.set()
     finally:
         urgent.set()

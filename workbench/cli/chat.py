@@ -1,19 +1,34 @@
 import sys
 from collections.abc import Callable
 from functools import partial
-from pathlib import PurePath
-from typing import Annotated
+from pathlib import Path, PurePath
+from typing import Annotated, TypeVar
 
 import typer
 
-from workbench.chat.contract import Accepted, ChatRequest, Event, Finished, Reasoning, Sampling, Text, Turn
+from workbench.chat.contract import (
+    Accepted,
+    CallPart,
+    ChatRequest,
+    Event,
+    Finished,
+    Reasoning,
+    ReplyFormat,
+    Sampling,
+    Text,
+    Turn,
+)
+from workbench.chat.conversation import Conversation, Entry
+from workbench.chat.formats import read_regex, read_schema, read_typed_tools
 from workbench.chat.reply import Completion, Reply
 from workbench.chat.service import ChatService
 from workbench.cli import options
 from workbench.cli.output import print_json, printable, show_progress
+from workbench.core.text import clean_text, read_text
 from workbench.errors import WorkbenchError
 
-Ask = Callable[[list[Turn]], Completion]
+Ask = Callable[[tuple[Turn, ...]], Completion]
+Read = TypeVar("Read")
 
 
 def command(
@@ -26,9 +41,20 @@ def command(
     top_k: Annotated[int | None, typer.Option(metavar="K")] = None,
     min_p: Annotated[float | None, typer.Option(metavar="P")] = None,
     repeat_penalty: Annotated[float | None, typer.Option(metavar="R")] = None,
+    presence_penalty: Annotated[float | None, typer.Option(metavar="P")] = None,
+    frequency_penalty: Annotated[float | None, typer.Option(metavar="P")] = None,
     seed: Annotated[int | None, typer.Option(metavar="N")] = None,
     stop: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="End the reply here; repeatable.")] = None,
     thinking: Annotated[bool | None, typer.Option(help="The template's reasoning switch, if it has one.")] = None,
+    schema: Annotated[Path | None, typer.Option(metavar="FILE", help="Hold the reply to this JSON schema.")] = None,
+    regex: Annotated[str | None, typer.Option(metavar="PATTERN", help="Hold it to this regular expression.")] = None,
+    choice: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT", help="Hold it to one of these; repeatable.")
+    ] = None,
+    tools: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Tools that it may call, in OpenAI's form.")
+    ] = None,
+    require_tool: Annotated[bool, typer.Option("--require-tool", help="Call a tool for every message.")] = False,
     context: options.ContextSize = None,
     threads: options.Threads = None,
     gpu_layers: options.GpuLayers = None,
@@ -42,45 +68,97 @@ def command(
     """Chat with a model. With no PROMPT, each line is a turn; /clear starts again and /exit ends."""
     settings = options.settings_of(locals())
     sampling = Sampling(
-        temperature=temperature, top_p=top_p, top_k=top_k, min_p=min_p, repeat_penalty=repeat_penalty, seed=seed
+        temperature=temperature,
+        top_p=top_p,
+        top_k=top_k,
+        min_p=min_p,
+        repeat_penalty=repeat_penalty,
+        presence_penalty=presence_penalty,
+        frequency_penalty=frequency_penalty,
+        seed=seed,
     )
-    request = partial(ChatRequest, sampling=sampling, max_tokens=max_tokens, stop=tuple(stop or ()), thinking=thinking)
+    limit = settings.limits.request_bytes
+    offered = _read_file(tools, read_typed_tools, limit) if tools else ()
+    if (tools or require_tool) and not offered:
+        raise WorkbenchError("There is no tool to call. Give --tools a file that lists at least one.")
+    request = partial(
+        ChatRequest,
+        sampling=sampling,
+        max_tokens=max_tokens,
+        stop=tuple(stop or ()),
+        thinking=thinking,
+        format=_reply_format(schema, regex, choice, limit),
+        tools=offered,
+    )
     question = sys.stdin.read() if prompt == "-" else prompt
     if question is not None and not question.strip():
         raise WorkbenchError("The prompt is empty. Write something for the model to continue.")
-    request(prompt="")  # refuse a bad option before the model is loaded
+    request(messages=(Turn("user", ""),))  # refuse a bad option before the model is loaded
 
     with ChatService(settings) as chat:
         with show_progress() as progress:
             info = chat.load(progress=progress)
         opened = f"[model: {printable(PurePath(info.path).name if info.path else info.model)}]"
 
-        def ask(turns: list[Turn]) -> Completion:
-            return _show(chat.submit(request(messages=tuple(turns), drop_old_turns=True)), as_json)
+        def ask(turns: tuple[Turn, ...]) -> Completion:
+            must_call = require_tool and turns[-1].role == "user"  # after a result it must be free to answer
+            asked = request(messages=turns, drop_old_turns=True, tool_choice="required" if must_call else "auto")
+            return _show(chat.submit(asked), as_json)
 
         if question is None:
             print(opened, file=sys.stderr)
             _converse(ask)
         else:
-            ask([Turn("user", question)])
+            ask((Turn("user", question),))
             print(opened, file=sys.stderr)  # afterwards, so that a refusal stays one line
 
 
+def _reply_format(schema: Path | None, regex: str | None, choices: list[str] | None, limit: int) -> ReplyFormat | None:
+    if sum(given is not None for given in (schema, regex, choices or None)) > 1:
+        raise WorkbenchError("A reply has one format. Give only one of --schema, --regex and --choice.")
+    if schema:
+        return _read_file(schema, read_schema, limit)
+    if regex is not None:
+        return read_regex(regex)
+    return ReplyFormat(choices=tuple(map(clean_text, choices))) if choices else None
+
+
+def _read_file(path: Path, read: Callable[[str], Read], limit: int) -> Read:
+    text = read_text(path, limit)
+    try:
+        return read(text)
+    except WorkbenchError as error:
+        raise WorkbenchError("{file}: {reason}", file=path.name, reason=error.message) from error
+
+
 def _converse(ask: Ask) -> None:
-    turns: list[Turn] = []
+    """After a reply that calls tools, the next lines are their results."""
+    conversation = Conversation()
+    results: list[str] = []
     while True:
-        print("> ", end="", file=sys.stderr, flush=True)
+        calls = conversation.waiting_calls()
+        print(
+            f"result of {printable(calls[len(results)].name)}> " if calls else "> ", end="", file=sys.stderr, flush=True
+        )
         line = sys.stdin.readline()
         if not line or line.strip() in ("/exit", "/quit"):
             return
         if line.strip() == "/clear":
-            turns = []
+            conversation, results = Conversation(), []
+            continue
+        if calls:
+            results.append(line.rstrip("\r\n"))
+            if len(results) < len(calls):
+                continue
+            asked, results = conversation.with_results(len(conversation.messages), results), []
         elif line.strip():
-            asked = [*turns, Turn("user", line.rstrip("\r\n"))]
-            try:
-                turns = [*asked, Turn("assistant", ask(asked).text)]
-            except WorkbenchError as error:
-                print(f"error: {printable(str(error))}", file=sys.stderr)
+            asked = conversation.plus(Entry("user", line.rstrip("\r\n")))
+        else:
+            continue
+        try:
+            conversation = asked.plus(Entry.of_reply(ask(asked.turns())))
+        except WorkbenchError as error:
+            print(f"error: {printable(str(error))}", file=sys.stderr)
 
 
 def _show(reply: Reply, as_json: bool) -> Completion:
@@ -91,17 +169,22 @@ def _show(reply: Reply, as_json: bool) -> Completion:
             try:
                 for event in reply:
                     if not as_json:
-                        _print_event(event)
+                        _print_event(event, after_text=bool(completion.text))
             except KeyboardInterrupt:
                 reply.cancel()
     if as_json:
-        print_json({"text": completion.text, "reasoning": completion.reasoning, **completion.finished.summary()})
+        said = {"text": completion.text, "reasoning": completion.reasoning, "tool_calls": completion.tool_calls}
+        print_json(said | completion.finished.summary())
     return completion
 
 
-def _print_event(event: Event) -> None:
+def _print_event(event: Event, *, after_text: bool) -> None:
     if isinstance(event, Text | Reasoning):
         print(printable(event.text), end="", flush=True, file=sys.stdout if isinstance(event, Text) else sys.stderr)
+    elif isinstance(event, CallPart):
+        if event.name and (event.index or after_text):
+            print()
+        print(printable(f"{event.name} {event.arguments}" if event.name else event.arguments), end="", flush=True)
     elif isinstance(event, Accepted):
         if event.dropped_messages:
             print(f"[the oldest {event.dropped_messages} messages no longer fit and were left out]", file=sys.stderr)

@@ -8,8 +8,8 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from workbench.core.formatting import format_bytes
-from workbench.errors import LimitError, WorkbenchError
+from workbench.core.text import read_text
+from workbench.errors import WorkbenchError
 
 SAMPLE_PASSAGE = Path(__file__).parent / "data" / "sample.txt"
 SAMPLE_SENTENCES = SAMPLE_PASSAGE.with_name("sentences.txt")
@@ -25,25 +25,6 @@ class Example(NamedTuple):
     text: str
     label: str | None
     line: int
-
-
-def read_text(path: Path, limit: int) -> str:
-    try:
-        with path.open("rb") as file:
-            content = file.read(limit + 1)
-    except OSError as error:
-        raise WorkbenchError("Cannot read {name}: {reason}.", name=path.name, reason=error.strerror) from error
-    if len(content) > limit:
-        raise LimitError(
-            "{name} is over the limit of {limit}. Use a part of it.", name=path.name, limit=format_bytes(limit)
-        )
-    try:
-        text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
-        raise WorkbenchError("{name} is not UTF-8 text. Save it as UTF-8 and try again.", name=path.name)
-    return text
 
 
 def read_examples(path: Path, limit: int) -> list[Example]:

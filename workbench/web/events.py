@@ -1,9 +1,12 @@
 """What the tabs' handlers have in common."""
 
+from collections.abc import Mapping
 from typing import Any
 
 Updates = dict[Any, Any]
 """New values or properties, by component."""
+Values = Mapping[Any, Any]
+"""What a handler is given when its inputs are a set: the value of each, by component."""
 
 # Each tab draws its own progress, and its handlers are no part of the public interface.
 QUIET: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "undocumented"}

@@ -8,6 +8,7 @@ import gradio as gr
 from workbench.web import widgets
 from workbench.web.events import UNLIMITED
 from workbench.web.page import Page
+from workbench.web.tabs.chat.api_address import ApiAddress
 from workbench.web.tabs.chat.dialogue import Dialogue
 from workbench.web.tabs.chat.options import Options
 from workbench.web.tabs.chat.picker import Picker
@@ -24,6 +25,8 @@ class ChatTab:
     options: Options
     dialogue: Dialogue
     picker: Picker
+    api: ApiAddress | None
+    """A kiosk's visitors write no programs."""
     links: gr.Column | gr.Row
     """Where buttons that lead to other tabs go."""
 
@@ -35,6 +38,10 @@ class ChatTab:
             return self.options.for_model() | await self.dialogue.refresh_gauge(visit)
 
         event.success(refresh, self.view.visit, outputs, api_visibility="private", **UNLIMITED)
+        if api := self.api:
+            event.success(
+                api.draw, api.address, api.snippets, js=api.read_address, api_visibility="private", **UNLIMITED
+            )
 
 
 def build(page: Page, tab: gr.Tab) -> ChatTab:
@@ -45,11 +52,12 @@ def build(page: Page, tab: gr.Tab) -> ChatTab:
             picker = Picker(page, view.model_state)
             options = Options(page)
             dialogue = Dialogue(page, view, options)
+            api = None if page.policy.is_kiosk else ApiAddress(page)
             _add_files(page, view, options, dialogue)
             links = gr.Column(elem_id="chat-links")
     if page.policy.is_kiosk:  # it has no side panel
         links = gr.Row(elem_id="chat-links-below")
-    built = ChatTab(view, options, dialogue, picker, links)
+    built = ChatTab(view, options, dialogue, picker, api, links)
     _wire_conversation(view, dialogue)
     if not page.policy.is_kiosk:
         _wire_storage(page, view, options, dialogue)
@@ -64,6 +72,7 @@ def _wire_conversation(view: View, dialogue: Dialogue) -> None:
     gr.on([view.message.submit, view.send.click], dialogue.send, api_name="send", **talk)
     view.history.example_select(dialogue.send_example, api_visibility="private", **talk | {"trigger_mode": "once"})
     view.history.edit(dialogue.edit, api_visibility="private", **talk)
+    view.history.submit(dialogue.send_results, api_visibility="private", **talk | {"trigger_mode": "once"})
     view.retry.click(dialogue.retry, api_name="retry", **talk)
     view.clear.click(dialogue.clear, api_name="clear", **talk)
     view.stop.click(dialogue.stop, view.visit, api_name="stop", queue=False, show_progress="hidden")
@@ -74,18 +83,23 @@ def _wire_storage(page: Page, view: View, options: Options, dialogue: Dialogue) 
     page.blocks.load(
         dialogue.restore,
         [view.visit, view.stored],
-        [*dialogue.outputs, options.system],
+        {*dialogue.outputs, *options.kept},
         js=f"(visit) => [visit, ({_READ_STORAGE})()]",
         **private,
     )
     view.stored.change(None, view.stored, js=_WRITE_STORAGE)
-    options.system.blur(dialogue.remember_system_prompt, dialogue.inputs, [view.stored], **private)
+    for edited in options.edits:
+        edited(dialogue.remember_options, dialogue.inputs, [view.stored], trigger_mode="always_last", **private)
 
 
 def _add_files(page: Page, view: View, options: Options, dialogue: Dialogue) -> None:
     with gr.Row():
-        inputs = [view.visit, view.stored, options.system]
-        widgets.download_button(page, page.t("Export"), dialogue.export, inputs, min_width=80, elem_id="chat-export")
+        inputs = list(dialogue.inputs)
+
+        def export(*values: Any) -> tuple[str, str]:
+            return dialogue.export(dict(zip(inputs, values, strict=True)))
+
+        widgets.download_button(page, page.t("Export"), export, inputs, min_width=80, elem_id="chat-export")
         upload = gr.UploadButton(page.t("Import"), size="sm", min_width=80, elem_id="chat-import")
-    outputs = [*dialogue.outputs, options.system]
+    outputs = list(dict.fromkeys([*dialogue.outputs, *options.kept]))
     upload.upload(dialogue.import_file, [view.visit, upload], outputs, api_name="import_conversation", **UNLIMITED)

@@ -1,7 +1,7 @@
 """The conversation's side of the Chat tab: its components, and the handlers that change it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import aclosing
 from pathlib import Path
 
@@ -14,10 +14,10 @@ from workbench.chat.reply import Completion
 from workbench.core.formatting import format_bytes
 from workbench.errors import CancelledError, LimitError, WorkbenchError
 from workbench.web import widgets
-from workbench.web.events import Updates
+from workbench.web.events import Updates, Values
 from workbench.web.page import Page
 from workbench.web.tabs.chat import gauges
-from workbench.web.tabs.chat.options import Options, Values
+from workbench.web.tabs.chat.options import Options
 from workbench.web.tabs.chat.transcript import Transcript
 from workbench.web.tabs.chat.view import View
 
@@ -30,15 +30,19 @@ class Dialogue:
         self._transcript = Transcript(page)
         self.inputs = {view.visit, view.stored, view.message, *options.inputs}
         self.outputs = [view.history, view.live, view.stored, view.message, view.notice, view.gauge, view.model_state]
+        self.outputs += [options.format.mistake, options.tools.mistake]
 
     def current(self, values: Values) -> Conversation:
+        kept = self._kept(values[self._view.visit], values[self._view.stored])
+        return self._options.conversation(values, kept.messages)
+
+    def _kept(self, visit: Visit, stored: str) -> Conversation:
         """The visit's conversation or, after a reload or a restart of the server, the one that the browser kept."""
-        visit, stored = values[self._view.visit], values[self._view.stored]
         if visit.conversation is None:
             visit.conversation = Conversation()
             if stored and not self._page.policy.is_kiosk:
                 visit.conversation = read_conversation(stored)
-        return Conversation(self._options.system_prompt(values), visit.conversation.messages)
+        return visit.conversation
 
     async def send(self, values: Values) -> AsyncIterator[Updates]:
         async for updates in self._ask(values, values[self._view.message] or ""):
@@ -61,22 +65,30 @@ class Dialogue:
         ):
             yield updates
 
+    async def send_results(self, values: Values, event: gr.EventData) -> AsyncIterator[Updates]:
+        place, typed = getattr(event, "place", -1), getattr(event, "results", None)
+        results = [str(text) for text in typed] if isinstance(typed, list) else []
+        async for updates in self._converse(
+            values, lambda before: before.with_results(place, results), results=results
+        ):
+            yield updates
+
     async def stop(self, visit: Visit) -> None:
         visit.stop()
 
     async def clear(self, values: Values) -> Updates:
-        return await self._replace(values, Conversation(self._options.system_prompt(values)))
+        return await self._replace(values, self._options.conversation(values))
 
     async def restore(self, visit: Visit, stored: str) -> Updates:
         try:
-            self.current({self._view.visit: visit, self._view.stored: stored, self._options.system: ""})
+            kept = self._kept(visit, stored)
         except WorkbenchError as error:  # what the browser holds stays there until a new message replaces it
             return {self._view.notice: widgets.error_notice(self._page, error)}
-        if not (visit.conversation and stored) or visit.turn.locked():
+        if not stored or visit.turn.locked():
             return {self._view.notice: ""}
-        return await self._show(visit.conversation) | {self._options.system: visit.conversation.system}
+        return await self._show(kept) | self._options.showing(kept)
 
-    async def remember_system_prompt(self, values: Values) -> Updates:
+    async def remember_options(self, values: Values) -> Updates:
         with widgets.errors_as_toasts(self._page):
             return {self._view.stored: self.current(values).to_json()}
 
@@ -100,12 +112,9 @@ class Dialogue:
             conversation = read_conversation(Path(upload).read_bytes() if upload else b"")
         except WorkbenchError as error:
             return {self._view.notice: widgets.error_notice(self._page, error)}
-        return await self._replace({self._view.visit: visit}, conversation) | {
-            self._options.system: conversation.system
-        }
+        return await self._replace({self._view.visit: visit}, conversation) | self._options.showing(conversation)
 
-    def export(self, visit: Visit, stored: str, system: str) -> tuple[str, str]:
-        values = {self._view.visit: visit, self._view.stored: stored, self._options.system: system}
+    def export(self, values: Values) -> tuple[str, str]:
         return "conversation.json", self.current(values).to_json()
 
     async def _ask(self, values: Values, text: str) -> AsyncIterator[Updates]:
@@ -118,9 +127,13 @@ class Dialogue:
             yield updates
 
     async def _converse(
-        self, values: Values, change: Callable[[Conversation], Conversation], typed: str = ""
+        self,
+        values: Values,
+        change: Callable[[Conversation], Conversation],
+        typed: str = "",
+        results: Sequence[str] = (),
     ) -> AsyncIterator[Updates]:
-        """Apply `change` and stream the reply. A refusal leaves the conversation as it was, and gives `typed` back."""
+        """Apply `change` and stream the reply. A refusal changes nothing, and gives back what was typed."""
         view, page, visit = self._view, self._page, values[self._view.visit]
         async with visit.turn:
             completion, failure, asked = Completion(), "", Conversation()
@@ -134,10 +147,11 @@ class Dialogue:
                 failure = page.policy.shown(page.t(error))
                 if not completion.accepted:
                     notice = "" if isinstance(error, CancelledError) else widgets.error_notice(page, error)
-                    refusal = await self._show(self.current(values)) | {view.notice: notice}
+                    refusal = await self._show(self.current(values), results) | {view.notice: notice}
+                    refusal |= self._beside_its_box(error, asked)
                     yield refusal | ({view.message: typed} if typed else {})
                     return
-            visit.conversation = asked.plus(self._entry(completion, failure))
+            visit.conversation = asked.plus(self._entry(asked, completion, failure))
             yield await self._show(visit.conversation)
             yield {view.notice: gr.skip()}  # Gradio sends a generator's last value twice; keep that one small
 
@@ -145,35 +159,44 @@ class Dialogue:
         self, values: Values, asked: Conversation, completion: Completion, typed: str
     ) -> AsyncIterator[Updates]:
         view, page, visit = self._view, self._page, values[self._view.visit]
-        earlier = Conversation(asked.system, asked.messages[:-1])
+        is_question = asked.messages[-1].role == "user"
+        earlier = asked.with_messages(asked.messages[:-1]) if is_question else asked
         opening: Updates = {view.notice: "", view.stored: asked.to_json()}
+        opening |= {self._options.format.mistake: "", self._options.tools.mistake: ""}
         if typed and typed == values[view.message]:
             opening[view.message] = ""
         # Old turns are not drawn again for a new question: that would take CPU from the model.
-        if not earlier.messages or earlier.messages != visit.conversation.messages:
+        if not earlier.messages or earlier.messages != visit.conversation.messages or earlier.waiting_calls():
             opening[view.history] = await asyncio.to_thread(self._transcript.history, earlier)
-        question = self._transcript.question(asked.messages[-1].content)
+        question = self._transcript.question(asked.messages[-1].content) if is_question else ""
+        verbatim = asked.reply_format.kind != "text"
         async with aclosing(visit.ask(page.chat, lambda: self._options.request(asked, values), completion)) as frames:
             async for _ in frames:
                 waiting_for = (
                     page.t("Reading the prompt…") if page.chat.info else page.t("Waiting for the model to load…")
                 )
-                updates = {view.live: question + self._transcript.growing_reply(completion, waiting_for)}
+                updates = {view.live: question + self._transcript.growing_reply(completion, waiting_for, verbatim)}
                 if page.policy.is_kiosk:
                     updates[view.gauge] = gauges.speedometer(page, completion.decode_rate)
                 yield opening | updates
                 opening = {}
 
-    def _entry(self, completion: Completion, failure: str) -> Entry:
+    def _beside_its_box(self, error: WorkbenchError, asked: Conversation) -> Updates:
+        """Some mistakes in a format or a tool are found only by the engine, which names the option."""
+        name, options = error.values.get("name"), self._options
+        if name not in ("response_format", "tools"):
+            return {}
+        box = options.format if name == "response_format" and asked.reply_format.kind != "text" else options.tools
+        return {box.mistake: widgets.error_notice(self._page, error)}
+
+    def _entry(self, asked: Conversation, completion: Completion, failure: str) -> Entry:
         info, accepted = self._page.chat.info, completion.accepted
-        entry = Entry(
-            "assistant", completion.text, completion.reasoning, info.model if info else "", completion.finished
-        )
         return msgspec.structs.replace(
-            entry,
-            dropped_messages=accepted.dropped_messages if accepted else 0,
+            Entry.of_reply(completion),
+            model=info.model if info else "",
             notice=self._page.t(accepted.notice) if accepted and accepted.notice else "",
             error=failure,
+            verbatim=asked.reply_format.kind != "text",
         )
 
     async def _replace(self, values: Values, conversation: Conversation) -> Updates:
@@ -183,12 +206,13 @@ class Dialogue:
             visit.conversation = conversation
             return await self._show(conversation) | {self._view.notice: ""}
 
-    async def _show(self, conversation: Conversation) -> Updates:
+    async def _show(self, conversation: Conversation, results: Sequence[str] = ()) -> Updates:
         def draw() -> Updates:
             view, page = self._view, self._page
             stats = conversation.messages[-1].stats if conversation.messages else None
+            history = self._transcript.history(conversation) + self._transcript.results_form(conversation, results)
             return {
-                view.history: self._transcript.history(conversation) or self._transcript.welcome(),
+                view.history: history or self._transcript.welcome(),
                 view.live: "",
                 view.stored: conversation.to_json(),
                 view.model_state: gauges.model_state(page),

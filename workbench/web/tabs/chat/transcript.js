@@ -54,10 +54,28 @@ function copy(button) {
   document.execCommand("copy");
 }
 
-log.addEventListener("click", (event) => {
+log.addEventListener("submit", (event) => {
+  const form = event.target.closest(".chat-results");
+  if (!form) return;
+  event.preventDefault();
+  trigger("submit", { place: Number(form.dataset.place), results: [...form.querySelectorAll("textarea")].map((box) => box.value) });
+});
+
+// Enter goes on to the next call's result, and from the last one sends them all.
+log.addEventListener("keydown", (event) => {
+  if (!event.target.matches(".chat-results textarea") || event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+  event.preventDefault();
+  const next = event.target.closest("label").nextElementSibling.querySelector("textarea");
+  if (next) next.focus();
+  else event.target.form.requestSubmit();
+});
+
+// On the whole tab, since the API's snippets have Copy buttons too.
+log.closest("#chat").addEventListener("click", (event) => {
   if (event.target.closest(".chat-streaming summary")) unfolded = !event.target.closest("details").open;
   const button = event.target.closest("[data-action]");
   if (button?.dataset.action === "example") trigger("example_select", { text: button.textContent });
   if (button?.dataset.action === "edit") startEditing(button);
   if (button?.dataset.action === "copy") copy(button);
+  if (button?.dataset.action === "colours") button.ariaPressed = String(button.ariaPressed !== "true");
 });

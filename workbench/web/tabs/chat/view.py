@@ -10,7 +10,7 @@ from workbench.web.page import Page
 from workbench.web.tabs.chat import gauges
 from workbench.web.tabs.chat.transcript import Transcript
 
-_SCRIPT = Path(__file__).with_name("transcript.js")
+_SCRIPTS = [Path(__file__).with_name(name) for name in ("transcript.js", "colouring.js")]
 
 
 class View:
@@ -24,7 +24,12 @@ class View:
         with gr.Column(elem_id="chat-log"):
             # The growing reply has a component of its own, so that old turns are left alone while it streams.
             self.history = widgets.html(
-                Transcript(page).welcome(), js_on_load=_SCRIPT.read_text(), save=t("Save and send"), cancel=t("Cancel")
+                Transcript(page).welcome(),
+                js_on_load="".join(path.read_text(encoding="utf-8") for path in _SCRIPTS),
+                save=t("Save and send"),
+                cancel=t("Cancel"),
+                no_text=t("(end or control token)"),
+                split=t("Several tokens spell this. The alternatives are for the first."),
             )
             self.live = widgets.html()
         self.notice = widgets.html(elem_id="chat-notice")

@@ -1,0 +1,102 @@
+"""Reading reply formats and tools as people type or save them, for the page and the command line alike."""
+
+import json
+from typing import Any, Literal
+
+import msgspec
+
+from workbench.chat.contract import InvalidRequestError, ReplyFormat, Tool
+from workbench.core.text import clean_text
+from workbench.tokens.messages import read_tools
+
+FormatKind = Literal["text", "json", "schema", "regex", "choices"]
+
+# An object with none of these would allow any reply, so it is more likely a sample of the answer than a schema.
+_LIMITING_KEYWORDS = {"type", "properties", "items", "prefixItems", "enum", "const", "anyOf", "oneOf", "allOf", "$ref"}
+
+
+class TypedFormat(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A reply format as it was typed, which may hold a mistake."""
+
+    kind: FormatKind = "text"
+    text: str = ""
+
+    def read(self) -> ReplyFormat | None:
+        match self.kind:
+            case "json":
+                return ReplyFormat(schema={"type": "object"})
+            case "schema":
+                return read_schema(self.text)
+            case "regex":
+                return read_regex(self.text)
+            case "choices":
+                return read_choices(self.text)
+        return None
+
+
+def read_schema(text: str) -> ReplyFormat:
+    """A bare JSON schema, or one inside OpenAI's `response_format`, with as much of the request around it as came."""
+    if not text.strip():
+        raise InvalidRequestError("The schema is empty. Write one, such as {example}.", example='{"type": "object"}')
+    schema = _parse(text)
+    for wrapper in ("response_format", "json_schema", "schema"):
+        if isinstance(schema, dict) and isinstance(schema.get(wrapper), dict) and _is_wrapper(schema):
+            schema = schema[wrapper]
+    if schema == {"type": "json_object"}:
+        schema = {"type": "object"}
+    if not isinstance(schema, dict) or (schema and _is_wrapper(schema)):
+        raise InvalidRequestError(
+            "This is JSON, but not a schema. A schema describes the reply, such as {example}.",
+            example='{"type": "object", "properties": {"city": {"type": "string"}}}',
+        )
+    return ReplyFormat(schema=schema)
+
+
+def read_regex(text: str) -> ReplyFormat:
+    """Spaces at its ends are part of the expression; the line breaks that an editor leaves there are not."""
+    if not (regex := text.strip("\r\n")):
+        raise InvalidRequestError("The regular expression is empty. Write one, such as {example}.", example="yes|no")
+    return ReplyFormat(regex=clean_text(regex))
+
+
+def read_choices(text: str) -> ReplyFormat:
+    """One on each line, or a JSON list of strings."""
+    lines = [line.strip() for line in clean_text(text).splitlines() if line.strip()]
+    if "".join(lines).replace(" ", "").startswith(('["', "[]")):
+        lines = _parse(text)
+    elif len(lines) == 1:  # "yes, no" could be one choice or two
+        raise InvalidRequestError("There is only one choice. Put each choice on a line of its own.")
+    if not (lines and all(isinstance(line, str) and line for line in lines)):
+        raise InvalidRequestError("Give the choices one on each line, or as a JSON list of texts that are not empty.")
+    return ReplyFormat(choices=tuple(dict.fromkeys(lines)))
+
+
+def read_typed_tools(text: str) -> tuple[Tool, ...]:
+    """A list of tools in OpenAI's form, a request that holds one, or a single tool. No text means no tools."""
+    if not text.strip():
+        return ()
+    tools = _parse(text)
+    if isinstance(tools, dict) and "tools" in tools:
+        tools = tools["tools"]
+    return read_tools(tools if isinstance(tools, list) else [tools])
+
+
+def _is_wrapper(document: dict[str, Any]) -> bool:
+    return document.get("type") in ("json_schema", "json_object", "function") or not _LIMITING_KEYWORDS & set(document)
+
+
+def _parse(text: str) -> Any:
+    try:
+        # Written and read again, since any of its texts may spell half of a surrogate pair.
+        return json.loads(clean_text(json.dumps(json.loads(text), ensure_ascii=False, allow_nan=False)))
+    except json.JSONDecodeError as error:
+        raise InvalidRequestError(
+            "This is not valid JSON: at line {line}, column {column}, {reason}. Correct it there.",
+            line=error.lineno,
+            column=error.colno,
+            reason=(error.msg[:1].lower() + error.msg[1:]).removesuffix(" at").removesuffix(" starting"),
+        ) from error
+    except (ValueError, RecursionError) as error:
+        raise InvalidRequestError(
+            "This JSON is nested too deeply or holds an impossible number. Simplify it."
+        ) from error
