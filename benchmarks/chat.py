@@ -1,18 +1,19 @@
 """The workbench beside llama-server, on the same file, over HTTP, alternating.
 
-python -m benchmarks.chat PATH/TO/llama-server [--model REF] [--rounds N] [--case NAME]...
+python -m benchmarks.chat PATH/TO/llama-server [--model REF] [--rounds N] [--case NAME]... [--config FILE]
 """
 
 import argparse
 import itertools
-import re
-import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+import os
+import tempfile
+from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from benchmarks import chat_cases as cases
 from benchmarks.servers import Running, running, workbench_command
 from benchmarks.timing import alternate
 from workbench.convert.resolve import runnable_gguf
@@ -21,105 +22,69 @@ from workbench.models.locate import locate
 from workbench.models.refs import parse_ref
 from workbench.settings import Settings
 
-# Both sides get every option, since their defaults differ. Sampling keeps a forced-length reply from
-# falling into a loop, which drafting would turn into a flattering figure.
-SAMPLED = {"temperature": 0.8, "top_k": 40, "top_p": 0.95, "min_p": 0.05, "ignore_eos": True}
-TOPICS = ("a lighthouse", "a desert train", "a chess game", "an old map", "a snowstorm", "a bakery", "a comet", "a fox")
-PASSAGE = (
-    "The harbour town woke slowly that morning. Fishing boats slid past the breakwater while gulls argued over the "
-    "empty crates. At the bakery on the corner, the first loaves were already cooling on their racks, and the smell "
-    "drifted up the hill towards the school. A delivery van waited outside the post office with its engine running. "
-    "Nobody noticed that the clock on the town hall had stopped at ten past four, because everyone in that place had "
-    "always told the time by the tide."
-)
-Case = Callable[[Running, int], float]
+EIGHT_SLOTS = ["-np", "8", "-c", "12288"]
+N_GRAMS = {"ngram-simple": ["--spec-type", "ngram-simple"], "ngram-map-k": ["--spec-type", "ngram-map-k"]}
 
 
-def user(text: str) -> dict[str, str]:
-    return {"role": "user", "content": text}
+@dataclass(frozen=True)
+class Contest:
+    case: cases.Case
+    peers: dict[str, list[str]] = field(default_factory=lambda: {"llama-server": []})
+    """The peer's flags for each way that it is run."""
+    ours: tuple[str, ...] = ()
 
 
-def long_chat(number: int) -> list[dict[str, str]]:
-    """About 1,000 tokens, different from the first word on so that no cache helps."""
-    return [
-        {"role": "system", "content": f"{number} is this talk's number."},
-        user(f"{PASSAGE} " * 10 + "Sum this up."),
-    ]
+def contests(intents: Path | None) -> dict[str, Contest]:
+    eight = {"8 slots": EIGHT_SLOTS, "8 slots, unified": [*EIGHT_SLOTS, "-kvu"]}
+    drafting = {"llama-server": [], "ngram-simple": N_GRAMS["ngram-simple"]}
+    same_memory = {"same context and slots": ["-c", "4096", "-np", "8", "-kvu", "--cache-ram", "0"]}
+    return {
+        "one-stream": Contest(cases.one_stream),
+        "eight-streams": Contest(cases.eight_streams, {"8 slots": ["-np", "8"]}),
+        "prefill": Contest(cases.prefill),
+        "quoting": Contest(cases.quoting, N_GRAMS),
+        "editing": Contest(cases.editing, N_GRAMS),
+        "follow-up": Contest(cases.follow_up, {}),
+        "memory": Contest(cases.peak_memory, same_memory),
+        "shared-prefix": Contest(cases.shared_prefix, {"one slot": ["-np", "1"], **eight}),
+        "unrelated-prompts": Contest(cases.unrelated_prompts, {"8 slots": EIGHT_SLOTS}, ("--context", "12288")),
+        "returning": Contest(cases.ReturningVisitors(), {"llama-server": [], "9 slots": ["-np", "9", "-c", "9216"]}),
+        "at-depth": Contest(cases.at_depth),
+        "json-intent": Contest(cases.json_intent),
+        "stopping": Contest(cases.stopping, {}),
+        **({"intents": Contest(partial(cases.intents, intents), drafting)} if intents else {}),
+    }
 
 
-def one_stream(server: Running, number: int) -> float:
-    story = [user(f"Write a long story about {TOPICS[number % 8]}.")]
-    return server.chat(story, max_tokens=128, seed=number, **SAMPLED).decode_rate
-
-
-def eight_streams(server: Running, number: int) -> float:
-    def tell(topic: str) -> int:
-        story = [user(f"Write story number {number}, about {topic}.")]
-        return server.chat(story, max_tokens=48, seed=number, **SAMPLED).completion_tokens
-
-    started = time.perf_counter()
-    with ThreadPoolExecutor(8) as pool:
-        return sum(pool.map(tell, TOPICS)) / (time.perf_counter() - started)
-
-
-def prefill(server: Running, number: int) -> float:
-    timed = server.chat(long_chat(number), max_tokens=1, **SAMPLED)
-    return timed.prompt_tokens / timed.seconds
-
-
-def quoting(server: Running, number: int) -> float:
-    request = [user(f"Repeat this text exactly, word for word:\n\n{PASSAGE}")]
-    timed = server.chat(request, max_tokens=96, temperature=0)
-    if PASSAGE[50:250] not in timed.text:
-        raise RuntimeError(f"the model did not quote its prompt: {timed.text!r}")
-    return timed.decode_rate
-
-
-def follow_up(server: Running, number: int) -> float:
-    """The follow-up's time to first token, over that of the same prompt with nothing cached."""
-    question = user("Now say it in five words.")
-    first = server.chat(long_chat(number), max_tokens=16, temperature=0)
-    answer = {"role": "assistant", "content": first.text}
-    warm = server.chat([*long_chat(number), answer, question], max_tokens=2, temperature=0)
-    cold = server.chat([*long_chat(number + 500), answer, question], max_tokens=2, temperature=0)
-    return warm.first_token_seconds / cold.first_token_seconds
-
-
-def peak_memory(server: Running, number: int) -> float:
-    """In MB, after a long prompt and eight streams."""
-    prefill(server, number)
-    eight_streams(server, number)
-    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.engine().pid}/status").read_text())
-    assert found
-    return int(found[1]) * 1024 / 1e6
-
-
-# Each case, and the peer's flags for each way that it is run.
-CASES: dict[str, tuple[Case, dict[str, list[str]]]] = {
-    "one-stream": (one_stream, {"llama-server": []}),
-    "eight-streams": (eight_streams, {"llama-server": [], "8 slots": ["-np", "8"]}),
-    "prefill": (prefill, {"llama-server": []}),
-    "quoting": (quoting, {"llama-server": [], "n-gram mode": ["--spec-type", "ngram-simple"]}),
-    "follow-up": (follow_up, {}),
-    "memory": (peak_memory, {"same context and slots": ["-c", "4096", "-np", "8", "-kvu", "--cache-ram", "0"]}),
-}
-
-
-def measure(name: str, peer: Path, model: Path, rounds: int) -> dict[str, float]:
-    case, peers = CASES[name]
-    commands = {"workbench": workbench_command(model)} | {
-        label: [peer, "-m", model, *flags] for label, flags in peers.items()
+def measure(contest: Contest, ours: list[object], peer: list[object], rounds: int) -> dict[str, float]:
+    commands = {"workbench": [*ours, *contest.ours]} | {
+        label: [*peer, *flags] for label, flags in contest.peers.items()
     }
 
     def next_round(server: Running, numbers: Iterator[int]) -> float:
-        return case(server, next(numbers))
+        return contest.case(server, next(numbers))
 
     with ExitStack() as stack:
         servers = {label: stack.enter_context(running(command)) for label, command in commands.items()}
         for server in servers.values():
-            server.chat([user("Hello")], max_tokens=4)
+            server.chat([cases.user("Hello")], max_tokens=4, response_format={"type": "json_object"})
         contenders = {label: partial(next_round, server, itertools.count(100)) for label, server in servers.items()}
         return alternate(contenders, rounds)
+
+
+def after_restart(ours: list[object], peer: list[object], rounds: int) -> dict[str, float]:
+    """First tokens a minute, from a new server with a 1,000-token system prompt. Ours has had one earlier start."""
+    prompt = f"{cases.PASSAGE} " * 10
+
+    def first_token(command: list[object]) -> float:
+        with running(command, environment) as server:
+            question = [cases.system(prompt), cases.user("When did the clock stop?")]
+            return 60 / server.chat(question, max_tokens=1, **cases.SAMPLED).seconds
+
+    with tempfile.TemporaryDirectory() as cache:
+        environment = {**os.environ, "WORKBENCH_SYSTEM_PROMPT": prompt, "WORKBENCH_CACHE_DIR": cache}
+        first_token(ours)
+        return alternate({"workbench": partial(first_token, ours), "llama-server": partial(first_token, peer)}, rounds)
 
 
 def main() -> None:
@@ -127,14 +92,19 @@ def main() -> None:
     parser.add_argument("peer", type=Path, help="llama-server, built for this CPU from the same llama.cpp source")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--case", action="append", choices=CASES)
+    parser.add_argument("--case", action="append", choices=[*contests(Path()), "restart"])
+    parser.add_argument("--config", help="settings for the workbench, such as `workbench tune` writes")
+    parser.add_argument("--intents", type=Path, help="a folder with intents.jsonl, .system.txt and .schema.json")
     arguments = parser.parse_args()
     model = runnable_gguf(locate(parse_ref(arguments.model), Hub()), Settings())
-    for name in arguments.case or CASES:
-        figures = measure(name, arguments.peer, model, arguments.rounds)
-        ours = figures.pop("workbench")
-        others = "".join(f"; {label} {figure:.4g} ({ours / figure:.2f}x)" for label, figure in figures.items())
-        print(f"{name}: workbench {ours:.4g}{others}", flush=True)
+    ours = [*workbench_command(model), "--no-page", *(("--config", arguments.config) if arguments.config else ())]
+    peer, known = [arguments.peer, "-m", model], contests(arguments.intents)
+    for name in arguments.case or [*known, "restart"]:
+        run = after_restart if name == "restart" else partial(measure, known[name])
+        figures = run(ours, peer, arguments.rounds)
+        own = figures.pop("workbench")
+        others = "".join(f"; {label} {figure:.4g} ({own / figure:.2f}x)" for label, figure in figures.items())
+        print(f"{name}: workbench {own:.4g}{others}", flush=True)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from typing import Any
 from gradio_client import Client
 from playwright.sync_api import expect, sync_playwright
 
-from benchmarks.chat import PASSAGE
+from benchmarks.chat_cases import PASSAGE
 from benchmarks.servers import running, workbench_command
 from benchmarks.timing import alternate
 from scripts.chromium import launch_chromium

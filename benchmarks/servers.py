@@ -56,6 +56,13 @@ class Running:
         connection.close()
         return Timed(text, first - started, ended - started, usage["prompt_tokens"], usage["completion_tokens"])
 
+    def hang_up_after(self, seconds: float, messages: Sequence[Mapping[str, str]]) -> None:
+        connection = http.client.HTTPConnection("127.0.0.1", self.port)
+        body = json.dumps({"messages": messages, "stream": True})
+        connection.request("POST", "/v1/chat/completions", body, {"Content-Type": "application/json"})
+        time.sleep(seconds)
+        connection.close()
+
     def is_healthy(self) -> bool:
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
         with suppress(OSError):

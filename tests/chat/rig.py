@@ -15,10 +15,12 @@ from workbench.errors import WorkbenchError
 
 
 class Rig:
-    def __init__(self, draft_tokens=7, **backend):
-        self.backend, self.log = ScriptedBackend(**backend), StepLog(Header())
+    def __init__(self, draft_tokens=7, kind=ScriptedBackend, memory_bytes=0, **backend):
+        self.backend, self.log = kind(**backend), StepLog(Header())
         self.replies, self.errors, self.prompts, self.generations = defaultdict(Completion), {}, [], []
-        self.scheduler = Scheduler(self.backend, self._emit, self.log, prefill_chunk=8, draft_tokens=draft_tokens)
+        self.scheduler = Scheduler(
+            self.backend, self._emit, self.log, prefill_chunk=8, draft_tokens=draft_tokens, memory_bytes=memory_bytes
+        )
 
     def _emit(self, number, event):
         if isinstance(event, WorkbenchError):
@@ -26,14 +28,14 @@ class Rig:
         else:
             self.replies[number].add(event)
 
-    def add(self, *texts, **options):
+    def add(self, *texts, system=None, earlier=None, **options):
         turns = tuple(Turn(("user", "assistant")[index % 2], text) for index, text in enumerate(texts))
-        request = ChatRequest(messages=turns, **options)
+        request = ChatRequest(messages=(Turn("system", system), *turns) if system else turns, **options)
         prompt = build_prompt(request, self.backend.vocabulary, self.backend.capabilities.context)
         constraint = ConstraintCompiler(self.backend.vocabulary).compile(prompt.grammar) if prompt.grammar else None
         number = len(self.prompts)
         self.prompts.append(prompt.ids)
-        self.generations.append(Generation(number, request, prompt, self.backend, 0, constraint))
+        self.generations.append(Generation(number, request, prompt, self.backend, 0, constraint, earlier))
         self.scheduler.add(self.generations[-1])
         return self.replies[number]
 

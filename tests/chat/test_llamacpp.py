@@ -6,13 +6,16 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from tests.chat.rig import Rig
 from workbench.chat.contract import ChatRequest, Sampling, Turn
 from workbench.chat.engines import llamacpp
+from workbench.chat.worker.backend import Feed
 from workbench.chat.worker.generation import Generation
 from workbench.chat.worker.prompt import build_prompt
 from workbench.chat.worker.scheduler import Scheduler
 from workbench.core.progress import no_progress
 from workbench.core.steplog import Header, StepLog
+from workbench.errors import CancelledError
 from workbench.settings import load_settings
 
 pytestmark = pytest.mark.slow
@@ -79,3 +82,40 @@ def test_an_emoji_is_several_tokens_whose_bytes_join_up(backend):
     ids = backend.vocabulary.encode_prompt(" a 🫠<|im_end|>")
     assert len(ids) > 3
     assert b"".join(map(backend.vocabulary.piece, ids)).decode() == " a 🫠"
+
+
+def test_shared_and_parked_prefixes_give_the_logits_of_a_cold_run(small_gguf):
+    """In llama.cpp's own cache, which is too small here for two of these conversations."""
+    backend = llamacpp.load(small_gguf, load_settings({"context": 256, "slots": 2}), no_progress)
+    rig, system = Rig(kind=lambda: backend, memory_bytes=100_000_000), PASSAGE * 7
+    options = {"sampling": GREEDY, "max_tokens": 1, "logprobs": 5}
+    cold, sharing = rig.add(QUESTIONS[1], system=system, **options), rig.add(QUESTIONS[1], system=system, **options)
+    assert max(step["active_cache_tokens"] for step in rig.run()) < 1.2 * cold.finished.prompt_tokens
+    rig.ask("Count. " * 100, **options)
+    assert rig.scheduler.slots.cached_tokens < 256
+    fetched = rig.ask(QUESTIONS[1], system=system, **options)
+    for warm in (sharing, fetched):
+        assert warm.finished.cached_tokens == cold.finished.prompt_tokens - 1
+        assert warm.logprobs == cold.logprobs
+
+
+def test_an_interrupted_step_leaves_nothing_behind(backend):
+    ids = backend.vocabulary.encode_prompt(PASSAGE)
+    for slot in range(backend.capabilities.slots):
+        backend.keep(slot, 0)
+    before = backend.step([Feed(0, 0, ids, 1)]).copy()
+    backend.interrupt()
+    with pytest.raises(CancelledError):
+        backend.step([Feed(1, 0, ids, 1)])
+    assert (backend.step([Feed(1, backend.keep(1, 0), ids, 1)]) == before).all()
+
+
+def test_a_quantized_cache_is_smaller_and_still_answers(small_gguf):
+    sizes = {}
+    for cache_type in ("f16", "q8_0"):
+        backend = llamacpp.load(small_gguf, load_settings({"context": 256, "cache_type": cache_type}), no_progress)
+        assert (
+            "Paris" in Rig(kind=lambda backend=backend: backend).ask(QUESTIONS[1], sampling=GREEDY, max_tokens=8).text
+        )
+        sizes[cache_type] = backend.saved_size(0)
+    assert sizes["q8_0"] / sizes["f16"] == pytest.approx(34 / 64, abs=0.01)

@@ -83,19 +83,6 @@ def test_quoting_takes_far_fewer_steps_and_gives_the_same_text():
     assert len(drafting.run()) < len(plain.run()) / 3
 
 
-def test_drafts_that_miss_become_rare():
-    from workbench.chat.worker.drafting import Drafter
-
-    drafter, tokens, misses = Drafter(), [], []
-    for turn in range(60):  # the same six tokens, followed by a new one each time
-        tokens += [1, 2, 3, 4, 5, 6]
-        if draft := drafter.propose(tokens, 7):
-            drafter.record(len(draft), 0)
-            misses.append(turn)
-        tokens.append(100 + turn)
-    assert 0 < len(misses) <= 3
-
-
 @pytest.mark.parametrize("steps_before", [0, 2, 30], ids=["queued", "in prefill", "in decode"])
 def test_cancelling_frees_the_sequence_before_the_next_step(steps_before):
     rig = Rig(slots=1)

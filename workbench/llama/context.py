@@ -1,5 +1,6 @@
 """A llama.cpp context: one pool of KV cache shared by several sequences, and the call that feeds it."""
 
+import ctypes
 import weakref
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,9 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.errors import WorkbenchError
+from workbench.errors import CancelledError, WorkbenchError
 from workbench.llama.library import library
 from workbench.llama.model import Model
+
+# As in ggml.h.
+_CACHE_TYPES = {"f32": 0, "f16": 1, "q4_0": 2, "q4_1": 3, "q5_0": 6, "q5_1": 7, "q8_0": 8, "bf16": 30}
+_ABORTED = 2
 
 
 class Feed(NamedTuple):
@@ -34,8 +39,16 @@ class Context:
         batch_size: int = 512,
         max_outputs: int | None = None,
         flash_attention: bool = True,
+        prefill_threads: int | None = None,
+        cache_type: str = "f16",
+        full_window: bool = True,
+        undoable_tokens: int = 0,
     ) -> None:
-        """`max_outputs` bounds the rows of logits in one call, and so the compute buffer, which they dominate."""
+        """`max_outputs` bounds the rows of logits in one call, and so the compute buffer, which they dominate.
+
+        With `full_window`, sliding-window layers keep every position. A recurrent layer keeps a copy of its state
+        for each of the `undoable_tokens`.
+        """
         self._api = api = library().api
         self._model = model
         params = api.llama_context_default_params()
@@ -43,9 +56,11 @@ class Context:
         params.n_seq_max = slots
         params.n_batch = params.n_ubatch = batch_size
         params.n_outputs_max = min(max_outputs or batch_size, batch_size)
-        params.n_threads = params.n_threads_batch = threads
+        params.n_threads, params.n_threads_batch = threads, prefill_threads or threads
+        params.n_rs_seq = undoable_tokens
+        params.type_k = params.type_v = _CACHE_TYPES[cache_type]
         params.kv_unified = True
-        params.swa_full = True  # sliding-window layers keep every position, so any prefix can be reused
+        params.swa_full = full_window
         params.no_perf = True
         params.flash_attn_type = (
             api.LLAMA_FLASH_ATTN_TYPE_AUTO if flash_attention else api.LLAMA_FLASH_ATTN_TYPE_DISABLED
@@ -58,6 +73,12 @@ class Context:
                 cells=cells,
                 reason=library().first_error(),
             )
+        self.undoable_tokens: int = api.llama_n_rs_seq(self._pointer)  # 0 where the architecture cannot
+        # llama.cpp asks after every operation whether to stop. A Python callback would slow each step, so C's
+        # strlen answers: it is 1 once this text is not empty.
+        self._stop_text = ctypes.create_string_buffer(2)
+        asks = ctypes.cast(ctypes.CDLL(None).strlen, api.ggml_abort_callback)
+        api.llama_set_abort_callback(self._pointer, asks, ctypes.addressof(self._stop_text))
         self._memory = api.llama_get_memory(self._pointer)
         self.batch_size: int = api.llama_n_batch(self._pointer)
         self._batch = batch = api.llama_batch_init(self.batch_size, 0, 1)
@@ -86,7 +107,11 @@ class Context:
                 wanted[row] = offset >= first_output
                 row += 1
         batch.n_tokens = row
-        if status := self._api.llama_decode(self._pointer, batch):
+        status = self._api.llama_decode(self._pointer, batch)
+        self._stop_text.value = b""
+        if status == _ABORTED:
+            raise CancelledError("Cancelled.")
+        if status:
             raise WorkbenchError(
                 "llama.cpp failed to run the model (status {status}). Try a smaller context or batch size.",
                 status=status,
@@ -102,6 +127,35 @@ class Context:
             return count
         self._api.llama_memory_seq_rm(self._memory, slot, -1, -1)
         return 0
+
+    def interrupt(self) -> None:
+        """From any thread: make the `decode` under way, or else the next one, raise CancelledError."""
+        self._stop_text.value = b"x"
+
+    def share(self, source: int, target: int) -> None:
+        self._api.llama_memory_seq_cp(self._memory, source, target, -1, -1)
+
+    def state_size(self, slot: int, *, partial: bool = False) -> int:
+        """`partial` is only the recurrent state and the sliding window, without the other layers' cache."""
+        return int(self._api.llama_state_seq_get_size_ext(self._pointer, slot, self._state_flags(partial)))
+
+    def save_state(self, slot: int, *, partial: bool = False) -> bytearray:
+        state = bytearray(self.state_size(slot, partial=partial))
+        self._api.llama_state_seq_get_data_ext(
+            self._pointer, _address(state), len(state), slot, self._state_flags(partial)
+        )
+        return state
+
+    def load_state(self, slot: int, state: bytes | bytearray, *, partial: bool = False) -> bool:
+        flags = self._state_flags(partial)
+        return bool(self._api.llama_state_seq_set_data_ext(self._pointer, _address(state), len(state), slot, flags))
+
+    def _state_flags(self, partial: bool) -> int:
+        return int(self._api.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY) if partial else 0
+
+
+def _address(data: bytes | bytearray) -> object:
+    return np.frombuffer(data, np.uint8).ctypes.data_as(ctypes.POINTER(ctypes.c_uint8))
 
 
 def _free(pointer: object, batch: object, model: Model) -> None:

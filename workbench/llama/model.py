@@ -75,6 +75,11 @@ class Model:
         """False for recurrent and hybrid models, whose state cannot be wound back to an earlier token."""
         return not (self._api.llama_model_is_recurrent(self.pointer) or self._api.llama_model_is_hybrid(self.pointer))
 
+    @property
+    def sliding_window(self) -> int:
+        """How many tokens its sliding-window layers see, or 0 if it has none."""
+        return int(self._api.llama_model_n_swa(self.pointer))
+
     @cached_property
     def end_ids(self) -> frozenset[int]:
         """Every id that ends generation; chat models often have several."""

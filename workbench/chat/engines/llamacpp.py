@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from workbench.chat.text_stream import REASONING_MARKERS
-from workbench.chat.worker.backend import Backend, Capabilities, Feed
+from workbench.chat.worker.backend import Backend, Capabilities, Feed, State
 from workbench.core.machine import usable_threads
 from workbench.core.progress import OnProgress
 from workbench.errors import WorkbenchError
@@ -19,11 +20,12 @@ from workbench.models.locate import Located
 from workbench.settings import Settings
 from workbench.tokens.templates import ChatTemplate, with_one_bos
 
-# Nothing can be stopped or started during a step, so on a slow machine a prefill step is cut to about this long.
+# A new request cannot start during a step, so on a slow machine a prefill step is cut to about this long.
 # Shorter steps cost speed: every step reads all the weights.
-_STEP_SECONDS = 2.5
+_STEP_SECONDS = 5.0
 # llama.cpp's attention kernel works in tiles of this many tokens, and is slower on fewer.
 _TILE = 64
+_MOST_UNDOABLE_TOKENS = 7
 
 
 def prepare(found: Located, settings: Settings, progress: OnProgress) -> Path:
@@ -59,33 +61,53 @@ class GgufVocabulary:
         return self._pieces[token]
 
 
-class LlamaBackend:
+class LlamaBackend(Backend):
     def __init__(self, model: Model, path: Path, settings: Settings) -> None:
         context = min(settings.context, model.trained_context or settings.context)
         outputs = max(settings.slots, settings.draft_tokens + 1)
-        self._context = Context(
+        batch_size = max(settings.batch_size, 2 * outputs)
+        # Keeping only each slot's window takes checkpoints, so it is done only where it saves memory.
+        short_window = model.sliding_window > 0 and model.sliding_window * settings.slots + batch_size < context
+        make_context = partial(
+            Context,
             model,
             cells=context,
             threads=settings.threads or usable_threads(),
+            prefill_threads=settings.prefill_threads,
             slots=settings.slots,
-            batch_size=max(settings.batch_size, 2 * outputs),
+            batch_size=batch_size,
             max_outputs=outputs,
             flash_attention=settings.flash_attention,
+            cache_type=settings.cache_type,
+            full_window=not short_window,
         )
+        self._context = make_context()
+        # Read the weights in now, so that the first visitor does not wait for the disk.
+        self._context.decode([Feed(0, 0, [model.bos_id or 0], 1)])
+        if not model.keeps_every_position:
+            # Undoing a drafted token takes one more copy of every slot's recurrent state.
+            affordable = settings.prefix_memory // (self._context.state_size(0, partial=True) * settings.slots)
+            self._context.close()
+            self._context = make_context(undoable_tokens=min(affordable, settings.draft_tokens, _MOST_UNDOABLE_TOKENS))
+            outputs = self._context.undoable_tokens + 1
+        self._context.keep(0, 0)
         self.vocabulary = GgufVocabulary(model)
+        file = path.stat()
+        written_by = (library().describe(), settings.cache_type, settings.flash_attention, short_window)
         self.capabilities = Capabilities(
             engine="llama.cpp",
             context=context,
             slots=settings.slots,
             batch_size=self._context.batch_size,
-            max_outputs=outputs if model.keeps_every_position else 1,
+            max_outputs=outputs,
             batch_dependent=True,
+            shares_cells=True,
+            saves_sequences=True,
+            state_format=repr((path.name, file.st_size, file.st_mtime_ns, *written_by)),
+            needs_checkpoints=short_window or not model.keeps_every_position,
             tokenizer_path=str(path),
         )
-        self._prefill_room = _TILE
-        # Read the weights in now, so that the first visitor does not wait for the disk.
-        self._context.decode([Feed(0, 0, [model.bos_id or 0], 1)])
-        self._context.keep(0, 0)
+        self._prefill_room = 2 * _TILE
 
     def prefill_room(self, position: int) -> int:
         return self._prefill_room
@@ -100,3 +122,24 @@ class LlamaBackend:
 
     def keep(self, slot: int, count: int) -> int:
         return self._context.keep(slot, count)
+
+    def interrupt(self) -> None:
+        self._context.interrupt()
+
+    def share(self, source: int, target: int) -> None:
+        self._context.share(source, target)
+
+    def checkpoint(self, slot: int) -> State:
+        return self._context.save_state(slot, partial=True)
+
+    def restore(self, slot: int, checkpoint: State, count: int) -> bool:
+        return self._context.load_state(slot, checkpoint, partial=True) and self.keep(slot, count) == count
+
+    def saved_size(self, slot: int) -> int:
+        return self._context.state_size(slot)
+
+    def save(self, slot: int) -> State:
+        return self._context.save_state(slot)
+
+    def load(self, slot: int, state: State) -> bool:
+        return self._context.load_state(slot, state)

@@ -14,7 +14,10 @@ from workbench.chat.contract import DEFAULT_SAMPLING, Sampling
 from workbench.llama.context import Feed
 from workbench.tokens.templates import ChatTemplate
 
-__all__ = ["Backend", "Capabilities", "Feed", "Vocabulary"]
+__all__ = ["Backend", "Capabilities", "Feed", "State", "Vocabulary"]
+
+State = bytes | bytearray
+"""Something that a back end saved, and that only it can read."""
 
 
 class Vocabulary(Protocol):
@@ -52,16 +55,24 @@ class Capabilities:
     """Prompt tokens past this position go in slowly, one at a time; the user is told."""
     batch_dependent: bool = False
     """Whether a token's logits shift a little with the shape of the batch that it is in."""
+    shares_cells: bool = False
+    """Whether it has `share`."""
+    saves_sequences: bool = False
+    """Whether it has `save`, `saved_size` and `load`."""
+    state_format: str = ""
+    """Differs between back ends that cannot load what the other saved."""
+    needs_checkpoints: bool = False
+    """Hybrid and sliding-window models: `keep` undoes at most a draft, and `restore` goes further back."""
     sampling: Sampling = DEFAULT_SAMPLING
     """Defaults for options that a request leaves out. Every field but the seed is set."""
     tokenizer_path: str | None = None
 
 
 class Backend(Protocol):
-    capabilities: Capabilities
+    """Subclass it, and write those of the optional methods that the capabilities declare."""
 
-    @property
-    def vocabulary(self) -> Vocabulary: ...
+    capabilities: Capabilities
+    vocabulary: Vocabulary
 
     def prefill_room(self, position: int) -> int:
         """The most prompt tokens that one step can take for a sequence that holds `position`."""
@@ -71,3 +82,29 @@ class Backend(Protocol):
 
     def keep(self, slot: int, count: int) -> int:
         """Forget a slot's tokens from `count` on. Returns how many it still holds, which may be fewer."""
+
+    def interrupt(self) -> None:
+        """Called from another thread. If the step under way can be cut short, it raises CancelledError."""
+        return
+
+    def share(self, source: int, target: int) -> None:
+        """Give an empty slot all the tokens of another, in the same cache cells."""
+        raise NotImplementedError
+
+    def checkpoint(self, slot: int) -> State:
+        """The part of a slot's state that later tokens overwrite."""
+        raise NotImplementedError
+
+    def restore(self, slot: int, checkpoint: State, count: int) -> bool:
+        """Go back to when the slot held `count` tokens. Returns whether that worked."""
+        raise NotImplementedError
+
+    def saved_size(self, slot: int) -> int:
+        raise NotImplementedError
+
+    def save(self, slot: int) -> State:
+        raise NotImplementedError
+
+    def load(self, slot: int, state: State) -> bool:
+        """Fill an empty slot with what `save` gave. Returns whether that worked."""
+        raise NotImplementedError

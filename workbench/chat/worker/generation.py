@@ -1,6 +1,7 @@
 """One reply in the making: its tokens so far, how the next is picked, and when it ends."""
 
 import time
+from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,11 +21,15 @@ from workbench.chat.contract import (
 )
 from workbench.chat.text_stream import TextStream
 from workbench.chat.worker.backend import Backend
+from workbench.chat.worker.boundaries import checkpoint_lengths
 from workbench.chat.worker.constraint import Constraint
-from workbench.chat.worker.drafting import Drafter
+from workbench.chat.worker.drafting import Drafter, StepCosts
 from workbench.chat.worker.prompt import Prompt
 from workbench.chat.worker.sampling import Sampler, log_probabilities
 from workbench.core.steplog import RequestRecord
+
+# The end of a prompt is remembered with its reply, so that the start of the next reply can be guessed too.
+_LEAD_IN = 8
 
 
 class Generation:
@@ -36,7 +41,9 @@ class Generation:
         backend: Backend,
         arrived: float,
         constraint: Constraint | None = None,
+        earlier_replies: deque[int] | None = None,
     ) -> None:
+        """`earlier_replies` are drafted from, and this reply is added to them."""
         vocabulary, limits = backend.vocabulary, backend.capabilities
         if not all(0 <= token < vocabulary.size for token in request.logit_bias):
             raise InvalidRequestError(
@@ -47,7 +54,14 @@ class Generation:
         self.prompt_tokens = len(prompt.ids)
         self.cached_tokens = 0
         self.sampler = Sampler(request.sampling.over(limits.sampling), request.logit_bias)
-        self.drafter = Drafter()
+        self.checkpoint_lengths = checkpoint_lengths(request, prompt, vocabulary) if limits.needs_checkpoints else set()
+        self.pushed_out = 0
+        self.stalled_seconds = 0.0
+        # Logits shift a little with the shape of their batch, which is enough to change a seeded draw or a near tie.
+        self._seeded = request.sampling.seed is not None and not self.sampler.greedy
+        self.must_repeat_exactly = self._seeded or (self.sampler.greedy and not constraint)
+        self._earlier_replies = None if self._seeded else earlier_replies
+        self._drafter = Drafter(list(self._earlier_replies or ()))
         self.finish_reason: FinishReason | None = None
         self.arrived = arrived
         self.started: float | None = None
@@ -72,9 +86,9 @@ class Generation:
         """How many more tokens may be generated."""
         return self._length_limit - len(self.tokens)
 
-    def draft(self, limit: int) -> list[int]:
+    def draft(self, limit: int, costs: StepCosts, others: int) -> list[int]:
         """A guess at the next tokens, for the model to check in the same step."""
-        draft = self.drafter.propose(self.tokens, limit)
+        draft = self._drafter.propose(self.tokens, limit, StepCosts() if self._seeded else costs, others)
         return self._constraint.allowed_start(draft) if draft and self._constraint else draft
 
     def advance(self, logits: NDArray[np.float32], draft: Sequence[int]) -> int:
@@ -130,6 +144,8 @@ class Generation:
             self.finish_reason = "length"
 
     def finish(self, reason: FinishReason) -> list[Event]:
+        if self._earlier_replies is not None:
+            self._earlier_replies += self.tokens[max(0, self.prompt_tokens - _LEAD_IN) :]
         first, started = self.first_token, self.started
         finished = Finished(
             finish_reason=reason,
@@ -153,4 +169,6 @@ class Generation:
             cached_tokens=self.cached_tokens,
             completion_tokens=self.completion_tokens,
             finish_reason=reason,
+            pushed_out=self.pushed_out,
+            stalled_seconds=self.stalled_seconds,
         )

@@ -1,22 +1,27 @@
 """The engine's own process: it loads a back end, then runs the scheduler on what its parent sends."""
 
 import importlib
+import logging
 import os
+import pickle
 import queue
 import signal
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from multiprocessing.connection import Connection
 from typing import cast
 
-from workbench.chat.contract import Accepted, CallPart, EngineInfo, Logprobs, Reasoning, Text
+from workbench.chat.contract import Accepted, CallPart, EngineInfo, EngineUnavailableError, Logprobs, Reasoning, Text
 from workbench.chat.worker.backend import Backend
 from workbench.chat.worker.commands import Cancel, Command, Count, Launch, SendLog, Submit
 from workbench.chat.worker.constraint import ConstraintCompiler
+from workbench.chat.worker.drafting import EarlierReplies
 from workbench.chat.worker.generation import Generation
 from workbench.chat.worker.prompt import build_prompt, render
 from workbench.chat.worker.scheduler import Scheduler
+from workbench.chat.worker.system_prefix import warm_system_prompt
 from workbench.core.jobs import throttled
 from workbench.core.steplog import Header, StepLog
 from workbench.errors import WorkbenchError
@@ -24,6 +29,7 @@ from workbench.messages import Message
 
 # Each message wakes the server, which then takes a core from the model's threads; so text is gathered this long.
 GATHER_SECONDS = 0.06
+_QUICK_BYTES = 20_000
 
 
 def run_worker(connection: Connection, launch: Launch) -> None:
@@ -31,12 +37,14 @@ def run_worker(connection: Connection, launch: Launch) -> None:
         backend = importlib.import_module(launch.module).load(
             launch.prepared, launch.settings, throttled(connection.send)
         )
+        worker = _Worker(connection, backend, launch)
+        worker.warm_up()
         info = _describe(backend, launch)
     except WorkbenchError as error:
         connection.send(error)
         return
     connection.send(info)
-    _Worker(connection, backend, launch).run()
+    worker.run()
 
 
 def _describe(backend: Backend, launch: Launch) -> EngineInfo:
@@ -100,7 +108,17 @@ class _Worker:
             self._log,
             prefill_chunk=settings.prefill_chunk,
             draft_tokens=settings.draft_tokens,
+            memory_bytes=settings.prefix_memory,
         )
+        self._settings = settings
+        # With strangers, the speed of one's reply would hint at what another was told.
+        self._earlier_replies = EarlierReplies() if settings.active_profile == "local" else None
+        # Templates, tokenizers and grammars run beside the decode loop. Large inputs have a line of their own.
+        self._quick_line, self._slow_line = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+        self._preparing: dict[int, Future[None]] = {}
+
+    def warm_up(self) -> None:
+        warm_system_prompt(self._backend, self._scheduler.slots, self._settings, throttled(self._connection.send))
 
     def run(self) -> None:
         threading.Thread(target=self._listen, daemon=True).start()
@@ -114,36 +132,57 @@ class _Worker:
             self._outbox.send_if_due()
 
     def _listen(self) -> None:
-        """Templates and tokenizing run here, beside the decode loop and not in it."""
         try:
             while True:
-                command = self._connection.recv()
-                try:
-                    self._handle(command)
-                except WorkbenchError as error:
-                    self._send([(command.number, error)])
+                data = self._connection.recv_bytes()
+                command = pickle.loads(data)
+                if isinstance(command, Cancel):
+                    self._cancel(command)
+                else:
+                    line = self._quick_line if len(data) <= _QUICK_BYTES else self._slow_line
+                    self._preparing = {number: work for number, work in self._preparing.items() if not work.done()}
+                    self._preparing[command.number] = line.submit(self._answer, command)
         except (EOFError, OSError):
             pass  # the parent has gone
         finally:
             os.kill(os.getpid(), signal.SIGTERM)  # a worker that cannot listen must not linger
 
-    def _handle(self, command: Command) -> None:
-        vocabulary, limits = self._backend.vocabulary, self._backend.capabilities
-        match command:
-            case Submit(number, request, arrived):
-                prompt = build_prompt(request, vocabulary, limits.context)
-                constraint = self._constraints.compile(prompt.grammar) if prompt.grammar else None
-                generation = Generation(number, request, prompt, self._backend, arrived, constraint)
-                self._send([(number, Accepted(prompt.dropped_messages, self._slow_prompt_notice(len(prompt.ids))))])
-                self._inbox.put(generation)
-            case Cancel():
-                self._inbox.put(command)
-            case Count(number, messages):
-                self._send(
-                    [(number, len(vocabulary.encode_prompt(render(messages, vocabulary, generation_prompt=False))))]
-                )
-            case SendLog(number):
-                self._send([(number, self._log.dump())])
+    def _cancel(self, command: Cancel) -> None:
+        self._scheduler.interrupt(command.number)
+        if preparing := self._preparing.get(command.number):
+            preparing.add_done_callback(lambda _: self._inbox.put(command))
+        else:
+            self._inbox.put(command)
+
+    def _answer(self, command: Command) -> None:
+        vocabulary = self._backend.vocabulary
+        try:
+            match command:
+                case Submit():
+                    self._accept(command)
+                case Count(number, messages):
+                    self._send(
+                        [(number, len(vocabulary.encode_prompt(render(messages, vocabulary, generation_prompt=False))))]
+                    )
+                case SendLog(number):
+                    self._send([(number, self._log.dump())])
+        except WorkbenchError as error:
+            self._send([(command.number, error)])
+        except Exception:  # nobody reads this thread's result, so the caller would wait forever
+            logging.getLogger(__name__).exception("A request could not be prepared")
+            failure = EngineUnavailableError("The work failed unexpectedly. The server's log has details.")
+            self._send([(command.number, failure)])
+
+    def _accept(self, submit: Submit) -> None:
+        number, request, arrived = submit
+        prompt = build_prompt(request, self._backend.vocabulary, self._backend.capabilities.context)
+        constraint = self._constraints.compile(prompt.grammar) if prompt.grammar else None
+        earlier = None
+        if self._earlier_replies and request.messages and request.messages[0].role == "system":
+            earlier = self._earlier_replies.to(request.messages[0].content)
+        generation = Generation(number, request, prompt, self._backend, arrived, constraint, earlier)
+        self._send([(number, Accepted(prompt.dropped_messages, self._slow_prompt_notice(len(prompt.ids))))])
+        self._inbox.put(generation)
 
     def _slow_prompt_notice(self, length: int) -> Message | None:
         limit = self._backend.capabilities.fast_prefill_limit

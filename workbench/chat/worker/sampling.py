@@ -32,9 +32,8 @@ class Sampler:
         self._window = int(values["repeat_window"])
         self._presence, self._frequency = values["presence_penalty"], values["frequency_penalty"]
         self._penalty_window = int(values["penalty_window"])
-        self._greedy = self._temperature < 1e-4 or self._top_k == 1 or self._top_p == 0
+        self.greedy = self._temperature < 1e-4 or self._top_k == 1 or self._top_p == 0
         self._random = np.random.default_rng(None if options.seed is None else options.seed % 2**64)
-        self.repeatable = self._greedy or options.seed is not None
 
     def sample(
         self, logits: Row, history: Sequence[int] = (), *, generated: int = 0, allowed: NDArray[np.bool_] | None = None
@@ -56,7 +55,7 @@ class Sampler:
         best = int(logits.argmax())
         if not np.isfinite(logits[best]):
             raise EngineUnavailableError("The model gave NaN or infinite logits. Scan its file in the Inspect tab.")
-        if self._greedy:
+        if self.greedy:
             return best
         tokens = np.flatnonzero(
             logits >= max(logits[best] - _NEGLIGIBLE * self._temperature, self._top_k_floor(logits))

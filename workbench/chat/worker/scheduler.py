@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 
 from workbench.chat.contract import EngineUnavailableError, Event, FinishReason
 from workbench.chat.worker.backend import Backend, Feed
+from workbench.chat.worker.drafting import StepCosts
 from workbench.chat.worker.generation import Generation
+from workbench.chat.worker.prefixes import common_length
 from workbench.chat.worker.slots import Slot, Slots
 from workbench.core.steplog import Step, StepLog
-from workbench.errors import WorkbenchError
+from workbench.errors import CancelledError, WorkbenchError
 
 Emit = Callable[[int, Event | WorkbenchError], None]
 
@@ -21,6 +23,12 @@ Emit = Callable[[int, Event | WorkbenchError], None]
 _GROWING_ROOM = 16
 # A grammar may force several tokens at once. A longer run than this goes in as a prompt does.
 _LONGEST_DECODE = 16
+# A request waits for a prefix that another is computing, if that saves it this many tokens.
+_WORTH_WAITING = 32
+# llama.cpp lets every token of an uneven batch attend over all of the batch's sequences. So a feed of this many
+# tokens gets a call of its own, and so do the decodes once their sequences are this long together.
+_FED_ALONE = 48
+_DEEP_DECODES = 1024
 
 
 @dataclass(slots=True)
@@ -34,18 +42,33 @@ class _Work:
 
 
 class Scheduler:
-    """Not thread-safe: one loop calls `add`, `cancel` and `step`. Events leave through `emit(number, event)`."""
+    """One loop calls `add`, `cancel` and `step`; only `interrupt` is for other threads.
 
-    def __init__(self, backend: Backend, emit: Emit, log: StepLog, *, prefill_chunk: int, draft_tokens: int) -> None:
+    Events leave through `emit(number, event)`.
+    """
+
+    def __init__(
+        self,
+        backend: Backend,
+        emit: Emit,
+        log: StepLog,
+        *,
+        prefill_chunk: int,
+        draft_tokens: int,
+        memory_bytes: int = 0,
+    ) -> None:
         self._backend = backend
         self._limits = backend.capabilities
         self._emit = emit
         self._log = log
         self._prefill_chunk = prefill_chunk
         self._draft_tokens = min(draft_tokens, self._limits.max_outputs - 1)
-        self._slots = Slots(backend)
+        self._costs = StepCosts()
+        self.slots = Slots(backend, memory_bytes)
         self._waiting: deque[Generation] = deque()
         self._running: dict[Generation, Slot] = {}  # oldest first
+        self._fed_alone: int | None = None
+        self._interrupted: set[int] = set()
 
     @property
     def busy(self) -> bool:
@@ -56,7 +79,14 @@ class Scheduler:
         if generation.finish_reason:  # its grammar left no choice at all
             self._finish(generation, generation.finish_reason)
 
+    def interrupt(self, number: int) -> None:
+        """Cut short a long call that works for this request alone. `cancel` must follow."""
+        self._interrupted.add(number)
+        if self._fed_alone == number:
+            self._backend.interrupt()
+
     def cancel(self, number: int) -> None:
+        self._interrupted.discard(number)
         for generation in (*self._running, *self._waiting):
             if generation.number == number:
                 self._finish(generation, "cancelled")
@@ -64,42 +94,60 @@ class Scheduler:
     def step(self) -> None:
         started = time.time()
         self._admit()
+        self._push_out()
         decodes = self._plan_decodes()
-        batch = decodes + self._plan_prefills(sum(len(work.feed.tokens) for work in decodes))
-        self._slots.make_room(sum(len(work.feed.tokens) for work in batch))
-        try:
-            logits = self._backend.step([work.feed for work in batch])
-        except WorkbenchError as error:
-            for work in batch:
-                self._fail(work.generation, error)
-            return
-        row = 0
-        for work in batch:
-            self._apply(work, logits[row : row + work.feed.outputs])
-            row += work.feed.outputs
-        self._record(started, decodes, batch[len(decodes) :])
+        prefills = self._plan_prefills(_tokens_in(decodes))
+        self.slots.make_room(_tokens_in(decodes + prefills))
+        for batch in _separate_calls(decodes, prefills):
+            self._run(batch)
+        seconds = time.time() - started
+        if not prefills:
+            self._costs.record(_tokens_in(decodes), seconds)
+        else:
+            for work in decodes:
+                work.generation.stalled_seconds += seconds
+        self._record(started, seconds, decodes, prefills)
 
     @property
     def _reserved(self) -> int:
         """The cache that the running replies fill once everything known of them has been fed."""
-        return sum(len(generation.tokens) for generation in self._running)
+        unfed = sum(len(generation.tokens) - len(slot.tokens) for generation, slot in self._running.items())
+        return self.slots.running_tokens + unfed
 
     def _admit(self) -> None:
-        # When the replies outgrow the shared cache, the youngest steps aside and later resumes where it was.
+        for generation in list(self._waiting):
+            if not self.slots.any_idle:
+                return
+            match = self.slots.find(generation.tokens)
+            if self._awaits_prefix(generation, match.length):
+                continue
+            needed = len(generation.tokens) - match.shared_with_running + _GROWING_ROOM * len(self._running)
+            if self._reserved + needed > self._limits.context:
+                return
+            self._waiting.remove(generation)
+            slot = self._running[generation] = self.slots.claim(match)
+            if generation.started is None:
+                generation.started = time.time()
+                generation.cached_tokens = min(len(slot.tokens), generation.prompt_tokens)
+
+    def _awaits_prefix(self, generation: Generation, reusable_now: int) -> bool:
+        if not self._limits.shares_cells:
+            return False
+        for other, slot in self._running.items():
+            if other.first_token is None:
+                common = min(common_length(other.tokens, generation.tokens), len(generation.tokens) - 1)
+                if len(slot.tokens) < common and common - reusable_now >= _WORTH_WAITING:
+                    other.checkpoint_lengths.add(common)
+                    return True
+        return False
+
+    def _push_out(self) -> None:
+        """When the replies outgrow the shared cache, the youngest steps aside and later resumes where it was."""
         while self._reserved > self._limits.context:
             generation, slot = self._running.popitem()
-            self._slots.release(slot)
+            generation.pushed_out += 1
+            self.slots.release(slot)
             self._waiting.appendleft(generation)
-        while self._waiting and self._slots.any_idle:
-            generation = self._waiting[0]
-            if self._reserved + len(generation.tokens) + _GROWING_ROOM * len(self._running) > self._limits.context:
-                return
-            slot = self._running[self._waiting.popleft()] = self._slots.claim(generation.tokens)
-            if generation.started is None:
-                generation.started, generation.cached_tokens = (
-                    time.time(),
-                    min(len(slot.tokens), generation.prompt_tokens),
-                )
 
     def _is_decoding(self, generation: Generation) -> bool:
         held = len(self._running[generation].tokens)
@@ -108,35 +156,35 @@ class Scheduler:
 
     def _plan_decodes(self) -> list[_Work]:
         decoding = {generation: slot for generation, slot in self._running.items() if self._is_decoding(generation)}
-        known = sum(len(generation.tokens) - len(slot.tokens) for generation, slot in decoding.items())
-        # Drafts are cheap only while the batch is small enough for memory traffic, not arithmetic, to set its cost.
+        planned = sum(len(generation.tokens) - len(slot.tokens) for generation, slot in decoding.items())
         spare = self._draft_tokens + 1 - len(self._running)
-        spare = min(spare, self._limits.context - self._reserved, self._limits.batch_size - known)
+        spare = min(spare, self._limits.context - self._reserved, self._limits.batch_size - planned)
+        if self._limits.needs_checkpoints and len(self._running) > 1:
+            spare = 0  # such a model's batch may be computed in parts, and only the last part can be undone
         decodes = []
         for generation, slot in decoding.items():
             limit = min(spare, generation.room - 1)
-            draft = generation.draft(limit) if limit > 0 else []
-            spare -= len(draft)
+            draft = generation.draft(limit, self._costs, others=planned - 1) if limit > 0 else []
+            spare, planned = spare - len(draft), planned + len(draft)
             held = len(slot.tokens)
-            decodes.append(
-                _Work(generation, Feed(slot.index, held, generation.tokens[held:] + draft, 1 + len(draft)), draft)
-            )
+            feed = Feed(slot.index, held, generation.tokens[held:] + draft, 1 + len(draft))
+            decodes.append(_Work(generation, feed, draft))
         return decodes
 
     def _plan_prefills(self, decode_tokens: int) -> list[_Work]:
-        pending = [
-            (generation, slot) for generation, slot in self._running.items() if not self._is_decoding(generation)
-        ]
+        pending = [pair for pair in self._running.items() if not self._is_decoding(pair[0])]
         budget = self._limits.batch_size - decode_tokens
         if decode_tokens:  # others are waiting for their next token
-            budget = min(budget, self._prefill_chunk)
+            budget = min(budget, self._prefill_chunk * len(pending))
         # Shortest first, so that a quick question is not held up behind a long document.
         pending.sort(key=lambda pair: len(pair[0].tokens) - len(pair[1].tokens))
         prefills, taken = [], 0
         for generation, slot in pending:
             start, length = len(slot.tokens), len(generation.tokens)
             end = min(length, start + min(budget, self._backend.prefill_room(start)) - taken)
-            if end == length > start + 1 and self._limits.batch_dependent and generation.sampler.repeatable:
+            if self._limits.needs_checkpoints:
+                end = min([end, *(stop for stop in generation.checkpoint_lengths if stop > start)])
+            if end == length > start + 1 and self._limits.batch_dependent and generation.must_repeat_exactly:
                 end -= 1  # a repeat of this prompt feeds its last token alone, and should get the same logits
             if end > start:
                 feed = Feed(slot.index, start, generation.tokens[start:end], int(end == length))
@@ -144,9 +192,33 @@ class Scheduler:
                 taken += end - start
         return prefills
 
+    def _run(self, batch: list[_Work]) -> None:
+        is_long = len(batch) == 1 and len(batch[0].feed.tokens) >= _FED_ALONE
+        self._fed_alone = batch[0].generation.number if is_long else None
+        try:
+            if self._fed_alone in self._interrupted:
+                return
+            logits = self._backend.step([work.feed for work in batch])
+        except CancelledError:
+            for work in batch:
+                self.slots.recover(self._running[work.generation])
+            return
+        except WorkbenchError as error:
+            for work in batch:
+                self._fail(work.generation, error)
+            return
+        finally:
+            self._fed_alone = None
+        row = 0
+        for work in batch:
+            self._apply(work, logits[row : row + work.feed.outputs])
+            row += work.feed.outputs
+
     def _apply(self, work: _Work, logits: NDArray[np.float32]) -> None:
         generation, slot = work.generation, self._running[work.generation]
-        slot.tokens += work.feed.tokens
+        self.slots.extend(slot, work.feed.tokens)
+        if self._limits.needs_checkpoints and len(slot.tokens) in generation.checkpoint_lengths and not work.draft:
+            self.slots.checkpoint(slot)
         if not work.feed.outputs:
             return
         try:
@@ -154,9 +226,7 @@ class Scheduler:
         except WorkbenchError as error:
             self._fail(generation, error)
             return
-        if work.draft:
-            generation.drafter.record(len(work.draft), work.accepted)
-            self._slots.truncate(slot, len(slot.tokens) - len(work.draft) + work.accepted)
+        self.slots.undo(slot, len(slot.tokens) - len(work.draft) + work.accepted)
         for event in generation.take_events():
             self._emit(generation.number, event)
         if generation.finish_reason:
@@ -168,30 +238,42 @@ class Scheduler:
             self._emit(generation.number, event)
 
     def _fail(self, generation: Generation, error: WorkbenchError) -> None:
-        self._slots.forget(self._running[generation])
+        self.slots.forget(self._running[generation])  # it is unknown what the back end holds
         self._remove(generation, "error")
         self._emit(generation.number, EngineUnavailableError.of(error.message))
 
     def _remove(self, generation: Generation, reason: str) -> None:
         if generation in self._running:
-            self._slots.release(self._running.pop(generation))
+            self.slots.release(self._running.pop(generation))
         else:
             self._waiting.remove(generation)
         self._log.add(generation.record(reason))
 
-    def _record(self, started: float, decodes: list[_Work], prefills: list[_Work]) -> None:
+    def _record(self, started: float, seconds: float, decodes: list[_Work], prefills: list[_Work]) -> None:
         self._log.add(
             Step(
                 start=started,
-                seconds=time.time() - started,
+                seconds=seconds,
                 prefill_requests=len(prefills),
-                prefill_tokens=sum(len(work.feed.tokens) for work in prefills),
+                prefill_tokens=_tokens_in(prefills),
                 decode_requests=len(decodes),
-                decode_tokens=sum(len(work.feed.tokens) for work in decodes),
+                decode_tokens=_tokens_in(decodes),
                 waiting=len(self._waiting),
-                cache_tokens=self._slots.cached_tokens,
-                active_cache_tokens=sum(len(slot.tokens) for slot in self._running.values()),
+                cache_tokens=self.slots.cached_tokens,
+                active_cache_tokens=self.slots.running_tokens,
                 drafted_tokens=sum(len(work.draft) for work in decodes),
                 accepted_tokens=sum(work.accepted for work in decodes),
             )
         )
+
+
+def _tokens_in(batch: list[_Work]) -> int:
+    return sum(len(work.feed.tokens) for work in batch)
+
+
+def _separate_calls(decodes: list[_Work], prefills: list[_Work]) -> list[list[_Work]]:
+    short = [work for work in prefills if len(work.feed.tokens) < _FED_ALONE]
+    alone = [[work] for work in prefills if len(work.feed.tokens) >= _FED_ALONE]
+    is_deep = sum(work.feed.position for work in decodes) > _DEEP_DECODES
+    together = [decodes, short] if is_deep else [decodes + short]
+    return [batch for batch in (*together, *alone) if batch]

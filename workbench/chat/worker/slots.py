@@ -1,27 +1,49 @@
-"""Which tokens each of the back end's sequences holds, so that a later prompt can reuse its prefix."""
+"""The prefix cache: which tokens each of the back end's sequences holds, so that a later prompt can start from them."""
 
-from collections.abc import Sequence
+import itertools
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from workbench.chat.worker.backend import Backend
+from workbench.chat.worker.prefixes import Parked, ParkingLot, Prefix, common_length
 
-# A match this long saves enough to be worth overwriting the rest of another conversation's cache.
-_WORTH_TAKING = 256
+# Copying a sequence out of the cache or back costs about as much as computing a few tokens, and takes memory.
+_WORTH_PARKING = 64
+_WORTH_FETCHING = 16
+# A follow-up often parts from the cached reply in its last few tokens. It still takes over that reply's slot.
+_SHORT_TAIL = 16
+_CHECKPOINTS_PER_SLOT = 4
 
 
 @dataclass(eq=False)
-class Slot:
-    index: int
-    tokens: list[int] = field(default_factory=list)
+class Slot(Prefix):
+    index: int = 0
+    cells: list[int] = field(default_factory=list)
+    """A number for each token's cache cell. Slots that share a prefix have the same numbers."""
+
+
+@dataclass(frozen=True)
+class Match:
+    """Where the longest reusable start of a prompt is."""
+
+    source: Prefix
+    length: int
+    shared_with_running: int
+    """How much of it needs no cells beyond those that running replies hold."""
 
 
 class Slots:
-    """A released slot keeps its tokens until the room is needed."""
+    """A released slot keeps its tokens until the room is needed, and then they are parked."""
 
-    def __init__(self, backend: Backend) -> None:
-        self._backend = backend
-        self._all = [Slot(index) for index in range(backend.capabilities.slots)]
+    def __init__(self, backend: Backend, memory_bytes: int) -> None:
+        """`memory_bytes` bounds the parked sequences and the checkpoints together."""
+        self._backend, self._limits = backend, backend.capabilities
+        self._all = [Slot(index=index) for index in range(self._limits.slots)]
         self._idle = list(self._all)  # least recently used first
+        self._cell_numbers = itertools.count()
+        self._memory_bytes = memory_bytes
+        self.parked = ParkingLot()
 
     @property
     def any_idle(self) -> bool:
@@ -29,39 +51,156 @@ class Slots:
 
     @property
     def cached_tokens(self) -> int:
-        return sum(len(slot.tokens) for slot in self._all)
+        return _distinct_cells(self._all)
 
-    def claim(self, tokens: Sequence[int]) -> Slot:
-        """An idle slot, holding as much of `tokens` as can be reused. The last must be fed again for its logits."""
-        shared = {slot: min(_common_prefix(slot.tokens, tokens), len(tokens) - 1) for slot in self._idle}
-        # Sharing only a system prompt is no reason to wipe out someone's long chat.
-        suitable = [slot for slot, count in shared.items() if 2 * count >= len(slot.tokens) or count >= _WORTH_TAKING]
-        slot = max(suitable, key=shared.__getitem__, default=self._idle[0])
+    @property
+    def running_tokens(self) -> int:
+        return _distinct_cells(self._running())
+
+    def find(self, tokens: Sequence[int]) -> Match:
+        running = self._running()
+        donors = [*self._idle, *running] if self._limits.shares_cells else self._idle
+        lengths = {slot: self._reusable(slot, tokens) for slot in donors}
+        # Among equals, one that can simply be continued, and then one whose cells are in use anyway.
+        donor = max(donors, key=lambda slot: (lengths[slot], self._continues(slot, lengths[slot]), slot in running))
+        parked_lengths = {entry: self._reusable(entry, tokens) for entry in self.parked}
+        entry = max(parked_lengths, key=parked_lengths.__getitem__, default=None)
+        if entry and parked_lengths[entry] >= lengths[donor] + _WORTH_FETCHING:
+            return Match(entry, parked_lengths[entry], 0)
+        shared = max((_shared_cells(donor, slot) for slot in running), default=0)
+        return Match(donor, lengths[donor], min(shared, lengths[donor]))
+
+    def claim(self, match: Match) -> Slot:
+        """An idle slot that holds the match, or as much of it as could be had."""
+        source = match.source
+        if isinstance(source, Slot) and self._continues(source, match.length):
+            slot = source
+        else:
+            slot = min(self._idle, key=lambda idle: bool(idle.tokens))  # an empty one, or else the stalest
         self._idle.remove(slot)
-        self.truncate(slot, shared[slot])
+        if slot is source:
+            self._park(slot, staying=match.length)
+        else:
+            self._evict(slot)
+            if isinstance(source, Parked):
+                self._fetch(source, slot)
+            elif isinstance(source, Slot) and match.length and self._limits.shares_cells:
+                self._backend.share(source.index, slot.index)
+                slot.tokens, slot.cells = source.tokens[:], source.cells[:]
+                slot.checkpoints = dict(source.checkpoints)
+                if self._limits.needs_checkpoints:  # the state that changes with every token cannot be shared
+                    self._return_to_checkpoint(slot, match.length)
+        self._cut(slot, match.length)
         return slot
 
     def release(self, slot: Slot) -> None:
         self._idle.append(slot)
 
-    def truncate(self, slot: Slot, count: int) -> None:
+    def extend(self, slot: Slot, tokens: Sequence[int]) -> None:
+        slot.tokens += tokens
+        slot.cells += itertools.islice(self._cell_numbers, len(tokens))
+
+    def undo(self, slot: Slot, count: int) -> None:
+        """Keep `count` tokens, dropping some that the latest step fed."""
         if count < len(slot.tokens):
-            del slot.tokens[self._backend.keep(slot.index, count) :]
+            self._note_length(slot, self._backend.keep(slot.index, count))
+
+    def recover(self, slot: Slot) -> None:
+        """After a step that was cut short, which leaves a running state somewhere between two tokens."""
+        if self._limits.needs_checkpoints:
+            self._return_to_checkpoint(slot, len(slot.tokens))
+        else:
+            self._note_length(slot, self._backend.keep(slot.index, len(slot.tokens)))
 
     def forget(self, slot: Slot) -> None:
-        """After a failed step, when it is unknown what the back end holds."""
-        slot.tokens.clear()
-        self._backend.keep(slot.index, 0)
+        self._note_length(slot, self._backend.keep(slot.index, 0))
+
+    def checkpoint(self, slot: Slot) -> None:
+        slot.checkpoints[len(slot.tokens)] = self._backend.checkpoint(slot.index)
+        if len(slot.checkpoints) > _CHECKPOINTS_PER_SLOT:
+            del slot.checkpoints[sorted(slot.checkpoints)[1]]  # the first serves everyone with this system prompt
+        self._stay_within_memory()
 
     def make_room(self, new_tokens: int) -> None:
-        """Cut the ends off idle slots, the stalest first, until the cache can take `new_tokens` more."""
+        """Empty idle slots, the stalest first, until the cache can take `new_tokens` more."""
         for slot in self._idle:
-            excess = self.cached_tokens + new_tokens - self._backend.capabilities.context
-            if excess <= 0:
+            if self.cached_tokens + new_tokens <= self._limits.context:
                 return
-            self.truncate(slot, max(0, len(slot.tokens) - excess))
+            self._evict(slot)
+
+    def _running(self) -> list[Slot]:
+        return [slot for slot in self._all if slot not in self._idle]
+
+    def _reusable(self, prefix: Prefix, tokens: Sequence[int]) -> int:
+        """The last token is always fed again, for its logits."""
+        length = min(common_length(prefix.tokens, tokens), len(tokens) - 1)
+        is_at_rest = isinstance(prefix, Parked) or prefix in self._idle
+        if not self._limits.needs_checkpoints or (is_at_rest and length == len(prefix.tokens)):
+            return length
+        return prefix.checkpoint_within(length)
+
+    def _continues(self, slot: Slot, length: int) -> bool:
+        """Sharing only a system prompt is no reason to take over the slot of someone's long chat."""
+        tail = len(slot.tokens) - length
+        return slot in self._idle and tail <= length and (tail <= _SHORT_TAIL or not self._limits.shares_cells)
+
+    def _cut(self, slot: Slot, count: int) -> None:
+        if self._limits.needs_checkpoints and count < len(slot.tokens):
+            self._return_to_checkpoint(slot, count)
+        else:
+            self.undo(slot, count)
+
+    def _return_to_checkpoint(self, slot: Slot, limit: int) -> None:
+        count = slot.checkpoint_within(limit)
+        if count and self._backend.restore(slot.index, slot.checkpoints[count], count):
+            self._note_length(slot, count)
+        else:
+            self.forget(slot)
+
+    def _note_length(self, slot: Slot, count: int) -> None:
+        del slot.tokens[count:], slot.cells[count:]
+        if slot.checkpoints:
+            slot.checkpoints = {length: state for length, state in slot.checkpoints.items() if length <= count}
+
+    def _evict(self, slot: Slot) -> None:
+        if slot.tokens:
+            self._park(slot, staying=0)
+            self.forget(slot)
+
+    def _park(self, slot: Slot, staying: int) -> None:
+        """Copy the slot out, if enough of it would be lost."""
+        if not (self._limits.saves_sequences and self._memory_bytes):
+            return
+        elsewhere = [*self.parked, *(other for other in self._all if other is not slot)]
+        kept = max([staying, *(common_length(slot.tokens, other.tokens) for other in elsewhere)])
+        if len(slot.tokens) - kept >= _WORTH_PARKING and self._backend.saved_size(slot.index) <= self._memory_bytes:
+            self.parked.add(Parked(slot.tokens[:], dict(slot.checkpoints), self._backend.save(slot.index)))
+            self._stay_within_memory()
+
+    def _fetch(self, entry: Parked, slot: Slot) -> None:
+        self.parked.touch(entry)
+        self.make_room(len(entry.tokens))
+        fits = self.cached_tokens + len(entry.tokens) <= self._limits.context
+        if fits and self._backend.load(slot.index, entry.state):
+            self.extend(slot, entry.tokens)
+            slot.checkpoints = dict(entry.checkpoints)
+        else:
+            self.forget(slot)
+
+    def _stay_within_memory(self) -> None:
+        """Parked sequences go first, and then the checkpoints of the stalest slots."""
+        slots = iter([*self._idle, *self._running()])
+        while self.parked.size_with(self._all) > self._memory_bytes:
+            if not self.parked.drop_stalest():
+                next(slots).checkpoints = {}
 
 
-def _common_prefix(left: Sequence[int], right: Sequence[int]) -> int:
-    mismatches = (index for index, (a, b) in enumerate(zip(left, right, strict=False)) if a != b)
-    return next(mismatches, min(len(left), len(right)))
+def _shared_cells(one: Slot, other: Slot) -> int:
+    positions = range(min(len(one.cells), len(other.cells)))
+    return bisect_left(positions, True, key=lambda position: one.cells[position] != other.cells[position])
+
+
+def _distinct_cells(slots: Iterable[Slot]) -> int:
+    """Once sorted, each slot stands next to the one that it shares the most with."""
+    ordered = sorted((slot for slot in slots if slot.cells), key=lambda slot: slot.cells)
+    return sum(len(slot.cells) for slot in ordered) - sum(itertools.starmap(_shared_cells, itertools.pairwise(ordered)))

@@ -12,7 +12,7 @@ from workbench.chat.engines.axera.runtime import Device, Signature, sentence, si
 from workbench.chat.engines.axera.shapes import read_layer, read_post
 from workbench.chat.engines.axera.source import Prepared
 from workbench.chat.engines.axera.vocabulary import FolderVocabulary
-from workbench.chat.worker.backend import Capabilities, Feed
+from workbench.chat.worker.backend import Backend, Capabilities, Feed
 from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
@@ -20,7 +20,7 @@ from workbench.settings import Settings
 from workbench.tokens.folder import FolderTokenizer
 
 
-class AxeraBackend:
+class AxeraBackend(Backend):
     """One slot: the runtime has one set of buffers for each layer, so runs must not overlap."""
 
     def __init__(self, driver: Driver, vocabulary: FolderVocabulary, sampling: Sampling) -> None:

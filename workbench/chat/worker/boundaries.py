@@ -1,0 +1,44 @@
+"""Where in a prompt later prompts will part from it. Templates differ, so such prompts are rendered and compared."""
+
+from contextlib import suppress
+
+import msgspec
+
+from workbench.chat.contract import ChatRequest, Turn
+from workbench.chat.worker.backend import Vocabulary
+from workbench.chat.worker.prefixes import common_length
+from workbench.chat.worker.prompt import Prompt, build_prompt
+from workbench.errors import WorkbenchError
+
+_UNLIKE_ANY_TEXT = "\ue000"
+_ANY_CONTEXT = 1 << 30
+
+
+def checkpoint_lengths(request: ChatRequest, prompt: Prompt, vocabulary: Vocabulary) -> set[int]:
+    """For another visitor's first question, an edit of the last question, and a follow-up or a retry."""
+    last = len(prompt.ids) - 1
+    system_count = next((index for index, turn in enumerate(request.messages) if turn.role != "system"), 0)
+    turns = request.messages[:system_count] + request.messages[system_count + prompt.dropped_messages :]
+    questions = [index for index, turn in enumerate(turns) if turn.role == "user"]
+    if not questions:
+        return {last}
+    # Templates often write a past reply otherwise than it was generated, so its end is of no use as a checkpoint.
+    openings = [turns[: questions[0]], turns[: questions[-1]], (*turns, Turn("assistant", _UNLIKE_ANY_TEXT))]
+    lengths = set()
+    for opening in openings:
+        with suppress(WorkbenchError):
+            lengths.add(min(last, common_length(prompt.ids, _ids_with_another_question(request, opening, vocabulary))))
+    return lengths
+
+
+def system_prompt_ids(system_prompt: str, vocabulary: Vocabulary) -> list[int]:
+    """What every conversation with this system prompt starts with."""
+    system = Turn("system", system_prompt)
+    request = ChatRequest(messages=(system, Turn("user", "A")))
+    ids = build_prompt(request, vocabulary, _ANY_CONTEXT).ids
+    return ids[: common_length(ids, _ids_with_another_question(request, (system,), vocabulary))]
+
+
+def _ids_with_another_question(request: ChatRequest, opening: tuple[Turn, ...], vocabulary: Vocabulary) -> list[int]:
+    other = msgspec.structs.replace(request, messages=(*opening, Turn("user", _UNLIKE_ANY_TEXT)), drop_old_turns=False)
+    return build_prompt(other, vocabulary, _ANY_CONTEXT).ids
