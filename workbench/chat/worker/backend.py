@@ -3,6 +3,7 @@
 A back end runs tokens and remembers them. Queueing, batching, prefix reuse, sampling and stopping are not its job.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -68,18 +69,21 @@ class Capabilities:
     tokenizer_path: str | None = None
 
 
-class Backend(Protocol):
+class Backend(ABC):
     """Subclass it, and write those of the optional methods that the capabilities declare."""
 
     capabilities: Capabilities
     vocabulary: Vocabulary
 
+    @abstractmethod
     def prefill_room(self, position: int) -> int:
         """The most prompt tokens that one step can take for a sequence that holds `position`."""
 
+    @abstractmethod
     def step(self, feeds: Sequence[Feed]) -> NDArray[np.float32]:
         """Append each feed to its slot. Returns a row of logits per output, in order, valid until the next step."""
 
+    @abstractmethod
     def keep(self, slot: int, count: int) -> int:
         """Forget a slot's tokens from `count` on. Returns how many it still holds, which may be fewer."""
 
