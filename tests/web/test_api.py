@@ -110,12 +110,18 @@ def test_an_unknown_model_is_a_404(scripted):
 @pytest.mark.parametrize(
     ("extra", "named"),
     [
-        ({"n": 2}, "n"),
-        ({"tools": [{"type": "function", "function": {"name": "f"}}]}, "tools"),
+        ({"n": 3}, "n"),  # more than the slots and the queue hold
+        ({"n": 0}, "n"),
+        ({"tools": [{"type": "web_search"}]}, "tools"),
+        ({"tool_choice": {"type": "allowed_tools"}}, "tool_choice"),
+        ({"functions": [{"name": "f"}]}, "functions"),
         ({"messages": user([{"type": "image_url", "image_url": {"url": "data:,"}}])}, "image_url"),
-        ({"messages": [{"role": "tool", "content": "4"}]}, "role=tool"),
-        ({"frequency_penalty": 0.5}, "frequency_penalty"),
-        ({"response_format": {"type": "json_object"}}, "response_format"),
+        ({"messages": [{"role": "function", "content": "4"}]}, "role=function"),
+        ({"frequency_penalty": 3}, "frequency_penalty"),
+        ({"logit_bias": {"Paris": 1}}, "logit_bias"),
+        ({"logprobs": True, "top_logprobs": 21}, "top_logprobs"),
+        ({"response_format": {"type": "json_schema"}}, "response_format"),
+        ({"response_format": {"type": "json_object"}, "guided_regex": "a"}, "response_format"),
         ({"chat_template_kwargs": {"mood": "sunny"}}, "mood"),
         ({"temperature": -1}, "temperature"),
         ({"temperature": "hot"}, "temperature"),
@@ -207,6 +213,6 @@ def test_an_error_during_a_reply_shows_strangers_no_server_path(serve, tmp_path,
     reply = Reply(lambda: None)
     reply.push(*[Accepted()] * accepted, EngineUnavailableError("Cannot read {path}.", path=tmp_path / "m.gguf"))
     with serve(tabs=[], profile="public") as server:
-        monkeypatch.setattr(plug_in(server.chat), "submit", lambda request: reply)
+        monkeypatch.setattr(plug_in(server.chat), "submit", lambda request, **_: reply)
         body = httpx.post(f"{server.url}/v1/chat/completions", json={"messages": user("hi"), "stream": stream}).text
     assert "Cannot read m.gguf." in body

@@ -13,6 +13,9 @@ def command(
     model: options.ChatModel = None,
     profile: Annotated[str | None, typer.Option(metavar="local|public|kiosk", help="What visitors may do.")] = None,
     api_key: Annotated[str | None, typer.Option(metavar="K", help="Ask for this key on the page and routes.")] = None,
+    page: Annotated[
+        bool | None, typer.Option("--page/--no-page", help="Without the page, the routes need far less memory.")
+    ] = None,
     language: Annotated[str | None, typer.Option(metavar="auto|en|zh", help="The page's language.")] = None,
     context: options.ContextSize = None,
     slots: Annotated[int | None, typer.Option(metavar="N", help="Replies generated at once.")] = None,

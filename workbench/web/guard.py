@@ -3,13 +3,14 @@
 from collections.abc import Awaitable, Callable
 from urllib.parse import urlsplit
 
-from starlette.datastructures import Headers, MutableHeaders
+from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from workbench.errors import NotAllowedError, WorkbenchError
 from workbench.settings import Settings, is_loopback
 from workbench.web.api.failures import error_response
+from workbench.web.cors import ListedOrigins
 from workbench.web.login import Login
 from workbench.web.request_body import read_body, replay
 
@@ -28,6 +29,8 @@ class Guard:
         self._settings = settings
         self._gate = gate
         self._login = Login(settings) if settings.api_key else None
+        self._origins = ListedOrigins(settings)
+        self._answer_with_cors = self._origins.answering(self._answer)
         # A Space is shown in a frame; an app that can open this machine's files must not be.
         framing = "" if settings.active_profile == "public" else "; frame-ancestors 'self'"
         self._content_policy = _CONTENT_POLICY + framing
@@ -35,11 +38,14 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             await self._app(scope, receive, send)
-            return
-        if scope["type"] != "http":
+        elif scope["type"] != "http":
             await send({"type": "websocket.close"})
-            return
+        elif self._origins.may_call(scope):
+            await self._answer_with_cors(scope, receive, send)
+        else:
+            await self._answer(scope, receive, send)
 
+    async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
@@ -57,7 +63,7 @@ class Guard:
 
     async def _admit(self, request: Request) -> tuple[ASGIApp, Receive]:
         path = request.scope["path"]
-        self._check_source(request.headers)
+        self._check_source(request)
         if self._login and path != "/health" and (challenge := await self._login.check(request)):
             return challenge, request.receive
         if self._gate:
@@ -65,16 +71,20 @@ class Guard:
         body = await read_body(request, self._settings.limits.request_bytes)
         return self._app, replay(body, request.receive)
 
-    def _check_source(self, headers: Headers) -> None:
+    def _check_source(self, request: Request) -> None:
         """Keep a foreign web page from driving the app through its owner's browser."""
-        settings, host = self._settings, headers.get("host", "")
+        settings, host = self._settings, request.headers.get("host", "")
         name = _hostname(f"//{host}")
         if settings.on_loopback and not (is_loopback(name) or name in settings.allowed_hosts):
             raise NotAllowedError("This server does not answer to that host name. Add it to the allowed_hosts setting.")
-        origin = headers.get("origin")
+        if self._origins.may_call(request.scope):
+            return
+        origin = request.headers.get("origin")
         is_foreign = origin and origin.partition("://")[2] != host and _hostname(origin) not in settings.allowed_hosts
         if is_foreign and (settings.on_loopback or settings.api_key or settings.active_profile != "public"):
-            raise NotAllowedError("This server takes no requests from other sites' pages.")
+            raise NotAllowedError(
+                "This server takes no requests from other sites' pages. For the routes, list the site in cors_origins."
+            )
 
 
 def _hostname(url: str) -> str:

@@ -16,11 +16,14 @@ from types import FrameType
 
 import psutil
 import uvicorn
+from fastapi import FastAPI
 
 from workbench.chat.service import ChatService
-from workbench.convert import remove_leftovers
+from workbench.core.staging import remove_leftovers
 from workbench.errors import WorkbenchError
 from workbench.settings import Settings
+from workbench.web.cors import ListedOrigins
+from workbench.web.routes_only import create_routes_app
 
 logger = logging.getLogger(__name__)
 _STOP_SECONDS = 3
@@ -32,6 +35,7 @@ def serve(settings: Settings) -> None:
             "The local profile opens this machine's files, so on {host} it needs a key. Add --api-key.",
             host=settings.host,
         )
+    ListedOrigins(settings)  # a mistyped origin is reported now, in one line
     _log_to_standard_error()
     # uvicorn raises the signal again once it has shut down; being asked to stop is not a failure.
     signal.signal(signal.SIGTERM, _exit_cleanly)
@@ -47,14 +51,18 @@ def serve(settings: Settings) -> None:
         chat.start_loading(settings.model)  # while Gradio, which takes seconds, is imported
         os.environ.update(GRADIO_ANALYTICS_ENABLED="False", GRADIO_TEMP_DIR=scratch)
         tempfile.tempdir = scratch  # so that every visitor's folder goes with this one
-        from workbench.web.app import create_app
-
+        app = _app_with_page(chat) if settings.page else create_routes_app(chat)
         # No access log: an address can hold a download's token.
-        app = create_app(settings, chat=chat)
         config = uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=1)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         logger.info("Serving http://%s:%d in the %s profile", host, listener.getsockname()[1], settings.active_profile)
         _Server(config, chat, scratch).run([listener])
+
+
+def _app_with_page(chat: ChatService) -> FastAPI:
+    from workbench.web.app import create_app  # imports Gradio
+
+    return create_app(chat.settings, chat=chat)
 
 
 class _Server(uvicorn.Server):

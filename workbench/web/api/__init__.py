@@ -6,14 +6,20 @@ from starlette.routing import Route
 
 from workbench.chat.service import ChatService
 from workbench.core.policy import Policy
-from workbench.web.api import failures, native, openai
+from workbench.web.api import completions, failures, models, native, responses
 
 
 def add_routes(app: FastAPI, chat: ChatService) -> None:
     failures.install(app, Policy(chat.settings))
-    for router in (native.router(chat), openai.router(chat)):
+    paths = []
+    for protocol in (native, completions, responses, models):
+        router = protocol.router(chat)
         app.include_router(router, responses=failures.DOCUMENTED)
         # The page is mounted at the root, and would otherwise answer a wrong method with its own 404.
         for route in router.routes:
             assert isinstance(route, APIRoute)
             app.router.routes.append(Route(route.path, failures.wrong_method(route.methods or ())))
+            paths.append(route.path)
+    known = [path for path in paths if path.startswith("/v1/") and "{" not in path]
+    for path in ("/v1", "/v1/{rest:path}"):
+        app.router.routes.append(Route(path, failures.unknown_path(known)))

@@ -1,21 +1,20 @@
-"""The routes' request bodies, and the chat request that each stands for."""
+"""What the routes' request bodies share: sampling options, messages, and the refusal of anything else."""
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict
 
 from workbench.chat.contract import ChatRequest, InvalidRequestError, Sampling, Turn
+from workbench.messages import Message
 from workbench.tokens.messages import read_messages
+from workbench.web.api.reply_formats import FormatOptions
 
-# Options that we do not implement, each with the values that ask for nothing. Clients often send those.
+# Options that a route may not take, each with the values that ask for nothing. Clients often send those.
 _HARMLESS: dict[str, tuple[object, ...]] = {
     "n": (1,),
     "best_of": (1,),
-    "frequency_penalty": (0,),
-    "presence_penalty": (0,),
     "logprobs": (False,),
     "top_logprobs": (0,),
-    "logit_bias": ({},),
     "echo": (False,),
     "suffix": ("",),
     "tools": ([],),
@@ -25,18 +24,30 @@ _HARMLESS: dict[str, tuple[object, ...]] = {
     "tool_choice": ("none", "auto"),
     "function_call": ("none", "auto"),
     "parallel_tool_calls": (True, False),
-    "response_format": ({"type": "text"},),
     "modalities": (["text"],),
     "store": (False,),
+    "background": (False,),
+    "verbosity": ("medium",),
     "service_tier": ("auto", "default"),
     "include_obfuscation": (False,),
 }
 # Labels for the caller's own records, which by definition do not change a reply.
 _LABELS = ("user", "metadata", "safety_identifier", "prompt_cache_key", "name")
+_ON_CHAT_ROUTE = Message("Send the request to /v1/chat/completions, which takes it.")
+_AS_TOOLS = Message("Use tools, tool_choice and messages with the role tool.")
+_NOTHING_IS_KEPT = Message("The server keeps no replies, so send the whole conversation each time.")
+_REMEDIES = {
+    **dict.fromkeys(("n", "logprobs", "top_logprobs", "tools", "tool_choice", "reasoning_effort"), _ON_CHAT_ROUTE),
+    **dict.fromkeys(("functions", "function_call", "role=function"), _AS_TOOLS),
+    **dict.fromkeys(("store", "previous_response_id", "conversation", "item_reference"), _NOTHING_IS_KEPT),
+    "best_of": Message("Ask for several replies with n, and choose among them."),
+    "grammar": Message("Use response_format with a JSON schema or a regular expression."),
+}
 
 
-def _unsupported(name: str) -> InvalidRequestError:
-    return InvalidRequestError("{name} is not supported by this server. Leave it out.", name=name[:100])
+def unsupported(name: str, remedy: Message | None = None) -> InvalidRequestError:
+    remedy = remedy or _REMEDIES.get(name) or Message("Leave it out; /openapi.json lists the options that work.")
+    return InvalidRequestError("{name} is not supported here. {remedy}", name=name[:100], remedy=remedy)
 
 
 class Body(BaseModel):
@@ -45,13 +56,13 @@ class Body(BaseModel):
     def refuse_unsupported(self) -> None:
         for name, value in (self.model_extra or {}).items():
             if value is not None and name not in _LABELS and value not in _HARMLESS.get(name, ()):
-                raise _unsupported(name)
+                raise unsupported(name)
         for _, value in self:
             if isinstance(value, Body):
                 value.refuse_unsupported()
 
 
-class Options(Body):
+class Options(Body, FormatOptions):
     max_tokens: int | None = None
     temperature: float | None = None
     top_p: float | None = None
@@ -59,11 +70,16 @@ class Options(Body):
     min_p: float | None = None
     repeat_penalty: float | None = None
     repetition_penalty: float | None = None
+    repeat_last_n: int | None = None
+    presence_penalty: float | None = None
+    frequency_penalty: float | None = None
+    logit_bias: dict[str, float] | None = None
     seed: int | None = None
     stop: str | list[str] | None = None
     ignore_eos: bool = False
 
-    def _request(self, **fields: Any) -> ChatRequest:
+    def _request(self, *, max_tokens: int | None = None, **fields: Any) -> ChatRequest:
+        """`max_tokens` is for a protocol's own name for that option, which goes first."""
         self.refuse_unsupported()
         sampling = Sampling(
             temperature=self.temperature,
@@ -71,23 +87,29 @@ class Options(Body):
             top_k=0 if self.top_k == -1 else self.top_k,  # vLLM's way to say "all"
             min_p=self.min_p,
             repeat_penalty=self.repetition_penalty if self.repeat_penalty is None else self.repeat_penalty,
+            repeat_window=self.repeat_last_n,
+            presence_penalty=self.presence_penalty,
+            frequency_penalty=self.frequency_penalty,
             seed=self.seed,
         )
-        stop = (self.stop,) if isinstance(self.stop, str) and self.stop else tuple(self.stop or ())
-        fields.setdefault("max_tokens", self.max_tokens)
-        return ChatRequest(sampling=sampling, stop=stop, ignore_end=self.ignore_eos, **fields)
+        limit = self.max_tokens if max_tokens is None else max_tokens
+        return ChatRequest(
+            sampling=sampling,
+            max_tokens=None if limit == -1 else limit,  # llama-server's way to say "no limit"
+            stop=(self.stop,) if isinstance(self.stop, str) and self.stop else tuple(self.stop or ()),
+            ignore_end=self.ignore_eos,
+            logit_bias=self._biases(),
+            format=self.reply_format(),
+            **fields,
+        )
 
-
-class GenerateBody(Options):
-    prompt: str
-    max_tokens: int | None = 1024
-    temperature: float | None = 0.6
-    top_p: float | None = 0.9
-
-    def to_request(self) -> ChatRequest:
-        if not self.prompt.strip():
-            raise InvalidRequestError("The prompt is empty. Write something for the model to continue.")
-        return self._request(messages=(Turn("user", self.prompt),))
+    def _biases(self) -> dict[int, float]:
+        try:
+            return {int(token): bias for token, bias in (self.logit_bias or {}).items()}
+        except ValueError:
+            raise InvalidRequestError(
+                "{name} takes token ids as its keys. The Tokens tab shows a text's ids.", name="logit_bias"
+            ) from None
 
 
 class StreamOptions(Body):
@@ -100,14 +122,8 @@ class OpenAiBody(Options):
     stream_options: StreamOptions | None = None
 
 
-class CompletionBody(OpenAiBody):
-    prompt: str | list[str]
-
-    def to_request(self) -> ChatRequest:
-        prompts = [self.prompt] if isinstance(self.prompt, str) else self.prompt
-        if len(prompts) != 1:
-            raise InvalidRequestError("{name} must be one text. Send a request for each.", name="prompt")
-        return self._request(prompt=prompts[0])
+class TemplateOptions(Body):
+    enable_thinking: bool | None = None
 
 
 class ChatMessage(Body):
@@ -115,29 +131,22 @@ class ChatMessage(Body):
     content: str | list[dict[str, Any]] | None = None
     reasoning_content: str | None = None
     """Accepted, since clients send our replies back whole. Templates leave earlier reasoning out of the prompt."""
+    reasoning: str | None = None
+    """The same, by the name that vLLM and Ollama give it."""
+    tool_calls: list[dict[str, Any]] | None = None
+    tool_call_id: str | None = None
 
     def checked(self) -> dict[str, Any]:
         self.refuse_unsupported()
-        if self.role in ("tool", "function"):
-            raise _unsupported(f"role={self.role}")
-        for part in self.content if isinstance(self.content, list) else ():
-            if part.get("type") != "text":
-                raise _unsupported(str(part.get("type")))
+        if self.role == "function":
+            raise unsupported("role=function")
         return self.model_dump()
 
 
-class TemplateOptions(Body):
-    enable_thinking: bool | None = None
-
-
-class ChatBody(OpenAiBody):
-    messages: list[ChatMessage] = Field(min_length=1)
-    max_completion_tokens: int | None = None
-    chat_template_kwargs: TemplateOptions | None = None
-
-    def to_request(self) -> ChatRequest:
-        return self._request(
-            messages=read_messages([message.checked() for message in self.messages]),
-            max_tokens=self.max_tokens if self.max_completion_tokens is None else self.max_completion_tokens,
-            thinking=self.chat_template_kwargs.enable_thinking if self.chat_template_kwargs else None,
-        )
+def read_turns(messages: list[dict[str, Any]]) -> tuple[Turn, ...]:
+    """Every protocol's messages, and so every content part, pass through here in the shape of chat completions."""
+    for message in messages:
+        for part in message["content"] if isinstance(message["content"], list) else ():
+            if part.get("type") != "text":
+                raise unsupported(str(part.get("type")), Message("Send parts of the type text."))
+    return read_messages(messages)

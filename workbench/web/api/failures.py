@@ -57,7 +57,7 @@ _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503:
 def describe(error: WorkbenchError, censor: Callable[[str], str] = str) -> tuple[int, dict[str, Any]]:
     """The status, and the body."""
     status, kind, code = next(row[1:] for row in _KINDS if isinstance(error, row[0]))
-    option = str(error.values.get("name", "")) if isinstance(error, InvalidRequestError) else ""
+    option = str(error.values.get("name", "")) if status == 400 else ""
     # A message may quote the request, which can hold any text.
     return status, _body(clean_text(censor(str(error))), kind, clean_text(option) or None, code)
 
@@ -88,6 +88,10 @@ def install(app: FastAPI, policy: Policy) -> None:
 def wrong_method(allowed: Iterable[str]) -> JSONResponse:
     methods = ", ".join(allowed)
     return JSONResponse(_body(f"This route takes {methods}."), 405, {"Allow": methods})
+
+
+def unknown_path(known: Iterable[str]) -> JSONResponse:
+    return JSONResponse(_body(f"There is no such route. This server has {', '.join(known)}.", code="unknown_url"), 404)
 
 
 def _body(

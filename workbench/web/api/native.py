@@ -5,13 +5,25 @@ from collections.abc import Iterator
 from fastapi import APIRouter
 from starlette.responses import JSONResponse, Response
 
-from workbench.chat.contract import Event, Finished, Reasoning, Text
+from workbench.chat.contract import ChatRequest, Event, Finished, InvalidRequestError, Reasoning, Text, Turn
 from workbench.chat.service import ChatService
 from workbench.core.policy import Policy
 from workbench.errors import WorkbenchError
-from workbench.web.api.bodies import GenerateBody
+from workbench.web.api.bodies import Options
 from workbench.web.api.failures import describe
-from workbench.web.api.streaming import STREAMS, Payload, StreamedReply
+from workbench.web.api.streaming import STREAMS, Answer, Payload, Writer
+
+
+class GenerateBody(Options):
+    prompt: str
+    max_tokens: int | None = 1024
+    temperature: float | None = 0.6
+    top_p: float | None = 0.9
+
+    def to_request(self) -> ChatRequest:
+        if not self.prompt.strip():
+            raise InvalidRequestError("The prompt is empty. Write something for the model to continue.")
+        return self._request(messages=(Turn("user", self.prompt),))
 
 
 def router(chat: ChatService) -> APIRouter:
@@ -20,9 +32,7 @@ def router(chat: ChatService) -> APIRouter:
     @routes.post("/generate", response_class=Response, responses=STREAMS)
     async def generate(body: GenerateBody) -> Response:
         """Stream the reply to one user turn."""
-        return StreamedReply(
-            chat.submit(body.to_request()), policy, _tokens, with_error={"token": "", "finish_reason": "error"}
-        )
+        return Answer(chat, [body.to_request()], _TokenWriter(), stream=True)
 
     @routes.get("/health")
     async def health() -> Response:
@@ -43,10 +53,16 @@ def router(chat: ChatService) -> APIRouter:
     return routes
 
 
-def _tokens(event: Event) -> Iterator[Payload]:
-    if isinstance(event, Text):
-        yield {"token": event.text}
-    elif isinstance(event, Reasoning):
-        yield {"token": "", "reasoning_content": event.text}
-    elif isinstance(event, Finished):
-        yield {"token": "", **event.summary()}
+class _TokenWriter(Writer):
+    """Every event has a `token`, so that a client can join them without looking further."""
+
+    def chunks(self, index: int, event: Event) -> Iterator[Payload]:
+        if isinstance(event, Text):
+            yield {"token": event.text}
+        elif isinstance(event, Reasoning):
+            yield {"token": "", "reasoning_content": event.text}
+        elif isinstance(event, Finished):
+            yield {"token": "", **event.summary()}
+
+    def failure(self, body: Payload) -> Iterator[Payload]:
+        yield {"token": "", "finish_reason": "error"} | body

@@ -1,15 +1,17 @@
-"""Sending a reply over HTTP. However the exchange ends, the reply is cancelled with it."""
+"""Sending a request's replies over HTTP. However the exchange ends, the replies are cancelled with it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Sequence
+from contextlib import ExitStack, aclosing
 from typing import Any
 
 import msgspec
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from workbench.chat.contract import Event
+from workbench.chat.contract import ChatRequest, Event
 from workbench.chat.reply import Completion, Reply
+from workbench.chat.service import ChatService
 from workbench.core.policy import Policy
 from workbench.errors import WorkbenchError
 from workbench.web.api.failures import describe, error_response
@@ -24,71 +26,110 @@ Payload = dict[str, Any]
 STREAMS: dict[int | str, dict[str, Any]] = {200: {"content": {"text/event-stream": {}}}}
 
 
-class _ReplyResponse(Response):
-    def __init__(self, reply: Reply, policy: Policy) -> None:
+class Writer:
+    """Puts the answer to one request into a protocol's shapes."""
+
+    trailer = b""
+    """What follows a stream's last event."""
+
+    def whole(self, completions: Sequence[Completion]) -> Payload:
+        raise NotImplementedError
+
+    def chunks(self, index: int, event: Event) -> Iterable[Payload]:
+        """`index` says which of the request's replies the event belongs to."""
+        raise NotImplementedError
+
+    def failure(self, body: Payload) -> Iterable[Payload]:
+        """How a stream ends after an error, given the body that it would have had as an answer of its own."""
+        return [body]
+
+    def frame(self, payload: Payload) -> bytes:
+        return b"data: %s\n\n" % msgspec.json.encode(payload)
+
+
+class Answer(Response):
+    """Submits the requests, and sends their replies as one JSON body or as server-sent events."""
+
+    def __init__(
+        self,
+        chat: ChatService,
+        requests: Sequence[ChatRequest],
+        writer: Writer,
+        *,
+        stream: bool | None,
+        model: str | None = None,
+    ) -> None:
         super().__init__()
-        self._policy = policy
-        self._reply = reply
+        self._chat, self._requests, self._writer, self._stream, self._model = chat, requests, writer, stream, model
+        self._policy = Policy(chat.settings)
+        self._replies: list[Reply] = []
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        # Listening, not waiting for a write to fail: nothing is written while a request is queued or in prefill.
-        hang_up = asyncio.create_task(self._cancel_on_hang_up(receive))
-        with self._reply:
-            try:
-                await self._answer(aiter(self._reply), scope, receive, send)
-            except WorkbenchError as error:
-                await error_response(error, self._policy.shown)(scope, receive, send)
-            finally:
-                hang_up.cancel()
+        try:
+            with ExitStack() as running:
+                for request in self._requests:
+                    self._replies.append(running.enter_context(self._chat.submit(request)))
+                # Listening, not waiting for a write to fail: nothing is written in the queue or during prefill.
+                running.callback(asyncio.create_task(self._cancel_on_hang_up(receive)).cancel)
+                streams = [aiter(reply) for reply in self._replies]
+                # A refusal comes in place of a reply's first event: before the headers, so that it keeps its status.
+                accepted = [await anext(stream) for stream in streams]
+                async with aclosing(_interleaved(streams)) as events:
+                    if self._stream:
+                        await self._send_events(accepted, events, send)
+                        return
+                    async for _ in events:
+                        pass
+            body = msgspec.json.encode(self._writer.whole([reply.completion for reply in self._replies]))
+            response = Response(body, media_type="application/json")
+        except WorkbenchError as error:
+            response = error_response(error, self._policy.shown)
+        await response(scope, receive, send)
 
     async def _cancel_on_hang_up(self, receive: Receive) -> None:
         while (await receive())["type"] != "http.disconnect":
             pass
-        self._reply.cancel()
+        for reply in self._replies:
+            reply.cancel()
 
-    async def _answer(self, events: AsyncIterator[Event], scope: Scope, receive: Receive, send: Send) -> None:
-        raise NotImplementedError
+    async def _send_events(self, accepted: list[Event], events: AsyncIterator[tuple[int, Event]], send: Send) -> None:
+        writer = self._writer
 
-
-class WholeReply(_ReplyResponse):
-    def __init__(self, reply: Reply, policy: Policy, render: Callable[[Completion], Payload]) -> None:
-        super().__init__(reply, policy)
-        self._render = render
-
-    async def _answer(self, events: AsyncIterator[Event], scope: Scope, receive: Receive, send: Send) -> None:
-        async for _ in events:
-            pass
-        await JSONResponse(self._render(self._reply.completion))(scope, receive, send)
-
-
-class StreamedReply(_ReplyResponse):
-    """Server-sent events. `with_error` is added to an error's event, and `trailer` follows the last event."""
-
-    def __init__(
-        self,
-        reply: Reply,
-        policy: Policy,
-        render: Callable[[Event], Iterable[Payload]],
-        *,
-        with_error: Payload | None = None,
-        trailer: bytes = b"",
-    ) -> None:
-        super().__init__(reply, policy)
-        self._render = render
-        self._with_error = with_error or {}
-        self._trailer = trailer
-
-    async def _answer(self, events: AsyncIterator[Event], scope: Scope, receive: Receive, send: Send) -> None:
         async def write(payloads: Iterable[Payload]) -> None:
-            if body := b"".join(b"data: %s\n\n" % msgspec.json.encode(payload) for payload in payloads):
+            if body := b"".join(map(writer.frame, payloads)):
                 await send({"type": "http.response.body", "body": body, "more_body": True})
 
-        accepted = await anext(events)  # a refusal comes before the headers, and so keeps its status
         await send({"type": "http.response.start", "status": 200, "headers": _STREAM_HEADERS})
         try:
-            await write(self._render(accepted))
-            async for event in events:
-                await write(self._render(event))
+            for index, event in enumerate(accepted):
+                await write(writer.chunks(index, event))
+            async for index, event in events:
+                await write(writer.chunks(index, event))
         except WorkbenchError as error:
-            await write([self._with_error | describe(error, self._policy.shown)[1]])
-        await send({"type": "http.response.body", "body": self._trailer})
+            await write(writer.failure(describe(error, self._policy.shown)[1]))
+        await send({"type": "http.response.body", "body": writer.trailer})
+
+
+async def _interleaved(streams: Sequence[AsyncIterator[Event]]) -> AsyncGenerator[tuple[int, Event]]:
+    """Each stream's events as they come, with its index. The first error ends them all."""
+    arrivals: asyncio.Queue[tuple[int, Event] | WorkbenchError | None] = asyncio.Queue()
+
+    async def forward(index: int) -> None:
+        try:
+            async for event in streams[index]:
+                arrivals.put_nowait((index, event))
+        except WorkbenchError as error:
+            arrivals.put_nowait(error)
+        finally:
+            arrivals.put_nowait(None)
+
+    readers = [asyncio.create_task(forward(index)) for index in range(len(streams))]
+    try:
+        for _ in readers:  # each ends with one None
+            while arrival := await arrivals.get():
+                if isinstance(arrival, WorkbenchError):
+                    raise arrival
+                yield arrival
+    finally:
+        for reader in readers:
+            reader.cancel()

@@ -28,8 +28,6 @@ from workbench.settings import Settings, is_loopback
 
 MAX_OPEN_REPLIES = 256
 _LISTING_SECONDS = 20.0
-# These hand `chat_template_kwargs` to the template.
-_WITH_THINKING_SWITCH = ("vllm", "sglang", "llamacpp", "workbench")
 
 
 def connect(url: str, settings: Settings, *, direct: bool = False) -> "RemoteEngine":
@@ -62,7 +60,7 @@ class RemoteEngine:
             engine="remote",
             model=self._model.id,
             context=self._model.context,
-            has_thinking_switch=self._model.owned_by in _WITH_THINKING_SWITCH,
+            has_thinking_switch=self._model.has_thinking_switch,
             other_models=tuple(card.id for card in cards if card.id != self._model.id),
         )
 

@@ -15,7 +15,9 @@ from workbench.chat.contract import (
 )
 from workbench.chat.engines.remote import failures
 from workbench.chat.engines.remote.client import Client
-from workbench.chat.engines.remote.protocol import Chunk, ModelCard, Transcript, request_body
+from workbench.chat.engines.remote.protocol import Chunk, ModelCard
+from workbench.chat.engines.remote.request_body import request_body
+from workbench.chat.engines.remote.transcript import Transcript
 from workbench.chat.reply import Reply
 from workbench.errors import WorkbenchError
 
@@ -44,7 +46,7 @@ class Exchange:
             self._reply.push(Accepted())
         self._reply.push(*self._transcript.held_back())
         # After the finish reason only the counts can be lost, and those are then estimated.
-        if error is None or self._transcript.finish_reason in ("stop", "length"):
+        if error is None or self._transcript.finish_reason in ("stop", "length", "tool_calls"):
             self._reply.push(self._transcript.finished(cancelled=cancelled))
         elif isinstance(error, WorkbenchError):
             self._reply.push(error)

@@ -10,8 +10,10 @@ from workbench.chat.contract import ContextOverflowError, EngineUnavailableError
 from workbench.chat.engines.remote.address import Address
 from workbench.errors import WorkbenchError
 
-# The wording of OpenAI, vLLM, SGLang, llama-server, Ollama and this workbench.
-_OVERFLOW = re.compile(r"context[ _](length|size|window)|maximum (model|allowed) length|max_model_len", re.IGNORECASE)
+# The wording of OpenAI, vLLM, SGLang, llama-server, Ollama, this workbench and, in Chinese, `axllm serve`.
+_OVERFLOW = re.compile(
+    r"context[ _](length|size|window)|maximum (model|allowed) length|max_model_len|上下文已超过", re.IGNORECASE
+)
 
 
 class RouteMissingError(EngineUnavailableError):
@@ -40,15 +42,30 @@ def refusal(address: Address, status: int, body: bytes) -> WorkbenchError:
         )
     if status == 429:
         return QueueFullError("{server} is busy (429: {reason}). Try again shortly.", server=server, reason=reason)
-    if _OVERFLOW.search(body.decode(errors="replace")):
+    if _OVERFLOW.search(f"{body.decode(errors='replace')} {reason}"):  # in the body, Chinese may be escaped
         return ContextOverflowError(
             "The prompt does not fit in the context at {server}: {reason}. Shorten it.", server=server, reason=reason
         )
+    if known := _axllm_failure(server, reason):
+        return known
     if 400 <= status < 500:
         return InvalidRequestError("{server} refused the request: {reason}.", server=server, reason=reason)
     return EngineUnavailableError(
         "{server} failed: {reason}. Try again, or see that server's log.", server=server, reason=reason
     )
+
+
+def _axllm_failure(server: str, reason: str) -> WorkbenchError | None:
+    """`axllm serve` gives all its failures one code, so only their Chinese words tell them apart."""
+    if "多模态输入处理失败" in reason:
+        return InvalidRequestError("{server} could not read a picture or a video. Send a JPEG or a PNG.", server=server)
+    if "模型运行失败" in reason:
+        return EngineUnavailableError("The model at {server} wrote nothing. Try again.", server=server)
+    if "/reset" in reason and not reason.isascii():
+        return InvalidRequestError(
+            "{server} cannot go on from an edited conversation that has pictures. Start a new one.", server=server
+        )
+    return None
 
 
 def unreachable(address: Address, error: Exception) -> EngineUnavailableError:
