@@ -10,12 +10,12 @@ import pytest
 # Before numpy is imported. Spinning thread pools that share cores with a browser or another test are many times slower.
 os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", WORKBENCH_THREADS="1")
 
-from tests.support import SMALL_MODEL, running_app
+from tests.support import SMALL_MODEL, VISION_MODEL, running_app
 from workbench.models.hub import Hub
 from workbench.models.refs import HubRef
 
 # A test that uses one of these, itself or through another fixture, is slow without being marked.
-SLOW_FIXTURES = {"small_checkpoint", "llama_tool", "serve"}
+SLOW_FIXTURES = {"small_checkpoint", "vision_checkpoint", "llama_tool", "serve"}
 BROWSER_TESTS = Path(__file__).parent / "browser"
 
 
@@ -48,6 +48,24 @@ def small_gguf(small_checkpoint):
     from workbench.settings import Settings
 
     return cached_gguf(small_checkpoint, Settings().cache, name=SMALL_MODEL)
+
+
+@pytest.fixture(scope="session")
+def vision_checkpoint():
+    """The folder of SmolVLM-256M-Instruct as safetensors, with its processor."""
+    from workbench.models.fetch import fetch_weights
+    from workbench.models.locate import locate
+
+    return fetch_weights(locate(HubRef(VISION_MODEL), Hub())).folder
+
+
+@pytest.fixture(scope="session")
+def vision_gguf(vision_checkpoint):
+    """The same model as Q8_0 GGUF, with its projector beside it."""
+    from workbench.convert import cached_gguf
+    from workbench.settings import Settings
+
+    return cached_gguf(vision_checkpoint, Settings().cache, name=VISION_MODEL)
 
 
 @pytest.fixture(scope="session")

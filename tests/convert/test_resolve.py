@@ -152,7 +152,7 @@ def test_bad_folders(name, content, words, tiny, resolve):
     ],
 )
 def test_the_hub_gives_the_one_file_meant(ref, expected, gguf, hub, resolve):
-    names = "m-Q4_K_M m-UD-Q4_K_M m-IQ4_K_M m.f16 m-BF16 mmproj-m-F16 big/m-Q6_K big/m-Q6_K_L"
+    names = "m-Q4_K_M m-UD-Q4_K_M m-IQ4_K_M m.f16 m-BF16 mtp-m-F16 big/m-Q6_K big/m-Q6_K_L"
     hub.repos["acme/m"] = {f"{name}.gguf": gguf.read_bytes() for name in names.split()}
     path = resolve(ref)
     assert hub.downloads() == [expected]

@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from tests.convert.tiny import PASSAGE, edit_json, llama_logits, torch_logits, write_decoder
+from tests.convert.tiny import PASSAGE, edit_json, llama_logits, torch_logits, write_decoder, write_vision_model
 from workbench.convert import cached_gguf
 from workbench.errors import WorkbenchError
 from workbench.llama.model import Model
 from workbench.models.formats.gguf_file import open_gguf
+from workbench.models.identify import projector_of
 
 pytestmark = pytest.mark.slow
 
@@ -29,6 +30,7 @@ CASES = {
     "qwen2-yarn": {"family": "Qwen2", "rope_parameters": {"rope_type": "yarn", "rope_theta": 1e4, **YARN}},
     "qwen3": {"family": "Qwen3", "head_dim": 32},
 }
+VISION_CASES = ("Idefics3", "SmolVLM")
 # One process for all, since importing takes most of its time. It knows real tokenizers only, so tiny ones are left out.
 THEIR_CONVERTER = """
 import sys
@@ -40,6 +42,9 @@ folder = sys.argv[1]
 for number, source in enumerate([real, *tiny]):
     sys.argv = ["convert", source, "--outtype", "q8_0", "--outfile", f"{folder}/{number}.gguf"]
     convert_hf_to_gguf.main()
+    if source.endswith(("Idefics3", "SmolVLM")):
+        sys.argv = ["convert", source, "--mmproj", "--outtype", "f16", "--outfile", f"{folder}/{number}.mmproj.gguf"]
+        convert_hf_to_gguf.main()
     llama.LlamaModel.set_vocab = qwen.Qwen2Model.set_vocab = lambda model: model._set_vocab_none()
 """
 
@@ -47,7 +52,8 @@ for number, source in enumerate([real, *tiny]):
 @pytest.fixture(scope="module")
 def checkpoints(tmp_path_factory):
     root = tmp_path_factory.mktemp("checkpoints")
-    return {name: (root / name, write_decoder(root / name, **options)) for name, options in CASES.items()}
+    decoders = {name: (root / name, write_decoder(root / name, **options)) for name, options in CASES.items()}
+    return decoders | {name: (write_vision_model(root / name, name), None) for name in VISION_CASES}
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +63,7 @@ def theirs(checkpoints, small_checkpoint, llama_source, tmp_path_factory):
     command = [sys.executable, "-B", "-c", THEIR_CONVERTER, folder, *sources]
     done = subprocess.run(command, cwd=llama_source, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
-    return {name: folder / f"{number}.gguf" for number, name in enumerate(["real", *CASES])}
+    return {name: folder / f"{number}.gguf" for number, name in enumerate(["real", *checkpoints])}
 
 
 def assert_same_model(ours, theirs):
@@ -78,6 +84,13 @@ def assert_same_model(ours, theirs):
 @pytest.mark.parametrize("case", CASES)
 def test_tensors_and_metadata_equal_llama_cpps(case, checkpoints, theirs, tmp_path):
     assert_same_model(cached_gguf(checkpoints[case][0], tmp_path, name=case), theirs[case])
+
+
+@pytest.mark.parametrize("case", VISION_CASES)
+def test_a_vision_model_and_its_projector_equal_llama_cpps(case, checkpoints, theirs, tmp_path):
+    ours = cached_gguf(checkpoints[case][0], tmp_path, name=case)
+    assert_same_model(ours, theirs[case])
+    assert_same_model(projector_of(ours), projector_of(theirs[case]))
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -32,10 +32,43 @@ def write_decoder(folder, family="Llama", dtype="float32", shard_size="1GB", **o
     for name, weight in model.named_parameters():
         weight.data.normal_(1.0 if "norm" in name else 0.0, 0.15)
     model.to(getattr(torch, dtype)).save_pretrained(folder, max_shard_size=shard_size)
+    write_tokenizer(folder)
+    return model
+
+
+def write_vision_model(folder, family="Idefics3"):
+    """An Idefics3 or a SmolVLM. The second is saved with the short config and the nested processor of newer models."""
+    import torch
+    import transformers
+
+    text = {"hidden_size": 64, "intermediate_size": 96, "num_attention_heads": 4, "num_key_value_heads": 2}
+    text |= {
+        "model_type": "llama",
+        "architectures": ["VLlama3ForCausalLM"],
+        "vocab_size": VOCABULARY,
+        "num_hidden_layers": 2,
+    }
+    vision = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2, "image_size": 64, "patch_size": 8}
+    config = getattr(transformers, f"{family}Config")(text_config=dict(text), vision_config=vision, pad_token_id=1)
+    torch.manual_seed(0)
+    model = transformers.AutoModelForImageTextToText.from_config(config)
+    for name, weight in model.named_parameters():
+        weight.data.normal_(1.0 if "norm" in name else 0.0, 0.15)
+    model.save_pretrained(folder)
+    write_tokenizer(folder)
+    processor = {"image_mean": [0.4, 0.5, 0.6], "image_std": [0.2, 0.3, 0.4], "size": {"longest_edge": 128}}
+    if family == "SmolVLM":
+        edit_json(folder / "config.json", text_config=text, vision_config=vision)
+        (folder / "processor_config.json").write_text(json.dumps({"image_processor": processor}))
+    else:
+        (folder / "preprocessor_config.json").write_text(json.dumps(processor))
+    return folder
+
+
+def write_tokenizer(folder):
     byte_tokenizer().save(str(folder / "tokenizer.json"))
     special = {"bos_token": "<|start|>", "eos_token": "<|end|>", "chat_template": TEMPLATE}
     (folder / "tokenizer_config.json").write_text(json.dumps(special))
-    return model
 
 
 def write_classifier(folder, width=36):

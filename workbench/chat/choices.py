@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from workbench.convert.architecture import read_decoder
+from workbench.convert.converters import check_config
 from workbench.core.policy import Policy
 from workbench.errors import WorkbenchError
 from workbench.models.checkpoint import Checkpoint
@@ -19,7 +19,7 @@ def can_chat(model: ListedModel) -> bool:
     if model.format != "safetensors" or model.path is None:
         return True
     try:
-        read_decoder(Checkpoint(model.path, model.name).read("config.json"))
+        check_config(Checkpoint(model.path, model.name).read("config.json"))
     except WorkbenchError:  # the converter does not know this architecture
         return False
     return (model.path / "tokenizer.json").is_file()

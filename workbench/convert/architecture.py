@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
+from workbench.models.config import section
 from workbench.models.gguf_layout import GgufLayout
 
 ARCHITECTURES = {
@@ -20,6 +21,17 @@ ARCHITECTURES = {
     "MistralForCausalLM": "llama",
     "Qwen2ForCausalLM": "qwen2",
     "Qwen3ForCausalLM": "qwen3",
+}
+# A Llama with a vision encoder in front. Its config leaves out whatever equals transformers' defaults for a Llama.
+_VISION_CLASSES = ("Idefics3ForConditionalGeneration", "SmolVLMForConditionalGeneration")
+_LLAMA_DEFAULTS = {
+    "model_type": "llama",
+    "vocab_size": 32000,
+    "hidden_size": 4096,
+    "intermediate_size": 11008,
+    "num_hidden_layers": 32,
+    "num_attention_heads": 32,
+    "max_position_embeddings": 2048,
 }
 # Each kind of RoPE scaling, with the parameters that it needs. Any other parameter would be silently lost.
 _ROPE_PARAMETERS = {
@@ -29,8 +41,9 @@ _ROPE_PARAMETERS = {
     "llama3": {"factor", "low_freq_factor", "high_freq_factor", "original_max_position_embeddings"},
 }
 
-_Size = Annotated[int, msgspec.Meta(ge=1, le=1 << 24)]
-_Positive = Annotated[float, msgspec.Meta(gt=0)]
+Size = Annotated[int, msgspec.Meta(ge=1, le=1 << 24)]
+Layers = Annotated[int, msgspec.Meta(ge=1, le=512)]
+Positive = Annotated[float, msgspec.Meta(gt=0)]
 
 
 class UnsupportedError(WorkbenchError):
@@ -48,16 +61,16 @@ def unsupported(what: Message) -> UnsupportedError:
 class _Config(msgspec.Struct):
     """The defaults are transformers'."""
 
-    vocab_size: _Size
-    hidden_size: _Size
-    intermediate_size: _Size
-    num_hidden_layers: Annotated[int, msgspec.Meta(ge=1, le=512)]
-    num_attention_heads: _Size
-    max_position_embeddings: _Size
-    num_key_value_heads: _Size | None = None
-    head_dim: _Size | None = None
-    rms_norm_eps: _Positive = 1e-6
-    rope_theta: _Positive = 10000.0
+    vocab_size: Size
+    hidden_size: Size
+    intermediate_size: Size
+    num_hidden_layers: Layers
+    num_attention_heads: Size
+    max_position_embeddings: Size
+    num_key_value_heads: Size | None = None
+    head_dim: Size | None = None
+    rms_norm_eps: Positive = 1e-6
+    rope_theta: Positive = 10000.0
     rope_scaling: dict[str, Any] | None = None
     rope_parameters: dict[str, Any] | None = None
     partial_rotary_factor: float = 1.0
@@ -76,6 +89,8 @@ class Decoder:
     head_size: int
     rope_type: str
     rope: Mapping[str, float]
+    sees: bool
+    """Whether the checkpoint also holds a vision encoder."""
 
     def metadata(self) -> dict[str, int | float | str]:
         config = self.config
@@ -134,10 +149,11 @@ class Decoder:
                 layer[f"{name}.bias"] = (outputs,)
         if architecture == "qwen3":
             layer["self_attn.q_norm.weight"] = layer["self_attn.k_norm.weight"] = (self.head_size,)
+        model = "model.text_model" if self.sees else "model"
         return {
-            "model.embed_tokens.weight": (config.vocab_size, width),
-            **{f"model.layers.{n}.{name}": shape for n in range(self.layout.layers) for name, shape in layer.items()},
-            "model.norm.weight": (width,),
+            f"{model}.embed_tokens.weight": (config.vocab_size, width),
+            **{f"{model}.layers.{n}.{name}": shape for n in range(self.layout.layers) for name, shape in layer.items()},
+            f"{model}.norm.weight": (width,),
             "lm_head.weight": (config.vocab_size, width),
         }
 
@@ -146,10 +162,15 @@ def read_decoder(document: Mapping[str, Any]) -> Decoder:
     """Check a config.json, and refuse by name whatever cannot be converted faithfully."""
     classes = document.get("architectures")
     name = str(classes[0] if isinstance(classes, list) and classes else document.get("model_type", "?"))
-    if name not in ARCHITECTURES:
-        raise unsupported(Message("the architecture {name} (only Llama, Mistral, Qwen2 and Qwen3)", name=name[:80]))
     if document.get("quantization_config") or document.get("quantization"):
         raise unsupported(Message("a checkpoint that is already quantized"))
+    sees = name in _VISION_CLASSES
+    if sees:
+        tied = {"tie_word_embeddings": document.get("tie_word_embeddings", False)}
+        document = {**_LLAMA_DEFAULTS, **tied, **section(document, "text_config")}
+        name = "LlamaForCausalLM" if document["model_type"] == "llama" else name
+    if name not in ARCHITECTURES:
+        raise unsupported(Message("the architecture {name}", name=name[:80]))
     architecture = ARCHITECTURES[name]
     try:
         config = msgspec.convert(document, _Config, strict=False)
@@ -171,7 +192,7 @@ def read_decoder(document: Mapping[str, Any]) -> Decoder:
         if found:
             raise unsupported(Message("{name} with {key} = {value}", name=name, key=key, value=document[key]))
     layout = GgufLayout(architecture, config.num_hidden_layers, heads, config.num_key_value_heads or heads)
-    return Decoder(config, layout, head_size, rope_type, rope)
+    return Decoder(config, layout, head_size, rope_type, rope, sees)
 
 
 def _read_rope(config: _Config) -> tuple[str, dict[str, float]]:
@@ -186,4 +207,4 @@ def _read_rope(config: _Config) -> tuple[str, dict[str, float]]:
     if set(given) != {"rope_theta", *_ROPE_PARAMETERS[kind]}:
         keys = ", ".join(sorted(given))
         raise unsupported(Message("RoPE scaling of type {kind} with the parameters {keys}", kind=kind, keys=keys))
-    return kind, msgspec.convert(given, dict[str, _Positive], strict=False)
+    return kind, msgspec.convert(given, dict[str, Positive], strict=False)

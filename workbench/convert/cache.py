@@ -1,6 +1,7 @@
 """Conversions that are kept: `converted/<which model>-<which state of its files>/`, holding a GGUF and its origin.
 
-An entry is renamed into place whole. One that has been damaged since is made again.
+A vision model's entry also holds its projector. An entry is renamed into place whole.
+One that has been damaged since is made again.
 """
 
 import hashlib
@@ -12,11 +13,13 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from workbench.convert.converters import plan_conversion
 from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.core.staging import check_disk, staged
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
 from workbench.models.checkpoint import Checkpoint
+from workbench.models.file_names import own_projector
 from workbench.models.identify import check_runnable
 from workbench.models.store import conversions_folder, file_stem
 
@@ -32,11 +35,9 @@ def cached_gguf(
     checkpoint = Checkpoint(folder.absolute(), name)
     if found := find_conversion(checkpoint, cache, lossless=lossless):
         return found
-    from workbench.convert.to_gguf import Conversion  # imports gguf, which running a model does not need
-
     entry = _entry(checkpoint, cache, lossless)
     model = entry.name.partition("-")[0]
-    conversion = Conversion(checkpoint, lossless=lossless)
+    conversion = plan_conversion(checkpoint, lossless=lossless)
     file_name = f"{file_stem(name)}-{conversion.type}.gguf"
     with _turn(entry.with_name(f".{model}.lock"), name, progress):
         if not find_conversion(checkpoint, cache, lossless=lossless):
@@ -69,8 +70,9 @@ def _entry(checkpoint: Checkpoint, cache: Path, lossless: bool) -> Path:
 
 
 def _stamp(file: Path) -> str:
-    """Changes when anything writes to the file, and costs nothing to check."""
-    return f"{file.stat().st_size} bytes at {file.stat().st_mtime_ns}"
+    """Changes when anything writes to the file or its projector, and costs nothing to check."""
+    files = [file, *filter(Path.exists, [file.with_name(own_projector(file.name))])]
+    return ", ".join(f"{one.stat().st_size} bytes at {one.stat().st_mtime_ns}" for one in files)
 
 
 def _digest(*parts: object) -> str:

@@ -1,13 +1,14 @@
 """Writing quantized variants of a model: GGUF files through llama.cpp, and laya-ad's safetensors folders."""
 
 import os
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from workbench.convert.architecture import read_decoder
 from workbench.convert.cache import cached_gguf
+from workbench.convert.converters import check_config
 from workbench.convert.resolve import source_weights
 from workbench.convert.to_laya import VARIANTS, VariantWriter
 from workbench.convert.weights import Weights, measure_weights
@@ -18,7 +19,8 @@ from workbench.errors import WorkbenchError
 from workbench.llama.quantize import FILE_TYPES, planned_bytes, quantize_file
 from workbench.messages import Message
 from workbench.models.checkpoint import Checkpoint
-from workbench.models.file_names import split_parts
+from workbench.models.file_names import own_projector, split_parts
+from workbench.models.identify import projector_of
 from workbench.models.store import file_stem
 from workbench.settings import Settings, load_settings
 
@@ -83,8 +85,8 @@ def write_variants(request: Request, settings: Settings, progress: OnProgress = 
     types = _type_names(request.types)
     if not request.into_folder and not request.overwrite:
         check_vacant(request.output)  # before any download
-    check_config = read_decoder if request.as_gguf else None
-    title, source = source_weights(request.ref, settings, progress, check_config)
+    check = check_config if request.as_gguf else None
+    title, source = source_weights(request.ref, settings, progress, check, projector=True)
     as_gguf = request.as_gguf or isinstance(source, Path)
     if wrong := [name for name in types if name not in (FILE_TYPES if as_gguf else VARIANTS)]:
         raise WorkbenchError(
@@ -115,13 +117,16 @@ class _Writer:
     progress: OnProgress
 
     def gguf_files(self, source: Path, targets: dict[str, Path]) -> list[Variant]:
-        needed = sum(planned_bytes(source, name) + _HEADER_ALLOWANCE for name in targets)
+        projector = projector_of(source)
+        beside = _HEADER_ALLOWANCE + (projector.stat().st_size if projector else 0)
+        needed = sum(planned_bytes(source, name) + beside for name in targets)
         check_disk(next(iter(targets.values())), needed)
         threads, variants = self.settings.threads or usable_threads(), []
         for name, target in targets.items():
             with staged(target, self.settings.cache, replace=self.overwrite) as draft:
                 fallbacks = quantize_file(source, draft, name, threads=threads, progress=self.progress)
                 weights = measure_weights(draft)  # also proves that the file is whole
+            self._place_projector(projector, target)
             message = Message(
                 "This file is larger than usual for {type}. That type needs rows that are a whole number of its "
                 "blocks (256 values for K-quants), so {count:,} of the tensors were stored with more bits.",
@@ -130,6 +135,15 @@ class _Writer:
             )
             variants.append(self._variant(target, name, weights, [message] if fallbacks else []))
         return variants
+
+    def _place_projector(self, projector: Path | None, variant: Path) -> None:
+        """Each variant has a copy, unquantized, so that it can be moved or removed without the others."""
+        target = variant.with_name(own_projector(variant.name))
+        if projector:
+            with staged(target, self.settings.cache, replace=True) as draft:
+                shutil.copyfile(projector, draft)
+        elif self.overwrite:
+            target.unlink(missing_ok=True)  # it belonged to the variant that was replaced
 
     def folders(self, source: Checkpoint, targets: dict[str, Path]) -> list[Variant]:
         writers = {name: VariantWriter(source, name) for name in targets}
@@ -187,5 +201,6 @@ def _check_target(target: Path, source: Path | Checkpoint, overwrite: bool) -> N
         raise WorkbenchError("Writing {name} would replace the source. Choose another output.", name=target.name)
     if not overwrite:
         check_vacant(target)
+        check_vacant(target.with_name(own_projector(target.name)))
     elif target.is_dir() and any(target.iterdir()) and not (target / "PRECISION.txt").is_file():
         raise WorkbenchError("{name} is a folder that holds other things. Choose another output.", name=target.name)

@@ -16,8 +16,9 @@ from workbench.core.progress import OnProgress, Progress
 from workbench.core.staging import check_disk
 from workbench.messages import Message
 from workbench.models.fetch import fetch_files
-from workbench.models.file_names import CONFIG_FILES, split_parts
+from workbench.models.file_names import CONFIG_FILES, own_projector, split_parts
 from workbench.models.hub import Hub
+from workbench.models.identify import projector_of
 from workbench.models.locate import Located, locate
 from workbench.models.refs import HubRef, LocalRef, Ref
 from workbench.settings import Settings
@@ -30,7 +31,10 @@ def add_model(ref: Ref, models: Path, settings: Settings, progress: OnProgress) 
         return _add_axera(found, models, settings, progress)
     first = runnable_gguf(found, settings, progress)
     target = _vacant(models, first.name)
-    copy_files({_plain(name): first.with_name(name) for name in split_parts(first.name)}, target.parent, progress)
+    files = {_plain(name): first.with_name(name) for name in split_parts(first.name)}
+    if projector := projector_of(first):
+        files[own_projector(target.name)] = projector
+    copy_files(files, target.parent, progress)
     return target
 
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from workbench.errors import WorkbenchError
 from workbench.models.config import ConfigFiles
-from workbench.models.file_names import INDEX_SUFFIX, SHARD
+from workbench.models.file_names import INDEX_SUFFIX, POOLING_FILES, SHARD
 from workbench.models.files import list_folder
 from workbench.models.findings import raise_first_error
 from workbench.models.formats.safetensors_file import open_safetensors
@@ -24,6 +24,8 @@ CONVERSION_FILES = (
     "chat_template.jinja",
     "chat_template.json",
     "processor_config.json",
+    "preprocessor_config.json",
+    *POOLING_FILES,
 )
 
 

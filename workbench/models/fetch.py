@@ -2,14 +2,16 @@
 
 import posixpath
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from workbench.core.progress import OnProgress, no_progress
 from workbench.errors import WorkbenchError
 from workbench.models.config import Config, ConfigFiles
-from workbench.models.file_names import CONFIG_FILES, SIDE_FILES, VOCABULARY_FILES, name_some
+from workbench.models.file_names import CONFIG_FILES, POOLING_FILES, SIDE_FILES, VOCABULARY_FILES, name_some
 from workbench.models.files import list_folder
+from workbench.models.hub import HubError
 from workbench.models.locate import Located
 from workbench.models.refs import HubRef
 
@@ -27,7 +29,7 @@ def fetch_files(
     Of the files `beside` the model, those that it has are fetched too, unless the hub is out of reach.
     """
     if isinstance(found.ref, HubRef):
-        optional = [posixpath.join(found.folder, name) for name in beside if name in found.files]
+        optional = [path for name in beside if (path := posixpath.join(found.folder, name)) in found.listing]
         return found.hub.fetch(found.ref, names, optional, progress)
     for name, file in found.listing.items():
         if file.path:
@@ -64,7 +66,19 @@ def fetch_weights(
         config = posixpath.join(found.folder, "config.json")
         folder = fetch_files(found, [config], progress=progress) / found.folder
         check_config(ConfigFiles(list_folder(folder)).json("config.json"))
-    file = fetch_files(found, found.weights, SIDE_FILES, progress) / found.path
+    file = fetch_files(found, found.weights, (*SIDE_FILES, *POOLING_FILES), progress) / found.path
     if isinstance(found.ref, HubRef):
         return Checkpoint.of_file(file, found.ref.repo)
     return Checkpoint.of_folder(file.parent) if found.ref.path.is_dir() else Checkpoint.of_file(file)
+
+
+def fetch_projector(found: Located, model: Path, progress: OnProgress = no_progress) -> None:
+    """Download the projector that belongs beside `model`, a hub GGUF. With the hub out of reach, it stays text only."""
+    from workbench.models.identify import projector_of
+
+    # Choosing among the hub's projectors reads their headers, which a model that has its own need not wait for.
+    if isinstance(found.ref, HubRef) and not projector_of(model):
+        with suppress(HubError):
+            if found.projector:
+                name = posixpath.join(found.folder, posixpath.basename(found.projector.name))
+                fetch_files(found, [name], progress=progress)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 SPLIT = re.compile(r"(?P<stem>.+)-(?P<number>\d{5})-of-(?P<count>\d{5})(?P<suffix>\.gguf)", re.IGNORECASE | re.ASCII)
 SHARD = re.compile(r"(?P<stem>.+)-(?P<number>\d{1,6})-of-(?P<count>\d{1,6})\.safetensors", re.IGNORECASE | re.ASCII)
 INDEX_SUFFIX = ".safetensors.index.json"
+OWN_PROJECTOR_SUFFIX = ".mmproj.gguf"
 WEIGHT_SUFFIXES = (".gguf", ".safetensors", INDEX_SUFFIX)
 
 # The small files of a Hugging Face model that the workbench reads. Never code, and never pickles.
@@ -37,6 +38,8 @@ VOCABULARY_FILES = (
 )
 TOKENIZER_FILES = ("tokenizer.json", *VOCABULARY_FILES)
 SIDE_FILES = (*CONFIG_FILES, *TOKENIZER_FILES)
+# How a sentence-transformers model makes one vector of a text.
+POOLING_FILES = ("modules.json", "1_Pooling/config.json")
 
 
 def split_parts(name: str) -> list[str]:
@@ -46,6 +49,12 @@ def split_parts(name: str) -> list[str]:
         return [name]
     numbers = range(1, int(split["count"]) + 1)
     return [f"{split['stem']}-{number:05}-of-{split['count']}{split['suffix']}" for number in numbers]
+
+
+def own_projector(name: str) -> str:
+    """What the workbench calls the projector that it puts beside a GGUF. Models with other names do not take it."""
+    split = SPLIT.fullmatch(name)
+    return (split["stem"] if split else re.sub(r"(?i)\.gguf$", "", name)) + OWN_PROJECTOR_SUFFIX
 
 
 def gguf_sets(names: Iterable[str]) -> list[str]:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Literal, get_args
 
 from workbench.errors import WorkbenchError
 from workbench.models.config import Config, items, section, text, whole
-from workbench.models.file_names import split_parts
-from workbench.models.files import File, Listing
+from workbench.models.file_names import OWN_PROJECTOR_SUFFIX, own_projector, split_parts
+from workbench.models.files import File, Listing, list_folder
 from workbench.models.findings import Finding
 from workbench.models.formats import axera_folder, gguf_file, safetensors_file
 from workbench.models.precision import checkpoint_precision, gguf_precision
@@ -164,9 +164,23 @@ def find_projector(files: Listing, name: str, metadata: Config, max_header_bytes
     fitting = []
     for other, projector in _projectors_beside(files, name, max_header_bytes):
         sees = projector.get("clip.has_vision_encoder") is not False
-        if sees and whole(projector, "clip.vision.projection_dim") in (width, None):
+        # A folder of variants holds unrelated models, some of which are equally wide.
+        owner = other.removesuffix(OWN_PROJECTOR_SUFFIX)
+        is_anothers = owner != other and not name.startswith(owner)
+        if sees and not is_anothers and whole(projector, "clip.vision.projection_dim") in (width, None):
             fitting.append(other)
-    return max(fitting, key=lambda other: len(_words(other) & _words(name)), default=None)
+
+    def likeness(other: str) -> tuple[bool, int, bool]:
+        # Few CPUs compute in BF16, so F16 settles a tie.
+        return other == own_projector(name), len(_words(other) & _words(name)), "f16" in _words(other)
+
+    return max(fitting, key=likeness, default=None)
+
+
+def projector_of(model: Path) -> Path | None:
+    """The projector of a GGUF on this machine, such as one that `runnable_gguf` gave. None if it cannot see."""
+    name = find_projector(list_folder(model.parent), model.name, gguf_file.open_gguf(model).metadata)
+    return model.with_name(name) if name else None
 
 
 def _projectors_beside(files: Listing, name: str, max_header_bytes: int) -> Iterator[tuple[str, Config]]:

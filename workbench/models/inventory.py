@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from workbench.errors import WorkbenchError
-from workbench.models.file_names import gguf_sets, safetensors_sets, split_parts
+from workbench.models.file_names import gguf_sets, own_projector, safetensors_sets, split_parts
 from workbench.models.files import list_folder
 from workbench.models.formats.axera_folder import list_builds
 from workbench.models.hub import Hub
@@ -81,8 +81,8 @@ def remove_model(name: str, settings: Settings) -> int:
     if target.is_dir() and not target.is_symlink():
         shutil.rmtree(target)
     else:
-        for part in split_parts(target.name):
-            target.with_name(part).unlink(missing_ok=True)
+        for file in _gguf_files(target):
+            file.unlink(missing_ok=True)
     return size
 
 
@@ -167,6 +167,10 @@ def _file_states(folders: list[Path], depth: int) -> tuple[tuple[str, int, int],
     return tuple(states)
 
 
+def _gguf_files(path: Path) -> list[Path]:
+    return [path.with_name(name) for name in (*split_parts(path.name), own_projector(path.name))]
+
+
 def _size(path: Path) -> int:
-    files = path.rglob("*") if path.is_dir() else map(path.with_name, split_parts(path.name))
+    files = path.rglob("*") if path.is_dir() else _gguf_files(path)
     return sum(file.stat().st_size for file in files if os.path.isfile(file))  # noqa: PTH113 - never raises

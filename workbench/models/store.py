@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from workbench.errors import WorkbenchError
-from workbench.models.file_names import split_parts
+from workbench.models.file_names import OWN_PROJECTOR_SUFFIX, split_parts
 from workbench.settings import Settings
 
 Origin = Literal["settings", "upload", "variant", "converted", "hub", "mirror"]
@@ -64,7 +64,7 @@ def find_named(name: str, settings: Settings) -> NamedPath | None:
 
 
 def _candidates(settings: Settings) -> list[NamedPath]:
-    written = list(_written(settings.cache))
+    written = [named for named in _written(settings.cache) if not named.path.name.endswith(OWN_PROJECTOR_SUFFIX)]
     written_paths = {named.path for named in written}
     return [named for named in _configured(settings) if named.path not in written_paths] + written
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from workbench.checkpoints import inspect_checkpoint
-from workbench.convert.architecture import read_decoder
 from workbench.convert.cache import cached_gguf
+from workbench.convert.converters import check_config
 from workbench.convert.resolve import source_weights
 from workbench.convert.weights import measure_weights
 from workbench.core.progress import OnProgress, no_progress
@@ -46,7 +46,7 @@ def compare(
     settings = settings or load_settings()
     limit = settings.limits.request_bytes
     passage = read_text(Path(text or SAMPLE_PASSAGE), limit)  # before any download
-    models = [source_weights(ref, settings, progress, _check_config)[1] for ref in refs]
+    models = [source_weights(ref, settings, progress, _check_language_model)[1] for ref in refs]
     scores = _with_distinct_names([_describe(str(ref), model) for ref, model in zip(refs, models, strict=True)])
     classifiers = [
         model for model in models if isinstance(model, Checkpoint) and not writes_text(model.read("config.json"))
@@ -87,9 +87,9 @@ def _memory_needed(path: Path, settings: Settings) -> int:
     return report.fit.total if report.fit else sum(report.files.values())
 
 
-def _check_config(config: Mapping[str, Any]) -> None:
+def _check_language_model(config: Mapping[str, Any]) -> None:
     if writes_text(config):
-        read_decoder(config)
+        check_config(config)
 
 
 def _describe(ref: str, model: Path | Checkpoint) -> Score:
