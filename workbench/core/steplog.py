@@ -59,6 +59,8 @@ class RequestRecord(msgspec.Struct, tag="request", tag_field="kind", gc=False):
     """Time that its decoding spent in steps that also prefilled other requests' prompts."""
     encode_seconds: float = 0.0
     """Time spent encoding its pictures, between `started` and `first_token`."""
+    pushed_out_seconds: float = 0.0
+    """Time from losing its cache until it had been prefilled again, summed over `pushed_out`."""
 
 
 class StepLog:
