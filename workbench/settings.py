@@ -51,6 +51,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     # Models
     model: str = DEFAULT_MODEL
     models: tuple[str, ...] = ()
+    max_loaded_models: Positive = 3
     system_prompt: str = ""
     cache_dir: str | None = None
     hub_mirror: str | None = None

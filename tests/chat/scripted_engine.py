@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from workbench.chat.worker.backend import Capabilities
+from workbench.chat.worker.backend import Backend, Capabilities
 from workbench.tokens.templates import ChatTemplate
 
 END, OTHER_END = 256, 257
@@ -40,7 +40,7 @@ def next_token(tokens):
     return script[len(said)] if len(said) < len(script) else (END, OTHER_END)[len(script) % 2]
 
 
-class ScriptedBackend:
+class ScriptedBackend(Backend):
     vocabulary = ByteVocabulary()
 
     def __init__(self, context=4096, slots=8, batch_size=64, max_outputs=8, can_rewind=True, pause=0.0):
@@ -84,9 +84,13 @@ def load(prepared, settings, progress):
 def plug_in(chat, name="scripted"):
     """Give a ChatService this engine, in a real worker process."""
     from workbench.chat.local_engine import LocalEngine
+    from workbench.chat.served_model import ServedModel
     from workbench.chat.worker.commands import Launch
     from workbench.core.progress import no_progress
 
     chat.close()
-    chat._engine = LocalEngine(Launch(__name__, Path(__file__), name, chat.settings), no_progress)
+    chat._current = model = ServedModel("", name)
+    model.engine = LocalEngine(Launch(__name__, Path(__file__), name, chat.settings), no_progress)
+    model.info = model.engine.info
+    chat._pool.admit(model)
     return chat

@@ -59,6 +59,16 @@ def test_a_dead_engine_fails_open_replies_and_the_next_request_works(chat, cause
     assert chat.check_ready().model == "scripted"
 
 
+@pytest.mark.slow
+def test_an_engine_that_dies_again_while_it_loads_still_comes_back(chat):
+    os.kill(first := chat.pid, signal.SIGKILL)
+    wait_until(lambda: chat.pid != first)
+    os.kill(chat.pid, signal.SIGKILL)
+    wait_until(lambda: "died while loading" in str(chat.status.error))
+    assert chat.submit(asking("say:back")).collect().text == "back"
+    assert chat.check_ready().model == "scripted"
+
+
 def test_a_failed_load_leaves_the_loaded_model_serving(chat, tmp_path):
     with pytest.raises(WorkbenchError, match="no file or folder"):
         chat.load(str(tmp_path / "missing.gguf"))

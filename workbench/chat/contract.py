@@ -1,6 +1,7 @@
 """What every front end sees of every engine: a request goes in, and typed events stream out."""
 
 import math
+from array import array
 from typing import Any, Literal
 
 import msgspec
@@ -16,6 +17,7 @@ MAX_STOP_STRINGS = 16
 MAX_STOP_LENGTH = 256
 MAX_ALTERNATIVES = 20
 MAX_BIASED_TOKENS = 1024
+MAX_EMBEDDED_TEXTS = 2048
 FinishReason = Literal["stop", "length", "cancelled", "tool_calls"]
 
 
@@ -161,6 +163,23 @@ class ChatRequest(msgspec.Struct, frozen=True, kw_only=True):
             )
 
 
+class EmbeddingRequest(msgspec.Struct, frozen=True):
+    """Its reply is `Accepted`, then `Vectors`, then `Finished`."""
+
+    texts: tuple[str, ...]
+    dimensions: int | None = None
+    """How many values a vector must have. A local model has one size only."""
+
+    def __post_init__(self) -> None:
+        if not 1 <= len(self.texts) <= MAX_EMBEDDED_TEXTS:
+            raise InvalidRequestError("{name} takes 1 to {count:,} texts.", name="input", count=MAX_EMBEDDED_TEXTS)
+        if "" in self.texts:
+            number = self.texts.index("") + 1
+            raise InvalidRequestError("Text {number:,} is empty. Leave it out.", number=number, name="input")
+        _check_range("dimensions", self.dimensions, 1, math.inf)
+        msgspec.structs.force_setattr(self, "texts", tuple(map(clean_text, self.texts)))
+
+
 class Accepted(msgspec.Struct, frozen=True):
     """Always the first event: the request is valid and has a place in the queue."""
 
@@ -212,6 +231,12 @@ class Logprobs(msgspec.Struct, frozen=True):
     tokens: tuple[TokenLogprob, ...]
 
 
+class Vectors(msgspec.Struct, frozen=True):
+    """The embeddings of the next few texts, in float32, each of length 1."""
+
+    rows: tuple["array[float]", ...]
+
+
 class Finished(msgspec.Struct, frozen=True, kw_only=True):
     """Always the last event, unless an error is raised instead."""
 
@@ -245,7 +270,7 @@ def decode_rate(tokens: int, seconds: float | None) -> float | None:
     return (tokens - 1) / seconds if seconds and tokens > 1 else None
 
 
-Event = Accepted | Text | Reasoning | TextWasReasoning | CallPart | Logprobs | Finished
+Event = Accepted | Text | Reasoning | TextWasReasoning | CallPart | Logprobs | Vectors | Finished
 
 
 class EngineInfo(msgspec.Struct, frozen=True, kw_only=True):
@@ -258,6 +283,9 @@ class EngineInfo(msgspec.Struct, frozen=True, kw_only=True):
     slots: int | None = None
     """How many replies are generated at once."""
     sampling: Sampling = DEFAULT_SAMPLING
+    chats: bool = True
+    embeds: bool = False
+    """A remote server's model has both, since only asking it shows which it does."""
     has_thinking_switch: bool = False
     has_step_log: bool = False
     path: str | None = None

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from workbench.chat.contract import ChatRequest, EngineInfo, Turn
+from workbench.chat.contract import ChatRequest, EmbeddingRequest, EngineInfo, Turn
 from workbench.chat.reply import Reply
 from workbench.errors import WorkbenchError
 
@@ -19,6 +19,9 @@ class Engine(Protocol):
 
     def submit(self, request: ChatRequest) -> Reply:
         """Start a reply without blocking. A refusal is raised here or from the reply's first event."""
+
+    def embed(self, request: EmbeddingRequest) -> Reply:
+        """Like `submit`; the reply's `Vectors` events hold the embeddings."""
 
     def count_tokens(self, messages: Sequence[Turn]) -> int | None:
         """A conversation's length; None without a tokenizer."""

@@ -13,9 +13,13 @@ from workbench.settings import Settings
 
 
 def prepare_launch(ref: LocalRef | HubRef, settings: Settings, progress: OnProgress) -> Launch:
-    # Visitors see this name, so it gives away no path on the server.
-    name = ref.path.name if isinstance(ref, LocalRef) else str(ref)
+    name = display_name(ref)
     progress(Progress(Message("Looking up {name}", name=name)))
     found = locate(ref, Hub.from_settings(settings))
     engine = importlib.import_module(LOCAL_ENGINES[found.format])
     return Launch(engine.__name__, engine.prepare(found, settings, progress), name, settings)
+
+
+def display_name(ref: LocalRef | HubRef) -> str:
+    """A name for visitors, which gives away no path on the server."""
+    return ref.path.name if isinstance(ref, LocalRef) else str(ref)

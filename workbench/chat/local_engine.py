@@ -15,6 +15,7 @@ from typing import Any
 from workbench.chat.contract import (
     Accepted,
     ChatRequest,
+    EmbeddingRequest,
     EngineInfo,
     EngineUnavailableError,
     Finished,
@@ -22,7 +23,7 @@ from workbench.chat.contract import (
     Turn,
 )
 from workbench.chat.reply import Reply
-from workbench.chat.worker.commands import Cancel, Command, Count, Launch, SendLog, Submit
+from workbench.chat.worker.commands import Cancel, Command, Count, Embed, Launch, SendLog, Submit
 from workbench.chat.worker.process import run_worker
 from workbench.core.child import Child
 from workbench.core.progress import OnProgress, Progress
@@ -30,6 +31,10 @@ from workbench.errors import CancelledError, WorkbenchError
 from workbench.messages import Message
 
 logger = logging.getLogger(__name__)
+
+# An engine that dies again while it loads is tried after a pause, which doubles each time.
+_FIRST_PAUSE_SECONDS = 0.5
+_LONGEST_PAUSE_SECONDS = 30.0
 
 
 @dataclass
@@ -104,6 +109,12 @@ class LocalEngine:
         self._send(Submit(number, request, time.time()), reply.push)
         return reply
 
+    def embed(self, request: EmbeddingRequest) -> Reply:
+        number = next(self._numbers)
+        reply = Reply(partial(self._cancel, number))
+        self._send(Embed(number, request), reply.push)
+        return reply
+
     def count_tokens(self, messages: Sequence[Turn]) -> int:
         return int(self._ask(Count(next(self._numbers), tuple(messages))))
 
@@ -125,8 +136,8 @@ class LocalEngine:
         with self._lock:
             if self._ended:
                 raise EngineUnavailableError.of(self._ended.message)
-            replies = sum(isinstance(entry.command, Submit) for entry in self._open.values())
-            if isinstance(command, Submit) and replies >= (self.info.slots or 0) + limit:
+            replies = sum(isinstance(entry.command, Submit | Embed) for entry in self._open.values())
+            if isinstance(command, Submit | Embed) and replies >= (self.info.slots or 0) + limit:
                 raise QueueFullError("The queue is full: {limit} requests are waiting. Try again shortly.", limit=limit)
             self._open[command.number] = _Open(command, deliver)
             self._process.send(command)
@@ -142,40 +153,57 @@ class LocalEngine:
             with suppress(EOFError, OSError):
                 while True:
                     self._deliver(self._process.child.connection.recv())
-            try:
-                self._restart()
-            except WorkbenchError as error:
-                self._end(error)
-                return
+            pause = 0.0
+            while not self._restart(pause):
+                if self._ended:
+                    return
+                pause = min(max(2 * pause, _FIRST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS)
 
     def _deliver(self, events: list[tuple[int, object]]) -> None:
         with self._lock:
             for number, event in events:
                 if entry := self._open.get(number):
+                    streams = isinstance(entry.command, Submit | Embed)
                     if isinstance(event, Accepted):
                         entry.may_resend = False
-                    elif isinstance(event, Finished | WorkbenchError) or not isinstance(entry.command, Submit):
+                    elif isinstance(event, Finished | WorkbenchError) or not streams:
                         del self._open[number]
                     entry.deliver(event)
 
-    def _restart(self) -> None:
+    def _restart(self, pause: float) -> bool:
+        """Returns whether the model answers again."""
         cause = self._process.child.cause_of_death()
         self._process.stop()
+        died = EngineUnavailableError(
+            "The engine stopped unexpectedly ({cause}) and is starting again. Try again in a moment.", cause=cause
+        )
         with self._lock:
-            self._give_up_if_ended()
+            if self._ended:
+                return False
             logger.warning("The engine's process ended (%s); starting it again.", cause)
-            self.trouble = died = EngineUnavailableError(
-                "The engine stopped unexpectedly ({cause}) and is starting again. Try again in a moment.", cause=cause
-            )
+            self.trouble = self.trouble or died
+            self._fail_unless_resendable(self.trouble)
+        time.sleep(pause)
+        with self._lock:
+            if self._ended:
+                return False
+            self._fail_unless_resendable(died)  # those cancelled during the pause
             self._process = _Process(self._launch)
-            for number, entry in list(self._open.items()):
-                if entry.may_resend:
-                    entry.may_resend = False
-                    self._process.send(entry.command)
-                else:
-                    self._open.pop(number).deliver(died)
-        self._process.wait_until_loaded(self._give_up_if_ended)
+            for entry in self._open.values():
+                entry.may_resend = False
+                self._process.send(entry.command)
+        try:
+            self._process.wait_until_loaded(self._give_up_if_ended)
+        except WorkbenchError as error:
+            with self._lock:
+                self.trouble = self._ended or EngineUnavailableError.of(error.message)
+            return False
         self.trouble = None
+        return True
+
+    def _fail_unless_resendable(self, error: WorkbenchError) -> None:
+        for number in [number for number, entry in self._open.items() if not entry.may_resend]:
+            self._open.pop(number).deliver(error)
 
     def _give_up_if_ended(self, *_: Progress) -> None:
         if self._ended:

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from array import array
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import suppress
@@ -19,6 +20,7 @@ from workbench.chat.contract import (
     TextWasReasoning,
     TokenLogprob,
     ToolCall,
+    Vectors,
 )
 from workbench.errors import WorkbenchError
 
@@ -34,6 +36,7 @@ class Completion:
     decode_rate: float | None = None
     tool_calls: list[ToolCall] = field(default_factory=list)
     logprobs: list[TokenLogprob] = field(default_factory=list)
+    vectors: list["array[float]"] = field(default_factory=list)
 
     def add(self, event: Event) -> None:
         if isinstance(event, Text | Reasoning | Finished):
@@ -52,6 +55,8 @@ class Completion:
                 self.tool_calls.append(ToolCall(event.name, event.arguments, event.id))
             case Logprobs(tokens):
                 self.logprobs += tokens
+            case Vectors(rows):
+                self.vectors += rows
             case Accepted():
                 self.accepted = event
             case Finished():

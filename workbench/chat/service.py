@@ -1,27 +1,33 @@
-"""The one model that a server or a program chats with: loading it, swapping it, and saying how that is going."""
+"""The models that a server or a program talks to: which one a request means, and how loading is going.
 
-import importlib
+One of them is the current model: the one that `load` or the page chose, which answers requests that name none.
+"""
+
 import logging
 import threading
-import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Self
 
 import msgspec
 
-from workbench.chat.contract import ChatRequest, EngineInfo, EngineUnavailableError, InvalidRequestError, Turn
+from workbench.chat.contract import (
+    ChatRequest,
+    EmbeddingRequest,
+    EngineInfo,
+    EngineUnavailableError,
+    InvalidRequestError,
+    Turn,
+)
 from workbench.chat.engine import Engine
-from workbench.chat.loading import prepare_launch
-from workbench.chat.local_engine import LocalEngine
+from workbench.chat.model_names import UnknownModelError, is_path_as_written, public_name, same_model
+from workbench.chat.pool import Pool
 from workbench.chat.reply import Reply
-from workbench.core.jobs import Job
+from workbench.chat.served_model import ServedModel
+from workbench.core.policy import Policy
 from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.errors import CancelledError, WorkbenchError
 from workbench.messages import Message
-from workbench.models.locate import read_ref
-from workbench.models.refs import RemoteRef
 from workbench.settings import Settings, load_settings
 
 logger = logging.getLogger(__name__)
@@ -32,6 +38,7 @@ class _Attempt:
     """The latest request to load a model. An earlier one that finds itself replaced gives up."""
 
     progress: Progress | None
+    ref: str = ""
     error: WorkbenchError | None = None
 
 
@@ -45,20 +52,24 @@ class Status:
 
 
 class ChatService:
-    """Thread-safe. As a context manager, it unloads the model on the way out."""
+    """Thread-safe. As a context manager, it unloads the models on the way out."""
 
     def __init__(self, settings: Settings | None = None) -> None:
         self.settings = settings or load_settings()
         self.ref: str | None = None
-        """The reference that the loaded model was given by."""
-        self._engine: Engine | None = None
+        """The reference that the current model was given by."""
+        self._pool = Pool(self.settings)
+        self._listed: list[ServedModel] = []
+        for ref in Policy(self.settings).listed_models:
+            taken = [model.label for model in self._listed]
+            self._listed.append(ServedModel(ref, public_name(ref, self.settings, taken)))
+        self._current: ServedModel | None = None
         self._attempt = _Attempt(None)
-        self._swapping = threading.Lock()
-        self._replies: weakref.WeakSet[Reply] = weakref.WeakSet()  # weak, so that no text is kept
 
     @property
     def info(self) -> EngineInfo | None:
-        return engine.info if (engine := self._engine) else None
+        """Of the current model, also while it is moved out to make room for another."""
+        return model.info if (model := self._current) else None
 
     @property
     def pid(self) -> int | None:
@@ -66,26 +77,30 @@ class ChatService:
 
     @property
     def busy(self) -> bool:
-        return not all(reply.ended for reply in list(self._replies))
+        return self._pool.busy
 
     @property
     def status(self) -> Status:
         attempt = self._attempt
         return Status(self.info, attempt.progress, attempt.error or self._trouble())
 
+    @property
+    def _engine(self) -> Engine | None:
+        return model.engine if (model := self._current) else None
+
     def load(
         self, ref: str | None = None, progress: OnProgress = no_progress, *, remote_model: str | None = None
     ) -> EngineInfo:
         """Load a model, by default that of the settings. The current one serves until the new one is on disk."""
-        return self._load(self._begin(), ref or self.settings.model, progress, remote_model)
+        return self._load(self._begin(ref or self.settings.model), progress, remote_model)
 
     def start_loading(self, ref: str, *, remote_model: str | None = None) -> None:
         """`load` in the background; `status` follows it."""
-        attempt = self._begin()
+        attempt = self._begin(ref)
 
         def load() -> None:
             try:
-                logger.info("Loaded %s", self._load(attempt, ref, no_progress, remote_model).model)
+                logger.info("Loaded %s", self._load(attempt, no_progress, remote_model).model)
             except CancelledError:
                 pass
             except WorkbenchError as error:
@@ -94,27 +109,52 @@ class ChatService:
         threading.Thread(target=load, daemon=True).start()
 
     def close(self) -> None:
-        """Unload the model, and give up any load under way. Another can be loaded afterwards."""
+        """Unload every model, and give up any load under way. Another can be loaded afterwards."""
         self._attempt = _Attempt(None)
-        with self._swapping:
-            self._drop_engine()
+        self._pool.close()
+        self._current = self.ref = None
 
     def check_ready(self) -> EngineInfo:
         """The model that answers now, or an EngineUnavailableError that says why none does."""
         if trouble := self._trouble():
             raise EngineUnavailableError.of(trouble.message)
-        return self._require_engine().info
+        return self.require_info()
 
     def require_info(self) -> EngineInfo:
         """Like `check_ready`, but content with an engine that is restarting, since requests wait for that."""
-        return self._require_engine().info
+        info = self._require_current().info
+        assert info
+        return info
 
-    def submit(self, request: ChatRequest) -> Reply:
-        """Start a reply. The operator's system prompt is added to a conversation that has none."""
-        request = msgspec.structs.replace(request, messages=self.with_system_prompt(request.messages))
-        reply = self._require_engine().submit(request)
-        self._replies.add(reply)
-        return reply
+    def model_names(self) -> list[str]:
+        """The models that a request may name, loaded or not, the current one first."""
+        return list(dict.fromkeys(model.name for model in self._offered()))
+
+    def model_name(self, asked: str | None) -> str:
+        """The listed name of the model that a request's `model` picks."""
+        return self._pick(asked).name
+
+    def submit(self, request: ChatRequest | EmbeddingRequest, model: str | None = None) -> Reply:
+        """Start a reply, without blocking. If its model is not in memory, the reply waits while it is loaded.
+
+        The operator's system prompt is added to a conversation that has none.
+        """
+        if isinstance(request, ChatRequest):
+            request = msgspec.structs.replace(request, messages=self.with_system_prompt(request.messages))
+        check_kind = _check_chats if isinstance(request, ChatRequest) else _check_embeds
+
+        def start(engine: Engine) -> Reply:
+            check_kind(engine.info)
+            return engine.submit(request) if isinstance(request, ChatRequest) else engine.embed(request)
+
+        picked = self._pick(model)
+        check_kind(picked.info)  # so that nothing is moved out for a model that is known to refuse
+        return self._pool.submit(picked, start)
+
+    def embed(self, texts: str | Sequence[str], model: str | None = None) -> list[list[float]]:
+        """One vector of length 1 for each text."""
+        request = EmbeddingRequest((texts,) if isinstance(texts, str) else tuple(texts))
+        return [vector.tolist() for vector in self.submit(request, model).collect().vectors]
 
     def with_system_prompt(self, messages: Sequence[Turn]) -> tuple[Turn, ...]:
         if self.settings.system_prompt and messages and messages[0].role != "system":
@@ -124,15 +164,18 @@ class ChatService:
     def count_tokens(self, messages: Sequence[Turn]) -> int | None:
         """A conversation's length in the loaded model's tokens; None where the engine cannot tell."""
         engine = self._engine
-        return engine.count_tokens(self.with_system_prompt(messages)) if engine else None
+        return engine.count_tokens(self.with_system_prompt(messages)) if engine and engine.info.chats else None
 
     def check_step_log(self) -> None:
-        if not self.require_info().has_step_log:
+        _check_chats(info := self.require_info())
+        if not info.has_step_log:
             raise InvalidRequestError("A remote server keeps its own steps. Open its log in the Traces tab.")
 
     def step_log(self) -> bytes:
         self.check_step_log()
-        return self._require_engine().step_log()
+        if not (engine := self._engine):
+            raise EngineUnavailableError("The model was moved out for another, and its step log with it. Chat again.")
+        return engine.step_log()
 
     def __enter__(self) -> Self:
         return self
@@ -140,65 +183,92 @@ class ChatService:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _begin(self) -> _Attempt:
-        self._attempt = attempt = _Attempt(Progress(Message("Starting")))
+    def _begin(self, ref: str) -> _Attempt:
+        self._attempt = attempt = _Attempt(Progress(Message("Starting")), ref)
         return attempt
 
-    def _load(self, attempt: _Attempt, ref: str, listener: OnProgress, remote_model: str | None) -> EngineInfo:
+    def _load(self, attempt: _Attempt, listener: OnProgress, remote_model: str | None) -> EngineInfo:
         def report(progress: Progress) -> None:
             if self._attempt is not attempt:
                 raise CancelledError("Cancelled.")
             attempt.progress = progress
             listener(progress)
 
+        def let_go_of_current() -> None:
+            previous, self._current, self.ref = self._current, None, None
+            # With several listed, clients may be asking for it by name, so it stays until its room is needed.
+            stays = len(self._listed) > 1 and previous in self._listed and previous is not model
+            if previous and not stays:
+                self._pool.unload(previous)  # first, since the memory may not hold two models
+
+        def make_current() -> None:
+            if self._attempt is attempt:
+                self._current, self.ref = model, attempt.ref
+
         try:
-            parsed = read_ref(ref, self.settings)
-            if isinstance(parsed, RemoteRef):
-                return self._connect(ref, parsed, remote_model, report)
-            launch = Job(partial(prepare_launch, parsed, self.settings)).result(report)
-            with self._swapping:
-                report(Progress(Message("Starting the engine")))
-                self._drop_engine()  # first, since the memory may not hold two models
-                self._engine, self.ref = LocalEngine(launch, report), ref
-                return self._engine.info
+            model = self._model_for(attempt.ref, remote_model)
+            return self._pool.load(model, report, before=let_go_of_current, after=make_current)
         except WorkbenchError as error:
             attempt.error = error
             raise
         finally:
             attempt.progress = None
 
-    def _connect(self, ref: str, remote: RemoteRef, model: str | None, report: OnProgress) -> EngineInfo:
-        settings = self.settings
-        if settings.model.startswith(("http://", "https://")) and ref not in (settings.model, *settings.models):
-            settings = msgspec.structs.replace(settings, remote_key=None, remote_model=None)  # they are another's
-        if model:
-            settings = msgspec.structs.replace(settings, remote_model=model)
-        report(Progress(Message("Connecting to the server")))
-        engine: Engine = importlib.import_module("workbench.chat.engines.remote").connect(remote.url, settings)
-        with self._swapping:
-            try:
-                report(Progress(Message("Connecting to the server")))
-            except CancelledError:
-                engine.close()
-                raise
-            self._drop_engine()
-            self._engine, self.ref = engine, ref
-        return engine.info
+    def _model_for(self, ref: str, remote_model: str | None) -> ServedModel:
+        listed = next((model for model in self._listed if same_model(model.ref, ref, self.settings)), None)
+        if listed and not remote_model:
+            return listed
+        return ServedModel(ref, public_name(ref, self.settings), remote_model)
 
-    def _drop_engine(self) -> None:
-        engine, self._engine, self.ref = self._engine, None, None
-        if engine:
-            engine.close()
+    def _offered(self) -> list[ServedModel]:
+        return list(dict.fromkeys(filter(None, (self._current, *self._listed))))
+
+    def _pick(self, asked: str | None) -> ServedModel:
+        if not asked or asked == self.ref:
+            return self._require_current()
+        offered = self._offered()
+        matches = [model for model in offered if asked == model.ref]
+        matches += [model for model in offered if asked in (model.name, model.label)]
+        matches += [model for model in offered if is_path_as_written(asked, model.ref)]
+        attempt = self._attempt
+        if attempt.progress and not self._current and (not matches or matches[0].ref == attempt.ref):
+            return self._require_current()  # it may be downloading for minutes, and its name may not be known yet
+        if not matches:
+            raise UnknownModelError(
+                "There is no model called {asked}. This server has: {names}",
+                asked=asked[:200],
+                names=", ".join(self.model_names()),
+            )
+        return matches[0]
 
     def _trouble(self) -> WorkbenchError | None:
-        return engine.trouble if (engine := self._engine) else None
+        if not (model := self._current):
+            return None
+        return engine.trouble if (engine := model.engine) else model.error
 
-    def _require_engine(self) -> Engine:
-        if engine := self._engine:
-            return engine
+    def _require_current(self) -> ServedModel:
+        if model := self._current:
+            return model
         attempt = self._attempt
         if progress := attempt.progress:
             raise EngineUnavailableError("The model is not ready yet. {stage}.", stage=progress.stage)
         if attempt.error:
             raise EngineUnavailableError("No model is loaded. {reason}", reason=attempt.error.message)
         raise EngineUnavailableError("No model is loaded. Load one in the Chat tab.")
+
+
+def _check_chats(info: EngineInfo | None) -> None:
+    if info and not info.chats:
+        raise InvalidRequestError(
+            "{model} makes embeddings and cannot chat. Pick a chat model.", model=info.model, name="model"
+        )
+
+
+def _check_embeds(info: EngineInfo | None) -> None:
+    if info and not info.embeds:
+        raise InvalidRequestError(
+            "{model} is a chat model and makes no embeddings. "
+            "Name an embedding model, such as sentence-transformers/all-MiniLM-L6-v2.",
+            model=info.model,
+            name="model",
+        )

@@ -13,6 +13,7 @@ from workbench.errors import WorkbenchError
 COMMANDS = (
     "serve",
     "chat",
+    "embed",
     "models",
     "tokens",
     "inspect",

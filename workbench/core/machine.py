@@ -28,11 +28,7 @@ def usable_threads(environ: Mapping[str, str] = os.environ, cgroups: Path = Path
 
 def _quotas(root: Path) -> list[float]:
     """CPU quotas in cores: of this process's cgroup and those above it (v2), or of the container (v1)."""
-    groups = [root]
-    with suppress(OSError):
-        own = Path(Path("/proc/self/cgroup").read_text().rpartition("0::/")[2].strip())
-        groups += [root / group for group in (own, *own.parents)]
-    sources = [[group / "cpu.max"] for group in groups]
+    sources = [[group / "cpu.max"] for group in _own_groups(root)]
     sources.append([root / "cpu" / "cpu.cfs_quota_us", root / "cpu" / "cpu.cfs_period_us"])
     quotas = []
     for files in sources:
@@ -41,6 +37,29 @@ def _quotas(root: Path) -> list[float]:
             if quota > 0:
                 quotas.append(quota / period)
     return quotas
+
+
+def available_memory(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
+    """The bytes that could be taken now without swapping or passing a container's limit. Cached files count as free."""
+    sources = [(group, "memory.max", "memory.current", "") for group in _own_groups(cgroups)]
+    sources.append((cgroups / "memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"))  # cgroup v1
+    amounts = [psutil.virtual_memory().available]
+    for group, limit, used, prefix in sources:
+        with suppress(OSError, ValueError):  # absent, or "max" for no limit
+            unused = int((group / limit).read_text()) - int((group / used).read_text())
+            counts = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())
+            cached = sum(int(counts.get(prefix + name, 0)) for name in ("active_file", "inactive_file"))
+            amounts.append(unused + cached)
+    return int(max(0, min(amounts)))
+
+
+def _own_groups(root: Path) -> list[Path]:
+    """The folders of this process's cgroup (v2) and of those above it."""
+    groups = [root]
+    with suppress(OSError):
+        own = Path(Path("/proc/self/cgroup").read_text().rpartition("0::/")[2].strip())
+        groups += [root / group for group in (own, *own.parents)]
+    return groups
 
 
 @cache

@@ -4,7 +4,7 @@ A local engine is a module with two functions:
 
 - `prepare(found, settings, progress)`: download and convert the located model as needed, and return a picklable
   value for `load` whose `os.fspath` is the model's file or folder;
-- `load(prepared, settings, progress)`: return a `Backend`. It runs in the engine's own process.
+- `load(prepared, settings, progress)`: return a `Backend`, or an `Embedder`. It runs in the engine's own process.
 """
 
 LOCAL_ENGINES = {
@@ -12,3 +12,5 @@ LOCAL_ENGINES = {
     "safetensors": "workbench.chat.engines.llamacpp",
     "axera": "workbench.chat.engines.axera",
 }
+# These compute elsewhere, so they need not take turns with the other loaded models.
+OFF_THE_CPU = {LOCAL_ENGINES["axera"]}

@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 
 from workbench.chat.text_stream import REASONING_MARKERS
 from workbench.chat.worker.backend import Backend, Capabilities, Feed, State
+from workbench.chat.worker.embedding import Embedder
 from workbench.core.machine import usable_threads
 from workbench.core.progress import OnProgress
 from workbench.errors import WorkbenchError
 from workbench.llama.context import Context
+from workbench.llama.embedding import makes_embeddings
 from workbench.llama.library import library
 from workbench.llama.model import Model
 from workbench.models.locate import Located
@@ -35,8 +37,12 @@ def prepare(found: Located, settings: Settings, progress: OnProgress) -> Path:
     return runnable_gguf(found, settings, progress)
 
 
-def load(prepared: Path, settings: Settings, progress: OnProgress) -> Backend:
+def load(prepared: Path, settings: Settings, progress: OnProgress) -> Backend | Embedder:
     model = Model(prepared, gpu_layers=settings.gpu_layers, progress=progress)
+    if makes_embeddings(model):
+        from workbench.chat.engines.llamacpp_embedder import LlamaEmbedder  # chat does without its tokenizer library
+
+        return LlamaEmbedder(model, prepared, settings)
     if not model.generates_text:
         raise WorkbenchError("{name} is not a model that generates text. Pick a chat model.", name=prepared.name)
     return LlamaBackend(model, prepared, settings)

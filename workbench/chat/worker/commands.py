@@ -1,13 +1,13 @@
 """What the server and a local engine's process say to each other.
 
-The server sends `Submit`, `Cancel`, `Count` and `SendLog`. The worker sends `Progress` while it loads, then
+The server sends `Submit`, `Embed`, `Cancel`, `Count` and `SendLog`. The worker sends `Progress` while it loads, then
 `EngineInfo` or an error, and from then on lists of (number, event or answer).
 """
 
 import os
 from typing import NamedTuple
 
-from workbench.chat.contract import ChatRequest, Turn
+from workbench.chat.contract import ChatRequest, EmbeddingRequest, Turn
 from workbench.settings import Settings
 
 
@@ -16,12 +16,19 @@ class Launch(NamedTuple):
     prepared: os.PathLike[str]
     name: str
     settings: Settings
+    turns: str | None = None
+    """The file through which it takes turns at the cores with other engines."""
 
 
 class Submit(NamedTuple):
     number: int
     request: ChatRequest
     arrived: float
+
+
+class Embed(NamedTuple):
+    number: int
+    request: EmbeddingRequest
 
 
 class Cancel(NamedTuple):
@@ -37,4 +44,4 @@ class SendLog(NamedTuple):
     number: int
 
 
-Command = Submit | Cancel | Count | SendLog
+Command = Submit | Embed | Cancel | Count | SendLog

@@ -18,10 +18,12 @@ from workbench.chat.worker.backend import Backend
 from workbench.chat.worker.commands import Cancel, Command, Count, Launch, SendLog, Submit
 from workbench.chat.worker.constraint import ConstraintCompiler
 from workbench.chat.worker.drafting import EarlierReplies
+from workbench.chat.worker.embedding import Embedder, EmbeddingWorker
 from workbench.chat.worker.generation import Generation
 from workbench.chat.worker.prompt import build_prompt, render
 from workbench.chat.worker.scheduler import Scheduler
 from workbench.chat.worker.system_prefix import warm_system_prompt
+from workbench.chat.worker.turns import Turns
 from workbench.core.jobs import throttled
 from workbench.core.steplog import Header, StepLog
 from workbench.errors import WorkbenchError
@@ -37,6 +39,8 @@ def run_worker(connection: Connection, launch: Launch) -> None:
         backend = importlib.import_module(launch.module).load(
             launch.prepared, launch.settings, throttled(connection.send)
         )
+        if isinstance(backend, Embedder):
+            EmbeddingWorker(connection, backend, launch).run()
         worker = _Worker(connection, backend, launch)
         worker.warm_up()
         info = _describe(backend, launch)
@@ -111,6 +115,7 @@ class _Worker:
             memory_bytes=settings.prefix_memory,
         )
         self._settings = settings
+        self._turns = Turns(launch.turns)
         # With strangers, the speed of one's reply would hint at what another was told.
         self._earlier_replies = EarlierReplies() if settings.active_profile == "local" else None
         # Templates, tokenizers and grammars run beside the decode loop. Large inputs have a line of their own.
@@ -123,7 +128,10 @@ class _Worker:
     def run(self) -> None:
         threading.Thread(target=self._listen, daemon=True).start()
         while True:
+            if not self._scheduler.busy:
+                self._turns.give_back()
             if self._scheduler.busy and self._inbox.empty():
+                self._turns.take()
                 self._scheduler.step()
             elif isinstance(order := self._inbox.get(), Cancel):
                 self._scheduler.cancel(order.number)

@@ -26,7 +26,6 @@ from workbench.chat.reply import Completion
 from workbench.chat.service import ChatService
 from workbench.web.api.bodies import ChatMessage, OpenAiBody, TemplateOptions, read_turns
 from workbench.web.api.logprobs import TokenColumns, token_entries
-from workbench.web.api.models import model_name
 from workbench.web.api.streaming import STREAMS, Answer, Payload, Writer
 from workbench.web.api.tool_options import ToolOptions
 
@@ -95,7 +94,7 @@ def router(chat: ChatService) -> APIRouter:
                 limit=most_replies,
             )
         requests = body.to_requests()
-        writer = kind(body, requests, model_name(chat, body.model))
+        writer = kind(body, requests, chat.model_name(body.model))
         return Answer(chat, requests, writer, stream=body.stream, model=body.model)
 
     @routes.post("/chat/completions", responses=STREAMS)

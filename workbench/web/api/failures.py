@@ -10,13 +10,10 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 
 from workbench.chat.contract import ContextOverflowError, EngineUnavailableError, InvalidRequestError, QueueFullError
+from workbench.chat.model_names import UnknownModelError
 from workbench.core.policy import Policy
 from workbench.core.text import clean_text
 from workbench.errors import LimitError, NotAllowedError, WorkbenchError
-
-
-class UnknownModelError(WorkbenchError):
-    """The request names a model that is not the loaded one."""
 
 
 class UnauthorizedError(WorkbenchError):

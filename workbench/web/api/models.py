@@ -5,15 +5,7 @@ import time
 from fastapi import APIRouter
 
 from workbench.chat.service import ChatService
-from workbench.web.api.failures import UnknownModelError
 from workbench.web.api.streaming import Payload
-
-
-def model_name(chat: ChatService, asked: str | None) -> str:
-    name = chat.require_info().model
-    if asked and asked not in (name, chat.ref):
-        raise UnknownModelError("There is no model called {asked}; {name} is loaded.", asked=asked[:200], name=name)
-    return name
 
 
 def router(chat: ChatService) -> APIRouter:
@@ -25,10 +17,10 @@ def router(chat: ChatService) -> APIRouter:
 
     @routes.get("/models")
     async def models() -> Payload:
-        return {"object": "list", "data": [card(info.model)] if (info := chat.info) else []}
+        return {"object": "list", "data": [card(name) for name in chat.model_names()]}
 
     @routes.get("/models/{name:path}")
     async def model(name: str) -> Payload:
-        return card(model_name(chat, name))
+        return card(chat.model_name(name))
 
     return routes

@@ -9,7 +9,7 @@ import msgspec
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from workbench.chat.contract import ChatRequest, Event
+from workbench.chat.contract import ChatRequest, EmbeddingRequest, Event
 from workbench.chat.reply import Completion, Reply
 from workbench.chat.service import ChatService
 from workbench.core.policy import Policy
@@ -53,7 +53,7 @@ class Answer(Response):
     def __init__(
         self,
         chat: ChatService,
-        requests: Sequence[ChatRequest],
+        requests: Sequence[ChatRequest | EmbeddingRequest],
         writer: Writer,
         *,
         stream: bool | None,
@@ -68,7 +68,7 @@ class Answer(Response):
         try:
             with ExitStack() as running:
                 for request in self._requests:
-                    self._replies.append(running.enter_context(self._chat.submit(request)))
+                    self._replies.append(running.enter_context(self._chat.submit(request, model=self._model)))
                 # Listening, not waiting for a write to fail: nothing is written in the queue or during prefill.
                 running.callback(asyncio.create_task(self._cancel_on_hang_up(receive)).cancel)
                 streams = [aiter(reply) for reply in self._replies]

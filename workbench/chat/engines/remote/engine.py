@@ -11,6 +11,7 @@ import psutil
 
 from workbench.chat.contract import (
     ChatRequest,
+    EmbeddingRequest,
     EngineInfo,
     EngineUnavailableError,
     InvalidRequestError,
@@ -20,6 +21,7 @@ from workbench.chat.contract import (
 from workbench.chat.engines.remote import failures
 from workbench.chat.engines.remote.address import parse_address
 from workbench.chat.engines.remote.client import Client
+from workbench.chat.engines.remote.embedding import EmbeddingExchange
 from workbench.chat.engines.remote.exchange import Exchange
 from workbench.chat.engines.remote.protocol import ModelCard, ModelList
 from workbench.chat.reply import Reply
@@ -60,17 +62,21 @@ class RemoteEngine:
             engine="remote",
             model=self._model.id,
             context=self._model.context,
+            embeds=True,
             has_thinking_switch=self._model.has_thinking_switch,
             other_models=tuple(card.id for card in cards if card.id != self._model.id),
         )
 
-    def submit(self, request: ChatRequest) -> Reply:
+    def submit(self, request: ChatRequest | EmbeddingRequest) -> Reply:
         reply: Reply = Reply(lambda: self._cancel(reply))
         with self._lock:
             if self._closed:
                 raise _unloaded()
             self._loop.call_soon_threadsafe(self._start, request, reply)
         return reply
+
+    def embed(self, request: EmbeddingRequest) -> Reply:
+        return self.submit(request)
 
     def count_tokens(self, messages: Sequence[Turn]) -> None:
         return None
@@ -110,7 +116,7 @@ class RemoteEngine:
             return client.address.bases[0], [ModelCard(wanted)]
         raise problems[0]
 
-    def _start(self, request: ChatRequest, reply: Reply) -> None:
+    def _start(self, request: ChatRequest | EmbeddingRequest, reply: Reply) -> None:
         if len(self._tasks) >= MAX_OPEN_REPLIES:
             reply.push(
                 QueueFullError(
@@ -118,11 +124,15 @@ class RemoteEngine:
                 )
             )
             return
-        exchange = Exchange(self._client, self._base, self._model, request, reply)
+        exchange: Exchange | EmbeddingExchange
+        if isinstance(request, ChatRequest):
+            exchange = Exchange(self._client, self._base, self._model, request, reply)
+        else:
+            exchange = EmbeddingExchange(self._client, self._base, self._model, request, reply)
         self._tasks[reply] = task = self._loop.create_task(exchange.run(self._timeout))
         task.add_done_callback(partial(self._end, reply, exchange))
 
-    def _end(self, reply: Reply, exchange: Exchange, task: asyncio.Task[None]) -> None:
+    def _end(self, reply: Reply, exchange: Exchange | EmbeddingExchange, task: asyncio.Task[None]) -> None:
         del self._tasks[reply]
         exchange.end(cancelled=task.cancelled(), error=None if task.cancelled() else task.exception())
 

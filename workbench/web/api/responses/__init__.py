@@ -4,7 +4,6 @@ from fastapi import APIRouter
 from starlette.responses import Response
 
 from workbench.chat.service import ChatService
-from workbench.web.api.models import model_name
 from workbench.web.api.responses.body import ResponsesBody
 from workbench.web.api.responses.writer import ResponseWriter
 from workbench.web.api.streaming import STREAMS, Answer
@@ -16,7 +15,7 @@ def router(chat: ChatService) -> APIRouter:
     @routes.post("/responses", responses=STREAMS)
     async def responses(body: ResponsesBody) -> Response:
         request = body.to_request()
-        writer = ResponseWriter(body.echo(), model_name(chat, body.model))
+        writer = ResponseWriter(body.echo(), chat.model_name(body.model))
         return Answer(chat, [request], writer, stream=body.stream, model=body.model)
 
     return routes

@@ -1,0 +1,74 @@
+"""From a served model to its engine, in two parts: what needs no room in memory, and then the start."""
+
+import importlib
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+
+import msgspec
+
+from workbench.chat.engine import Engine
+from workbench.chat.engines import OFF_THE_CPU
+from workbench.chat.local_engine import LocalEngine
+from workbench.chat.memory_need import prepare_with_size
+from workbench.chat.model_names import server_of
+from workbench.chat.served_model import ServedModel
+from workbench.chat.worker.commands import Launch
+from workbench.core.jobs import Job
+from workbench.core.policy import Policy
+from workbench.core.progress import OnProgress, Progress
+from workbench.messages import Message
+from workbench.models.locate import read_ref
+from workbench.models.refs import RemoteRef, names_server
+from workbench.settings import Settings
+
+
+@dataclass(frozen=True)
+class Prepared:
+    start: Callable[[OnProgress], Engine]
+    memory: int | None = None
+    """The bytes that a local model is estimated to take."""
+    connected: Engine | None = None
+    """A remote server's engine, which is open already, and must be closed if it is not used."""
+
+
+class Opener:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._files = ExitStack()
+        self._turns_path: str | None = None
+        self._key_server = next((server_of(ref) for ref in Policy(settings).listed_models if names_server(ref)), None)
+        """The server that `remote_key` and `remote_model` are for: the first listed, or else the first connected."""
+
+    def prepare(self, model: ServedModel, progress: OnProgress) -> Prepared:
+        """Download and convert, or connect."""
+        ref = read_ref(model.ref, self._settings)
+        if isinstance(ref, RemoteRef):
+            progress(Progress(Message("Connecting to the server")))
+            engine = self._connect(ref.url, model.remote_model)
+            return Prepared(lambda _: engine, connected=engine)
+        launch, memory = Job(partial(prepare_with_size, ref, self._settings)).result(progress)
+        return Prepared(partial(self._start, launch._replace(name=model.label)), memory)
+
+    def close(self) -> None:
+        self._files.close()
+        self._turns_path = None
+
+    def _start(self, launch: Launch, progress: OnProgress) -> Engine:
+        if launch.module not in OFF_THE_CPU:
+            if not self._turns_path:
+                self._turns_path = self._files.enter_context(tempfile.NamedTemporaryFile(suffix=".turns")).name  # noqa: SIM115
+            launch = launch._replace(turns=self._turns_path)
+        return LocalEngine(launch, progress)
+
+    def _connect(self, url: str, remote_model: str | None) -> Engine:
+        settings = self._settings
+        if self._key_server not in (None, server_of(url)):
+            settings = msgspec.structs.replace(settings, remote_key=None, remote_model=None)  # they are another's
+        if remote_model:
+            settings = msgspec.structs.replace(settings, remote_model=remote_model)
+        engine: Engine = importlib.import_module("workbench.chat.engines.remote").connect(url, settings)
+        self._key_server = self._key_server or server_of(url)
+        return engine

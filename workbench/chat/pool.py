@@ -1,0 +1,214 @@
+"""The models that are in memory: loading one when a request needs it, and moving the least recently used one out.
+
+A reply under way is never cut to make room. Which model a request means is the service's business.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+import psutil
+
+from workbench.chat.contract import EngineInfo, EngineUnavailableError, Finished, QueueFullError
+from workbench.chat.engine import Engine
+from workbench.chat.opening import Opener
+from workbench.chat.reply import Reply
+from workbench.chat.served_model import ServedModel, Start, WaitingRequest
+from workbench.core.machine import available_memory
+from workbench.core.progress import OnProgress, Progress
+from workbench.errors import CancelledError, WorkbenchError
+from workbench.messages import Message
+from workbench.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.02
+_WAITING_FOR_ROOM = Progress(Message("Waiting for another model to finish its replies"))
+
+
+class Pool:
+    """Thread-safe. `load`, `unload` and `close` block; the rest is safe to call from an event loop."""
+
+    def __init__(self, settings: Settings, free_memory: Callable[[], int] = available_memory) -> None:
+        self._settings = settings
+        self._free_memory = free_memory
+        self._opener = Opener(settings)
+        self._models: set[ServedModel] = set()
+        """Those that are loaded or waited for."""
+        self._lock = threading.RLock()  # held only briefly
+        self._one_at_a_time = threading.Lock()  # held while room is made and an engine starts
+        self._closings = 0
+
+    @property
+    def busy(self) -> bool:
+        with self._lock:
+            return any(model.busy or model.waiting for model in self._models)
+
+    def submit(self, model: ServedModel, start: Start) -> Reply:
+        """Start a request now, or as soon as its model is in memory."""
+        with self._lock:
+            if model.engine and not model.leaving:
+                return model.start(start)
+            return self._queue(model, start)
+
+    def load(
+        self,
+        model: ServedModel,
+        progress: OnProgress,
+        *,
+        before: Callable[[], None] = lambda: None,
+        after: Callable[[], None] = lambda: None,
+    ) -> EngineInfo:
+        """Bring a model into memory.
+
+        `before` is called once its files are on disk, and `after` once it answers. No other load comes between them.
+        """
+        closings = self._closings
+
+        def report(update: Progress) -> None:
+            if self._closings != closings:
+                raise CancelledError("Cancelled.")
+            progress(update)
+
+        prepared = self._opener.prepare(model, report)
+        try:
+            with self._one_at_a_time:
+                report(Progress(Message("Starting the engine")))  # it raises if the load was given up meanwhile
+                before()
+                if not (engine := model.engine):
+                    if prepared.memory is not None:
+                        self._make_room(prepared.memory, report)
+                    engine = prepared.start(report)
+                    with self._lock:
+                        model.engine, model.info, model.error = engine, engine.info, None
+                self.admit(model)
+                after()
+                return engine.info
+        finally:
+            if prepared.connected and prepared.connected is not model.engine:
+                prepared.connected.close()
+
+    def admit(self, model: ServedModel) -> None:
+        """Count a model that has an engine as loaded, and hand it the requests that waited."""
+        with self._lock:
+            self._models.add(model)
+            model.last_used = time.monotonic()
+            while model.waiting:
+                request = model.waiting.pop(0)
+                try:
+                    request.follow(model.start(request.start))
+                except WorkbenchError as error:
+                    request.reply.push(error)
+
+    def unload(self, model: ServedModel) -> None:
+        """At once: its open replies end with an error."""
+        with self._lock:
+            engine, model.engine = model.engine, None
+            if not model.waiting:
+                self._models.discard(model)
+        if engine:
+            engine.close()
+
+    def close(self) -> None:
+        """Unload everything, and give up the loads under way. The pool can be used again."""
+        with self._lock:
+            self._closings += 1
+            for model in self._models:
+                self._fail(model, EngineUnavailableError("The model was unloaded. Load one and try again."))
+        with self._one_at_a_time:
+            for model in list(self._models):
+                self.unload(model)
+            self._opener.close()
+
+    def _queue(self, model: ServedModel, start: Start) -> Reply:
+        limit = max(1, self._settings.limits.waiting_requests)
+        if sum(len(other.waiting) for other in self._models) >= limit:
+            raise QueueFullError("The queue is full: {limit} requests are waiting. Try again shortly.", limit=limit)
+        request = WaitingRequest(start)
+        request.reply = Reply(partial(self._cancel, model, request))
+        model.waiting.append(request)
+        self._models.add(model)
+        if not model.loading:
+            model.loading = True
+            threading.Thread(target=self._load_on_demand, args=(model,), daemon=True).start()
+        return request.reply
+
+    def _cancel(self, model: ServedModel, request: WaitingRequest) -> None:
+        with self._lock:
+            if request.started:
+                request.started.cancel()
+            elif request in model.waiting:
+                model.waiting.remove(request)
+                nothing = Finished(finish_reason="cancelled", prompt_tokens=0, cached_tokens=0, completion_tokens=0)
+                request.reply.push(nothing)
+
+    def _load_on_demand(self, model: ServedModel) -> None:
+        def give_up_if_unwanted(update: Progress) -> None:
+            # A download or a start goes on without its requests: a client that timed out will soon ask again.
+            if update is _WAITING_FOR_ROOM and not model.waiting:
+                raise CancelledError("Cancelled.")
+
+        while True:
+            try:
+                self.load(model, give_up_if_unwanted)
+            except CancelledError:
+                pass
+            except Exception as error:  # whatever it is, the requests must not wait for ever
+                logger.warning("%s", error, exc_info=not isinstance(error, WorkbenchError))
+                reason = error.message if isinstance(error, WorkbenchError) else type(error).__name__
+                with self._lock:
+                    model.error = EngineUnavailableError(
+                        "{model} could not be loaded. {reason}", model=model.name, reason=reason
+                    )
+                    self._fail(model, model.error)
+            with self._lock:
+                if not model.waiting:  # or else some came while this load was ending
+                    model.loading = False
+                    return
+
+    def _fail(self, model: ServedModel, error: WorkbenchError) -> None:
+        while model.waiting:
+            model.waiting.pop().reply.push(error)
+
+    def _make_room(self, memory: int, progress: OnProgress) -> None:
+        """With nothing left to move out, the load is tried anyway: the size is only an estimate."""
+        try:
+            while (loaded := self._local_models()) and not self._has_room(loaded, memory):
+                with self._lock:
+                    oldest = min(loaded, key=lambda model: (model.busy, not model.leaving, model.last_used))
+                    oldest.leaving = True
+                    idle = not oldest.busy
+                if idle:
+                    logger.info("Unloading %s to make room", oldest.name)
+                    self.unload(oldest)
+                    oldest.leaving = False
+                else:
+                    progress(_WAITING_FOR_ROOM)
+                    time.sleep(_POLL_SECONDS)
+        finally:
+            with self._lock:
+                for model in [model for model in self._models if model.leaving]:
+                    model.leaving = False
+                    if model.engine and model.waiting:
+                        self.admit(model)
+
+    def _local_models(self) -> list[ServedModel]:
+        """A remote server's model takes no room here."""
+        with self._lock:
+            return [model for model in self._models if model.engine and model.engine.pid]
+
+    def _has_room(self, loaded: list[ServedModel], memory: int) -> bool:
+        if len(loaded) >= self._settings.max_loaded_models:
+            return False
+        # The system counts weights that are mapped from their file as free, though dropping them would stall a model.
+        return memory <= self._free_memory() - sum(_mapped_bytes(model.engine) for model in loaded)
+
+
+def _mapped_bytes(engine: Engine | None) -> int:
+    with suppress(psutil.Error):  # it is restarting
+        if engine:
+            return int(getattr(psutil.Process(engine.pid).memory_info(), "shared", 0))  # only Linux reports it
+    return 0
