@@ -8,10 +8,10 @@ from workbench.chat import conversation as chat
 from workbench.chat.contract import ChatRequest, Turn
 from workbench.errors import WorkbenchError
 from workbench.tokens import conversation as tokens
-from workbench.web.api.bodies import ChatBody
+from workbench.web.api.completions import ChatBody
 
 READERS = {
-    "routes": lambda messages: ChatBody(messages=messages).to_request().messages,
+    "routes": lambda messages: ChatBody(messages=messages).to_requests()[0].messages,
     "import": lambda messages: chat.read_conversation(json.dumps(messages)).turns(),
     "tokens": lambda messages: tuple(tokens.read_conversation(json.dumps(messages))),
 }

@@ -73,13 +73,13 @@ class Guard:
 
     def _check_source(self, request: Request) -> None:
         """Keep a foreign web page from driving the app through its owner's browser."""
-        settings, host = self._settings, request.headers.get("host", "")
+        settings, host = self._settings, request.headers.get("host", "").lower()
         name = _hostname(f"//{host}")
         if settings.on_loopback and not (is_loopback(name) or name in settings.allowed_hosts):
             raise NotAllowedError("This server does not answer to that host name. Add it to the allowed_hosts setting.")
         if self._origins.may_call(request.scope):
             return
-        origin = request.headers.get("origin")
+        origin = request.headers.get("origin", "").lower()
         is_foreign = origin and origin.partition("://")[2] != host and _hostname(origin) not in settings.allowed_hosts
         if is_foreign and (settings.on_loopback or settings.api_key or settings.active_profile != "public"):
             raise NotAllowedError(

@@ -1,5 +1,6 @@
 """The remote engine against llama-server and against the workbench's own routes, each with a real model."""
 
+import json
 import subprocess
 from contextlib import closing, suppress
 
@@ -7,7 +8,7 @@ import httpx
 import pytest
 
 from tests.support import free_port, wait_until
-from workbench.chat.contract import ChatRequest, ContextOverflowError, Sampling, Text, Turn
+from workbench.chat.contract import ChatRequest, ContextOverflowError, ReplyFormat, Sampling, Text, Turn
 from workbench.chat.engines.remote import connect
 from workbench.errors import WorkbenchError
 from workbench.settings import Settings
@@ -62,6 +63,19 @@ def test_a_chat_has_the_tokenizers_own_count_and_reuses_its_prefix(engine, small
 def test_a_plain_prompt_with_a_stop_string(engine):
     reply = engine.submit(ChatRequest(prompt="1, 2, 3, 4,", sampling=GREEDY, stop=(" 7",))).collect()
     assert (reply.text, reply.finished.finish_reason) == (" 5, 6,", "stop")
+
+
+@pytest.mark.parametrize("asked", [{"messages": QUESTION}, {"prompt": "1, 2, 3,"}])
+def test_a_format_is_enforced_and_logprobs_come_back(engine, asked):
+    def reply(**options):
+        return engine.submit(ChatRequest(sampling=GREEDY, **asked, **options)).collect()
+
+    schema = {"type": "object", "properties": {"n": {"const": 7}}, "required": ["n"], "additionalProperties": False}
+    assert json.loads(reply(format=ReplyFormat(schema=schema)).text) == {"n": 7}
+    assert reply(format=ReplyFormat(choices=('a "b"', "c\\d"))).text in ('a "b"', "c\\d")
+    scored = reply(logprobs=2, max_tokens=3)
+    assert b"".join(token.token for token in scored.logprobs).decode() == scored.text
+    assert [token.alternatives[0].token for token in scored.logprobs] == [token.token for token in scored.logprobs]
 
 
 def test_a_prompt_past_the_context_is_refused_or_loses_old_turns(engine):

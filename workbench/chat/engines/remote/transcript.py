@@ -103,8 +103,8 @@ class _Calls:
         self._by_index: dict[int | None, int] = {}
 
     def read(self, delta: CallDelta) -> CallPart:
-        name, given = delta.function.name or "", delta.function.arguments or ""
-        arguments = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
+        name, given = delta.function.name or "", delta.function.arguments
+        arguments = json.dumps(given, ensure_ascii=False) if isinstance(given, dict) else given or ""
         known = self._by_index.get(delta.index)
         starts_another = name and (delta.id not in self.ids if delta.id else delta.index is None)
         if known is not None and not starts_another:

@@ -140,8 +140,10 @@ class ResponseWriter(Writer):
         yield from self._close_items(status)
         usage = {
             "input_tokens": finished.prompt_tokens,
-            "input_tokens_details": {"cached_tokens": finished.cached_tokens},
+            "input_tokens_details": {"cached_tokens": finished.cached_tokens, "cache_write_tokens": 0},
             "output_tokens": finished.completion_tokens,
+            # Clients insist on this field. Engines do not count reasoning apart from the rest.
+            "output_tokens_details": {"reasoning_tokens": 0},
             "total_tokens": finished.prompt_tokens + finished.completion_tokens,
         }
         self._response |= {"status": status, "usage": usage if finished.exact else usage | {"estimated": True}}

@@ -1,0 +1,201 @@
+"""What the routes make of each option and each event, with an engine whose replies the test writes."""
+
+import json
+
+import httpx
+import openai
+import pytest
+from openai.types.chat import ChatCompletionChunk
+from openai.types.responses import ResponseStreamEvent
+from pydantic import TypeAdapter
+
+from tests.chat.scripted_engine import plug_in
+from workbench.chat.contract import (
+    Accepted,
+    CallPart,
+    EngineUnavailableError,
+    Finished,
+    Logprobs,
+    QueueFullError,
+    Reasoning,
+    ReplyFormat,
+    Text,
+    TokenLogprob,
+    Tool,
+    ToolCall,
+    Turn,
+)
+from workbench.chat.reply import Reply
+
+pytestmark = pytest.mark.slow
+
+HELLO = [{"role": "user", "content": "Hello"}]
+SCHEMA = {"type": "integer"}
+TWO_CALLS = [
+    Reasoning("Two cities."),
+    Text("Let me look."),
+    CallPart(0, '{"city": ', "weather", "a"),
+    CallPart(1, "", "weather", "b"),
+    CallPart(0, '"Rome"}'),
+    CallPart(1, '{"city": "Oslo"}'),
+]
+
+
+def finished(reason="stop"):
+    return Finished(finish_reason=reason, prompt_tokens=5, cached_tokens=0, completion_tokens=2)
+
+
+@pytest.fixture(scope="module")
+def running(serve):
+    with serve(tabs=[]) as server:
+        plug_in(server.chat)
+        yield server
+
+
+@pytest.fixture
+def server(running, monkeypatch):
+    """`scripts` holds the events of the next replies, and `requests` what the engine was asked."""
+    running.requests, running.scripts, running.cancelled = [], [], []
+
+    def submit(request, **_):
+        reply = Reply(lambda: running.cancelled.append(request))
+        reply.push(*running.scripts.pop(0) if running.scripts else (Accepted(), Text("Hi"), finished()))
+        running.requests.append(request)
+        return reply
+
+    monkeypatch.setattr(running.chat, "submit", submit)
+    running.client = openai.OpenAI(base_url=f"{running.url}/v1", api_key="none", max_retries=0)
+    return running
+
+
+def post(server, route, **body):
+    return httpx.post(
+        f"{server.url}/v1/{route}", content=json.dumps(body), headers={"content-type": "application/json"}
+    )
+
+
+def data_of(response):
+    return [json.loads(line[6:]) for line in response.text.splitlines() if line.startswith("data: {")]
+
+
+@pytest.mark.parametrize(
+    ("option", "meant"),
+    [
+        ({"response_format": {"type": "text"}}, None),
+        ({"response_format": {"type": "json_object"}}, ReplyFormat(schema={"type": "object"})),
+        ({"response_format": {"type": "json_object", "schema": SCHEMA}}, ReplyFormat(schema=SCHEMA)),
+        ({"response_format": {"type": "json_schema", "json_schema": {"schema": {}}}}, ReplyFormat(schema={})),
+        ({"response_format": {"type": "regex", "regex": "a+"}}, ReplyFormat(regex="a+")),
+        ({"response_format": {"type": "choice", "choices": ["a", "b"]}}, ReplyFormat(choices=("a", "b"))),
+        ({"structured_outputs": {"json": SCHEMA}}, ReplyFormat(schema=SCHEMA)),
+        ({"structured_outputs": {"choice": ["a"]}}, ReplyFormat(choices=("a",))),
+        ({"json_schema": SCHEMA}, ReplyFormat(schema=SCHEMA)),
+        ({"guided_regex": "a+"}, ReplyFormat(regex="a+")),
+    ],
+)
+def test_each_spelling_of_a_format(server, option, meant):
+    assert post(server, "chat/completions", messages=HELLO, **option).status_code == 200
+    assert server.requests[0].format == meant
+
+
+def test_the_other_options_reach_the_engine(server):
+    options = {"max_tokens": -1, "reasoning_effort": "low", "presence_penalty": 1, "frequency_penalty": -0.5}
+    post(server, "chat/completions", messages=HELLO, logit_bias={"7": -100}, **options)
+    (request,) = server.requests
+    assert (request.max_tokens, request.reasoning_effort, request.logit_bias) == (None, "low", {7: -100})
+    assert request.sampling.given() == {"presence_penalty": 1, "frequency_penalty": -0.5}
+
+
+def test_parallel_calls_are_rebuilt_by_the_client_on_both_protocols(server):
+    server.scripts += 4 * [[Accepted(), *TWO_CALLS, finished("tool_calls")]]
+    meant = [("a", "weather", '{"city": "Rome"}'), ("b", "weather", '{"city": "Oslo"}')]
+    chat, responses = server.client.chat.completions, server.client.responses
+    with chat.stream(model="scripted", messages=HELLO) as stream:
+        for answer in (stream.get_final_completion(), chat.create(model="scripted", messages=HELLO)):
+            calls = answer.choices[0].message.tool_calls
+            assert [(call.id, call.function.name, call.function.arguments) for call in calls] == meant
+    with responses.stream(model="scripted", input="Hello") as stream:
+        for answer in (stream.get_final_response(), responses.create(model="scripted", input="Hello")):
+            thought, _, *calls = answer.output
+            assert (thought.content[0].text, answer.output_text) == ("Two cities.", "Let me look.")
+            assert [(call.call_id, call.name, call.arguments) for call in calls] == meant
+
+
+def test_streamed_events_fit_the_openai_packages_own_types(server):
+    half_a_character = Logprobs((TokenLogprob(b"\xe4", float("-inf"), (TokenLogprob(b"a", -0.1),)),))
+    server.scripts += 2 * [[Accepted(), TWO_CALLS[0], half_a_character, *TWO_CALLS[1:], finished("tool_calls")]]
+    for chunk in data_of(post(server, "chat/completions", messages=HELLO, stream=True)):
+        ChatCompletionChunk.model_validate(chunk)
+    response = post(server, "responses", input="Hello", stream=True)
+    events = [TypeAdapter(ResponseStreamEvent).validate_python(event) for event in data_of(response)]
+    assert [event.sequence_number for event in events] == list(range(len(events)))
+    assert [line[7:] for line in response.text.splitlines() if line.startswith("event: ")] == [e.type for e in events]
+    assert events[2].item.content == []  # an item is announced empty
+    assert events[-1].response.output[1].content[0].logprobs[0].bytes == [0xE4]
+
+
+def test_a_responses_output_can_be_sent_back_with_the_results(server):
+    server.scripts.append([Accepted(), *TWO_CALLS, finished("tool_calls")])
+    tools = [{"type": "function", "name": "weather", "parameters": {"type": "object"}, "strict": True}]
+    first = server.client.responses.create(model="scripted", input=HELLO, tools=tools, include=[], store=True)
+    results = [{"type": "function_call_output", "call_id": name, "output": "Sun"} for name in "ab"]
+    server.client.responses.create(
+        model="scripted",
+        input=[*HELLO, *first.output, *results],
+        tools=tools,
+        tool_choice={"type": "function", "name": "weather"},
+        text={"format": {"type": "json_schema", "name": "n", "schema": SCHEMA}},
+    )
+    request = server.requests[1]
+    calls = (ToolCall("weather", '{"city": "Rome"}', "a"), ToolCall("weather", '{"city": "Oslo"}', "b"))
+    assert request.messages == (
+        Turn("user", "Hello"),
+        Turn("assistant", "Let me look.", tool_calls=calls),
+        *(Turn("tool", "Sun", tool_call_id=name) for name in "ab"),
+    )
+    assert request.tools == (Tool("weather", parameters={"type": "object"}),)
+    assert (request.required_tool, request.format) == ("weather", ReplyFormat(schema=SCHEMA))
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "said"),
+    [
+        ("responses", {"input": "Hi", "previous_response_id": "resp_1"}, "send the whole conversation"),
+        ("responses", {"input": [{"type": "web_search_call"}]}, "function_call_output"),
+        ("responses", {"input": [{"content": "Hi"}]}, "roles"),
+        ("responses", {"input": [{"role": "user", "content": [5]}]}, "not text"),
+        ("responses", {"input": []}, "empty"),
+        ("completions", {"prompt": []}, "empty"),
+        ("completions", {"prompt": ["a"] * 11, "n": 3}, "32 replies"),
+        ("completions", {"prompt": "a", "tools": [{}]}, "/v1/chat/completions"),
+        ("chat/completions", {"messages": HELLO, "n": 10**12}, "32 replies"),
+        ("chat/completions", {"messages": HELLO, "tool_choice": "required"}, "tool"),
+    ],
+)
+def test_a_refusal_says_what_would_work(server, route, body, said):
+    response = post(server, route, **body)
+    assert (response.status_code, server.requests) == (400, [])
+    assert said in response.json()["error"]["message"]
+
+
+def test_half_of_a_surrogate_pair_is_not_repeated_in_a_response(server):
+    assert post(server, "responses", input="Hi", instructions="a\ud800").json()["instructions"].startswith("a")
+
+
+def test_one_refused_reply_refuses_the_request_and_cancels_the_others(server):
+    server.scripts += [[Accepted()], [QueueFullError("Full.")], [Accepted()]]
+    assert post(server, "chat/completions", messages=HELLO, n=3, stream=True).status_code == 429
+    assert len(server.cancelled) == 2
+
+
+def test_a_failure_in_a_streamed_response_is_raised_by_the_client(server):
+    server.scripts.append([Accepted(), Text("So far"), EngineUnavailableError("The engine died.")])
+    with pytest.raises(openai.APIError, match="The engine died"):
+        list(server.client.responses.create(model="scripted", input="Hi", stream=True))
+
+
+@pytest.mark.parametrize(("method", "path"), [("POST", "/v1/audio/speech"), ("GET", "/v1/responses/r"), ("GET", "/v1")])
+def test_an_unknown_path_gets_openais_error_with_the_routes(server, method, path):
+    response = httpx.request(method, server.url + path)
+    assert response.status_code == 404
+    assert "/v1/chat/completions" in response.json()["error"]["message"]
