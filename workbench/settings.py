@@ -2,7 +2,6 @@
 
 import ipaddress
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -10,7 +9,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from workbench.errors import WorkbenchError
+from workbench.configuration.environment import read_variables
+from workbench.configuration.values import build, host_name
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 CONFIG_VERSION = 1
@@ -19,7 +19,6 @@ GB = 1000**3
 
 Profile = Literal["local", "public", "kiosk"]
 Positive = Annotated[int, Meta(ge=1)]
-_CHOICES = ("profile", "language", "npu_provider", "cache_type")  # taken in any letter case
 
 
 class Limits(msgspec.Struct, frozen=True):
@@ -90,6 +89,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     max_header_bytes: Positive | None = None
     max_waiting_requests: Annotated[int, Meta(ge=0)] | None = None
 
+    def __post_init__(self) -> None:
+        msgspec.structs.force_setattr(self, "allowed_hosts", tuple(map(host_name, self.allowed_hosts)))
+
     @property
     def on_loopback(self) -> bool:
         return is_loopback(self.host)
@@ -143,55 +145,14 @@ def load_settings(
 
 def settings_from(values: Mapping[str, object]) -> Settings:
     """Check plain values, which may all be text, and build the settings from them."""
-    if unknown := sorted(set(map(str, values)) - set(Settings.__struct_fields__)):
-        raise WorkbenchError("There is no setting called '{name}'. docs/settings.md lists them.", name=unknown[0])
-    choices = {name: str(values[name]).strip().lower() for name in _CHOICES if values.get(name)}
-    try:
-        return msgspec.convert({**values, **choices}, Settings, strict=False)
-    except msgspec.ValidationError as error:
-        reason, _, where = str(error).partition(" - at `$.")
-        raise WorkbenchError(
-            "The setting '{name}' is not valid: {reason}. docs/settings.md gives the allowed values.",
-            name=re.split(r"\W", where)[0],
-            reason=reason,
-        ) from error
+    return build(values, Settings)
 
 
 def read_environment(environ: Mapping[str, str]) -> dict[str, Any]:
-    values: dict[str, Any] = {
-        name: text for name in Settings.__struct_fields__ if (text := environ.get(f"WORKBENCH_{name.upper()}"))
-    }
-    for name in values.keys() & {"models", "allowed_hosts", "cors_origins"}:
-        values[name] = [item.strip() for item in values[name].split(",") if item.strip()]
-    return values
+    return dict(read_variables(environ, Settings.__struct_fields__))
 
 
 def read_config(path: Path) -> dict[str, Any]:
-    """The settings in a YAML file: its top level, or its `settings` section beside a Space's `card`."""
-    import yaml  # only commands that are given a file pay for the import
+    from workbench.configuration.file import read_file  # only commands that are given a file pay for importing YAML
 
-    try:
-        document = yaml.safe_load(path.read_bytes()) or {}
-    except (OSError, yaml.YAMLError) as error:
-        raise WorkbenchError(
-            "Cannot read the config file {path}: {reason}", path=str(path), reason=" ".join(str(error).split())
-        ) from error
-    section = document.get("settings", document) if isinstance(document, dict) else None
-    if not isinstance(section, dict):
-        raise WorkbenchError("The config file {path} must hold lines of 'name: value'.", path=str(path))
-    if str(document.get("version", CONFIG_VERSION)) != str(CONFIG_VERSION):
-        raise WorkbenchError("The config file {path} is from a newer release. Upgrade the workbench.", path=str(path))
-    values = {str(name).lower().replace("-", "_"): value for name, value in section.items() if name != "version"}
-    return {name: _anchored(name, value, path.parent) for name, value in values.items() if value is not None}
-
-
-def _anchored(name: str, value: object, folder: Path) -> object:
-    """Make a relative path relative to the config file, so that a bundle can be moved."""
-    if name == "models" and isinstance(value, list):
-        return [_anchored("model", ref, folder) for ref in value]
-    if not isinstance(value, str) or not value:
-        return value
-    target = folder / os.path.expanduser(value)  # noqa: PTH111 - Path.expanduser raises on an unknown user
-    if name in ("cache_dir", "hub_mirror") or (name in ("model", "tokenizer") and os.path.exists(target)):  # noqa: PTH110
-        return str(target.absolute())
-    return value
+    return read_file(path, Settings, CONFIG_VERSION)

@@ -42,7 +42,7 @@ def test_a_link_and_the_permissions_outlive_the_replacement(tmp_path):
 
 def test_a_pipe_is_written_to_and_a_folder_is_refused(tmp_path):
     os.mkfifo(tmp_path / "pipe")
-    with open(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+    with os.fdopen(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
         write_output(tmp_path / "pipe", b"through")
         assert reader.read() == b"through"
     with pytest.raises(WorkbenchError, match="Is a directory"):

@@ -8,6 +8,7 @@ import msgspec
 import yaml
 from msgspec import Meta
 
+from workbench.configuration.file import read_card_section
 from workbench.errors import WorkbenchError
 
 _Colour = Literal["red", "yellow", "green", "blue", "indigo", "purple", "pink", "gray"]
@@ -60,7 +61,7 @@ class _Card(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
 
 def read_card(config: Path) -> dict[str, Any]:
     """The checked `card` section of a file such as spaces.yaml, which `read_config` has accepted."""
-    card = (yaml.safe_load(config.read_bytes()) or {}).get("card")
+    card = read_card_section(config)
     if not isinstance(card, dict):
         raise WorkbenchError("{path} has no 'card' section. Start from the project's spaces.yaml.", path=str(config))
     try:

@@ -1,0 +1,101 @@
+"""Settings' names and values as people type them, checked against the struct that declares them."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from difflib import get_close_matches
+from typing import Any, Literal, TypeVar, get_args, get_origin
+from urllib.parse import urlsplit
+
+import msgspec
+
+from workbench.errors import WorkbenchError
+
+Schema = TypeVar("Schema", bound=msgspec.Struct)
+
+_SWITCHES = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
+
+
+def plain_name(typed: str) -> str:
+    """`Gpu-Layers` and `gpu layers` are `gpu_layers`."""
+    return re.sub(r"[-\s]+", "_", typed.strip().lower())
+
+
+def similar_name(name: str, known: Collection[str]) -> str | None:
+    """The known name that `name` is probably a slip for."""
+    same_letters = (other for other in known if sorted(other) == sorted(name))
+    return next(iter(get_close_matches(name, known, n=1, cutoff=0.8)), None) or next(same_letters, None)
+
+
+def check_names(names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name in known:
+            continue
+        if meant := similar_name(name, known):
+            raise WorkbenchError("There is no setting called '{name}'. Did you mean '{meant}'?", name=name, meant=meant)
+        raise WorkbenchError("There is no setting called '{name}'. docs/settings.md lists them.", name=name[:60])
+
+
+def read_values(values: Mapping[str, object], schema: type[msgspec.Struct]) -> dict[str, Any]:
+    """Each text as the kind of value that its setting holds. One that is not of that kind is left for `build`."""
+    types = {field.name: field.type for field in msgspec.structs.fields(schema)}
+    check_names(map(str, values), types)
+    return {name: _read(value, types[name]) if isinstance(value, str) else value for name, value in values.items()}
+
+
+def build(values: Mapping[str, object], schema: type[Schema]) -> Schema:
+    try:
+        return msgspec.convert(read_values(values, schema) if values else {}, schema, strict=False)
+    except msgspec.ValidationError as error:
+        reason, _, where = str(error).partition(" - at `$.")
+        raise WorkbenchError(
+            "The setting '{name}' is not valid: {reason}. docs/settings.md gives the allowed values.",
+            name=re.split(r"\W", where)[0],
+            reason=reason,
+        ) from error
+
+
+def host_name(typed: str) -> str:
+    """What a request's host is compared with: the name in lower case, out of a whole address if one was pasted."""
+    text = typed.strip().lower()
+    if text.count(":") > 1 and not re.search(r"[/\[]", text):
+        return text  # an IPv6 address without its brackets
+    with suppress(ValueError):
+        name = urlsplit(text if "//" in text else f"//{text}").hostname
+        if name and not re.search(r"[*,;\s]", name):
+            return name
+    raise WorkbenchError(
+        "'{text}' in allowed_hosts is not a host name. List each name whole, as in llm.example.com.", text=typed[:60]
+    )
+
+
+def _read(text: str, annotation: object) -> object:
+    if _admits(annotation, tuple):
+        return [item.strip() for item in re.split(r"[,\n]", text) if item.strip()]
+    if _admits(annotation, str):
+        return text
+    word = text.strip().lower()
+    if _admits(annotation, Literal):
+        return word
+    if _admits(annotation, bool):
+        return _SWITCHES.get(word, word)
+    if _admits(annotation, int):
+        return _whole_number(word)
+    with suppress(ValueError):
+        return float(word)
+    return word
+
+
+def _whole_number(word: str) -> object:
+    if re.fullmatch(r"\d{1,3}\.\d{3}", word):
+        raise WorkbenchError("{text} may be thousands or a decimal. Write the setting without its point.", text=word)
+    if re.fullmatch(r"\d{1,3}([, ]\d{3})+", word):
+        word = re.sub("[, ]", "", word)
+    with suppress(ValueError):
+        return int(word, 16 if word.startswith("0x") else 10)
+    return word
+
+
+def _admits(annotation: object, kind: object) -> bool:
+    """Whether `kind` is anywhere in a type, as `int` is in `Annotated[int, ...] | None`."""
+    return kind in (annotation, get_origin(annotation)) or any(_admits(part, kind) for part in get_args(annotation))
