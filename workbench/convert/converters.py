@@ -7,6 +7,7 @@ from workbench.convert.architecture import read_decoder
 from workbench.core.progress import OnProgress
 from workbench.models.checkpoint import Checkpoint
 from workbench.models.config import Config
+from workbench.models.identify import checkpoint_kind
 
 
 class Conversion(Protocol):
@@ -22,10 +23,23 @@ class Conversion(Protocol):
 
 def check_config(config: Config) -> None:
     """Refuse what config.json rules out, which can be done before any weights are downloaded."""
-    read_decoder(config)
+    if _is_bert_encoder(config):
+        from workbench.convert.bert import read_sizes
+
+        read_sizes(config)
+    else:
+        read_decoder(config)
 
 
 def plan_conversion(checkpoint: Checkpoint, *, lossless: bool) -> Conversion:
-    from workbench.convert.to_gguf import DecoderConversion  # imports gguf, which running a model does not need
+    # These import gguf, which running a model does not need.
+    from workbench.convert.bert import BertConversion
+    from workbench.convert.to_gguf import DecoderConversion
 
-    return DecoderConversion(checkpoint, lossless=lossless)
+    converter = BertConversion if _is_bert_encoder(checkpoint.read("config.json")) else DecoderConversion
+    return converter(checkpoint, lossless=lossless)
+
+
+def _is_bert_encoder(config: Config) -> bool:
+    """With a head, BERT is a classifier or a masked language model, and makes no embeddings."""
+    return config.get("model_type") == "bert" and checkpoint_kind(config) == "embedding"
