@@ -3,12 +3,13 @@ import random
 import pytest
 
 from workbench.chat.reply import Completion
-from workbench.chat.text_stream import TextStream, open_reasoning_tag
+from workbench.chat.text_stream import ReplyShape, TextStream, open_reasoning_tag
 
 
-def streamed(data, seed, **options):
+def streamed(data, seed, stop=(), opened=None, split_reasoning=True, **options):
     """The bytes, cut at random places as tokens would cut them."""
-    chance, stream, completion, position = random.Random(seed), TextStream(**options), Completion(), 0
+    shape = ReplyShape(reasoning_tag=opened, opened=bool(opened), any_reasoning=split_reasoning, **options)
+    chance, stream, completion, position = random.Random(seed), TextStream(stop, shape), Completion(), 0
     while position < len(data) and not stream.stopped:
         end = position + chance.randint(1, 5)
         for event in stream.add(data[position:end]):

@@ -12,6 +12,7 @@ from workbench.messages import Message
 from workbench.tokens.messages import Tool as Tool
 from workbench.tokens.messages import ToolCall as ToolCall
 from workbench.tokens.messages import Turn as Turn
+from workbench.tokens.messages import check_tools
 
 MAX_STOP_STRINGS = 16
 MAX_STOP_LENGTH = 256
@@ -160,6 +161,23 @@ class ChatRequest(msgspec.Struct, frozen=True, kw_only=True):
                 name="stop",
                 count=MAX_STOP_STRINGS,
                 length=MAX_STOP_LENGTH,
+            )
+        self._check_tools()
+
+    def _check_tools(self) -> None:
+        try:
+            check_tools(self.tools)
+        except WorkbenchError as error:
+            raise InvalidRequestError.of(error.message) from error
+        if self.tools and self.prompt is not None:
+            raise InvalidRequestError("{name} go with messages, not with a plain prompt.", name="tools")
+        if self.tool_choice == "required" and not self.tools:
+            raise InvalidRequestError("{name} asks for a call, but there are no tools. Add some.", name="tool_choice")
+        if self.required_tool not in (None, *(tool.name for tool in self.tools)):
+            raise InvalidRequestError(
+                "{name} names '{tool}', which is not among the tools.",
+                name="tool_choice",
+                tool=clean_text(str(self.required_tool)[:128]),
             )
 
 

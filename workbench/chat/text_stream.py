@@ -1,13 +1,81 @@
-"""Turning a reply's token bytes into whole characters, cut at a stop string and split into reasoning and text."""
+"""Turning a reply's token bytes into whole characters, cut at a stop string and split into its parts."""
 
 import codecs
+import secrets
+import string
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
-from workbench.chat.contract import Reasoning, Text
+from workbench.chat.contract import CallPart, Reasoning, Text, Tool
+from workbench.tokens.tool_formats import CALL_MARKERS
+from workbench.tokens.tool_formats.format import ToolFormat
+from workbench.tokens.tool_formats.reader import CallReader, hold_back
 
 # Opening marker to closing marker.
-REASONING_TAGS = {"<think>": "</think>", "[THINK]": "[/THINK]", "<seed:think>": "</seed:think>"}
-REASONING_MARKERS = frozenset((*REASONING_TAGS, *REASONING_TAGS.values()))
+REASONING_TAGS = {
+    "<think>": "</think>",
+    "[THINK]": "[/THINK]",  # Ministral
+    "<seed:think>": "</seed:think>",
+    "<|channel>thought": "<channel|>",  # Gemma 4
+    "<|channel|>analysis<|message|>": "<|end|><|start|>assistant",  # gpt-oss
+}
+_REASONING_TOKENS = frozenset((*REASONING_TAGS, *REASONING_TAGS.values(), "<|channel>"))
+Part = Text | Reasoning | CallPart
+
+
+@dataclass(frozen=True)
+class AnswerWrapper:
+    """Markers that a model puts around its answer, and that are no part of it."""
+
+    opening: str
+    closing: str = ""
+    required: bool = False
+    """Whether the model writes them in every reply, and not only after reasoning."""
+    tokens: tuple[str, ...] = ()
+    """Control tokens that this family's markers are made of, and that mean other things elsewhere."""
+
+
+_GPT_OSS_TOKENS = ("<|channel|>", "<|message|>", "<|start|>", "<|end|>")
+# By what shows in the chat template.
+_ANSWER_WRAPPERS = {
+    "<response></response>": AnswerWrapper("<response>", "</response>"),  # Granite 3.3
+    "<|channel|>final<|message|>": AnswerWrapper("<|channel|>final<|message|>", required=True, tokens=_GPT_OSS_TOKENS),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class CallOptions:
+    """The calls that a reply may hold."""
+
+    format: ToolFormat
+    tools: Sequence[Tool]
+    most: int
+    after_text: bool
+    """Whether the reply may be, or start with, free text."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplyShape:
+    """What a reply may hold. Its grammar and the stream that takes it apart both follow this."""
+
+    reasoning_tag: str | None = None
+    """The one marker that may open reasoning."""
+    opened: bool = False
+    """Whether the prompt ends with that marker."""
+    any_reasoning: bool = False
+    """With no grammar, any model's markers are understood."""
+    wrapper: AnswerWrapper | None = None
+    calls: CallOptions | None = None
+
+
+def answer_wrapper(template_source: str) -> AnswerWrapper | None:
+    return next((wrapper for sign, wrapper in _ANSWER_WRAPPERS.items() if sign in template_source), None)
+
+
+def shown_markers(template_source: str | None) -> frozenset[str]:
+    """The control tokens that a vocabulary must spell out, because a reply is taken apart by them."""
+    wrapper = answer_wrapper(template_source or "")
+    return _REASONING_TOKENS.union(CALL_MARKERS, wrapper.tokens if wrapper else ())
 
 
 def open_reasoning_tag(prompt: str) -> str | None:
@@ -16,37 +84,66 @@ def open_reasoning_tag(prompt: str) -> str | None:
 
 
 class TextStream:
-    def __init__(self, stop: Sequence[str] = (), *, split_reasoning: bool = True, opened: str | None = None) -> None:
+    def __init__(self, stop: Sequence[str], shape: ReplyShape) -> None:
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._stop = stop
         self._held = ""
-        self._splitter = ReasoningSplitter(opened) if split_reasoning else None
+        tag, calls = shape.reasoning_tag, shape.calls
+        self._reasoning = ReasoningSplitter(
+            tag if shape.opened else None,
+            tags=REASONING_TAGS if shape.any_reasoning else filter(None, [tag]),
+            call_opening=calls.format.opening if calls and calls.format.ends_reasoning else None,
+        )
+        self._unwrapper = _Unwrapper(shape.wrapper) if shape.wrapper else None
+        self._calls = _CallSplitter(calls) if calls else None
         self.stopped = False
 
-    def add(self, piece: bytes) -> list[Text | Reasoning]:
-        """What can be shown now. Text that may be the start of a stop string is held back."""
-        text = self._held + self._decoder.decode(piece)
-        if found := [position for stop in self._stop if (position := text.find(stop)) >= 0]:
-            self.stopped, self._held = True, ""
-            return self._split(text[: min(found)])
-        text, self._held = _hold_back(text, self._stop)
-        return self._split(text)
+    @property
+    def has_calls(self) -> bool:
+        return bool(self._calls and self._calls.begun)
 
-    def finish(self) -> list[Text | Reasoning]:
+    def add(self, piece: bytes) -> list[Part]:
+        """What can be shown now. Text that may be the start of a stop string is held back."""
+        text, self._held = self._held + self._decoder.decode(piece), ""
+        found = [position for stop in self._stop if (position := text.find(stop)) >= 0]
+        free, rest = (text[: min(found)], text[min(found) :]) if found else hold_back(text, self._stop)
+        parts = self._split(self._reasoning.add(free))
+        if self.has_calls:  # a stop string would leave a call's JSON broken
+            return parts + self._split(self._reasoning.add(rest))
+        self.stopped, self._held = bool(found), "" if found else rest
+        return parts
+
+    def finish(self) -> list[Part]:
         """Whatever was held back. The bytes of a character that was cut short are dropped."""
         held, self._held = self._held, ""
-        return self._split(held) + (self._splitter.finish() if self._splitter else [])
+        parts = self._split(self._reasoning.add(held) + self._reasoning.finish())
+        if self._unwrapper:
+            parts += self._answer(self._unwrapper.finish())
+        return parts + (self._calls.finish() if self._calls else [])
 
-    def _split(self, text: str) -> list[Text | Reasoning]:
+    def _split(self, events: Iterable[Text | Reasoning]) -> list[Part]:
+        parts: list[Part] = []
+        for event in events:
+            if isinstance(event, Reasoning):
+                parts.append(event)
+            else:
+                parts += self._answer(self._unwrapper.add(event.text) if self._unwrapper else event.text)
+        return parts
+
+    def _answer(self, text: str) -> list[Part]:
         if not text:
             return []
-        return self._splitter.add(text) if self._splitter else [Text(text)]
+        return self._calls.add(text) if self._calls else [Text(text)]
 
 
 class ReasoningSplitter:
     """Reasoning counts only at the start of a reply: later on, `<think>` is just something that the model wrote."""
 
-    def __init__(self, opened: str | None = None) -> None:
+    def __init__(
+        self, opened: str | None = None, *, tags: Iterable[str] = REASONING_TAGS, call_opening: str | None = None
+    ) -> None:
+        """`call_opening` also ends the reasoning, and stays in the text."""
+        self._tags, self._call_opening = tuple(tags), call_opening
         self._closing = REASONING_TAGS[opened] if opened else None
         self._undecided = opened is None
         self._after_marker = opened is not None
@@ -56,19 +153,19 @@ class ReasoningSplitter:
         text, self._held = self._held + text, ""
         if self._undecided:
             start = text.lstrip()
-            if opening := next((tag for tag in REASONING_TAGS if start.startswith(tag)), None):
+            if opening := next((tag for tag in self._tags if start.startswith(tag)), None):
                 text, self._closing, self._after_marker = start.removeprefix(opening), REASONING_TAGS[opening], True
-            elif any(tag.startswith(start) for tag in REASONING_TAGS):
+            elif any(tag.startswith(start) for tag in self._tags):
                 self._held = text
                 return []
             self._undecided = False
         if not self._closing:
             return self._emit(Text, text)
-        reasoning, closed, answer = text.partition(self._closing)
-        if not closed:
-            reasoning, self._held = _hold_back(text, [self._closing])
+        endings = [ending for ending in (self._closing, self._call_opening) if ending]
+        if not (found := [position for ending in endings if (position := text.find(ending)) >= 0]):
+            reasoning, self._held = hold_back(text, endings)
             return self._emit(Reasoning, reasoning)
-        events = self._emit(Reasoning, reasoning)
+        events, answer = self._emit(Reasoning, text[: min(found)]), text[min(found) :].removeprefix(self._closing)
         self._closing, self._after_marker = None, True
         return events + self._emit(Text, answer)
 
@@ -83,10 +180,73 @@ class ReasoningSplitter:
         return [kind(text)] if text else []
 
 
-def _hold_back(text: str, markers: Iterable[str]) -> tuple[str, str]:
-    """Split off the longest ending that could grow into one of the markers."""
-    cut = len(text)
-    for marker in markers:
-        starts = range(max(0, len(text) - len(marker) + 1), cut)
-        cut = next((start for start in starts if marker.startswith(text[start:])), cut)
-    return text[:cut], text[cut:]
+class _Unwrapper:
+    def __init__(self, wrapper: AnswerWrapper) -> None:
+        self._wrapper = wrapper
+        self._wrapped: bool | None = None
+        self._held = ""
+
+    def add(self, text: str) -> str:
+        text, self._held = self._held + text, ""
+        opening, closing = self._wrapper.opening, self._wrapper.closing
+        if self._wrapped is None:
+            start = text.lstrip()
+            if opening.startswith(start) and start != opening:
+                self._held = text
+                return ""
+            self._wrapped = start.startswith(opening)
+            text = start.removeprefix(opening) if self._wrapped else text
+        if self._wrapped and closing:
+            text, self._held = hold_back(text.replace(closing, ""), [closing])
+        return text
+
+    def finish(self) -> str:
+        return self._held
+
+
+class _CallSplitter:
+    """Text goes through until a call begins. All that follows is calls: the grammar sees to that."""
+
+    def __init__(self, options: CallOptions) -> None:
+        form = options.format
+        self._openings = form.openings(options.tools)
+        self._anywhere = options.after_text and bool(form.opening)
+        self._reader = CallReader(lambda reader: form.read(reader, options.tools))
+        self._held = ""
+        self._index = -1
+        self.begun = False
+
+    def add(self, text: str) -> list[Part]:
+        if self.begun:
+            return self._read(text)
+        text, self._held = self._held + text, ""
+        if self._anywhere:
+            before, opening, after = text.partition(self._openings[0])
+            shown = (before if opening else hold_back(text, self._openings)[0]).rstrip()
+            # White space before a call belongs to the call, so it waits to see whether one follows.
+            self._held = "" if opening else text[len(shown) :]
+            return [*([Text(shown)] if shown else []), *(self._read(opening + after) if opening else [])]
+        start = text.lstrip()
+        if start.startswith(tuple(self._openings)):
+            return self._read(start)
+        if any(opening.startswith(start) for opening in self._openings):
+            self._held = text
+            return []
+        self._openings = []  # only the start of a reply can be a call
+        return [Text(text)]
+
+    def finish(self) -> list[Part]:
+        return [Text(self._held)] if self._held else []
+
+    def _read(self, text: str) -> list[Part]:
+        self.begun = True
+        parts: list[Part] = []
+        for name, arguments in self._reader.add(text):
+            self._index += bool(name)
+            parts.append(CallPart(self._index, arguments, name, _new_call_id() if name else ""))
+        return parts
+
+
+def _new_call_id() -> str:
+    """Nine letters and digits, which every template takes."""
+    return "".join(secrets.choice(string.ascii_letters + string.digits) for _ in range(9))

@@ -11,9 +11,10 @@ from workbench.core.progress import OnProgress, no_progress
 from workbench.errors import WorkbenchError
 from workbench.models.locate import read_ref
 from workbench.settings import Settings, load_settings
-from workbench.tokens.conversation import read_conversation, turns_of, write_conversation
+from workbench.tokens.conversation import read_conversation, read_tools_beside, turns_of, write_conversation
 from workbench.tokens.counting import compare_models, count_prompt
 from workbench.tokens.media import Media, parse_images, parse_videos
+from workbench.tokens.messages import read_tools
 from workbench.tokens.model import Model, Opener
 from workbench.tokens.prompt import Options, Prompt
 from workbench.tokens.result import Comparison, Count
@@ -36,10 +37,11 @@ def count(
     images: Given | list[Given] | None = None,
     videos: Given | list[Given] | None = None,
     chat: bool = False,
+    tools: Sequence[Mapping[str, Any]] | None = None,
     **options: Any,
 ) -> Count:
-    """`text` may be a list of messages. `options` are the fields of `Options`."""
-    prompt, chosen = build_prompt(text, images, videos, chat, load_settings()), Options(**options)
+    """`text` may be a list of messages, with OpenAI's `tools`. `options` are the fields of `Options`."""
+    prompt, chosen = build_prompt(text, images, videos, chat, load_settings(), tools), Options(**options)
     return count_prompt(model if isinstance(model, Model) else open_model(model), prompt, chosen)
 
 
@@ -50,23 +52,29 @@ def compare(
     images: Given | list[Given] | None = None,
     videos: Given | list[Given] | None = None,
     chat: bool = False,
+    tools: Sequence[Mapping[str, Any]] | None = None,
     **options: Any,
 ) -> Comparison:
-    prompt = build_prompt(text, images, videos, chat, load_settings())
+    prompt = build_prompt(text, images, videos, chat, load_settings(), tools)
     return compare_models(map(str, models), open_model, prompt, Options(**options))
 
 
 def build_prompt(
-    text: Text, images: Given | list[Any] | None, videos: Given | list[Any] | None, chat: bool, settings: Settings
+    text: Text,
+    images: Given | list[Any] | None,
+    videos: Given | list[Any] | None,
+    chat: bool,
+    settings: Settings,
+    tools: Sequence[Mapping[str, Any]] | None = None,
 ) -> Prompt:
-    turns = None
+    turns, offered = None, read_tools(tools)
     if not isinstance(text, str):
         turns = tuple(turns_of(text))
-        text = write_conversation(turns)
+        text = write_conversation(turns, offered)
     Policy(settings).check_text(text)
-    if chat and turns is None:
-        turns = tuple(read_conversation(text))
-    return Prompt(text, turns, (*_resolve(images, video=False), *_resolve(videos, video=True)))
+    if (chat or offered) and turns is None:
+        turns, offered = tuple(read_conversation(text)), offered or read_tools_beside(text)
+    return Prompt(text, turns, (*_resolve(images, video=False), *_resolve(videos, video=True)), offered)
 
 
 def _resolve(given: Given | list[Any] | None, video: bool) -> list[Media]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from workbench.errors import LimitError
-from workbench.tokens.messages import Turn, messages_in, read_messages
+from workbench.tokens.messages import Tool, Turn, messages_in, read_messages, tools_in
 
 MAX_TURNS = 10_000
 _HEADING = re.compile(r"(?:\A|\r?\n)\[(system|user|assistant)\][ \t]*(?=\r?\n|\Z)", re.IGNORECASE)
@@ -21,17 +21,24 @@ def read_conversation(text: str) -> list[Turn]:
     return _checked(turns + [Turn(role.lower(), body) for role, body in zip(parts[::2], bodies, strict=True)])
 
 
+def read_tools_beside(text: str) -> tuple[Tool, ...]:
+    """The tools of a conversation that is written as a request's body."""
+    return tools_in(json.loads(text)) if _as_json(text) is not None else ()
+
+
 def is_broken_json(text: str) -> bool:
     """Whether text that was read as one turn was probably meant as a list of messages."""
     return bool(re.search(r"""\{\s*["']role["']\s*:""", text[:1000])) and _as_json(text) is None
 
 
-def write_conversation(turns: Sequence[Turn]) -> str:
+def write_conversation(turns: Sequence[Turn], tools: Sequence[Tool] = ()) -> str:
     """The form that `read_conversation` reads back unchanged, even from a browser, which drops carriage returns."""
     text = "\n".join(f"[{turn.role}]\n{turn.content}" for turn in turns)
-    if "\r" not in text and (not turns or read_conversation(text) == list(turns)):
+    if not tools and "\r" not in text and (not turns or read_conversation(text) == list(turns)):
         return text
-    return json.dumps([turn.to_message() for turn in turns], ensure_ascii=False, indent=1)
+    messages = [turn.to_message() for turn in turns]
+    body = {"messages": messages, "tools": [tool.to_message() for tool in tools]}
+    return json.dumps(body if tools else messages, ensure_ascii=False, indent=1)
 
 
 def turns_of(messages: Sequence[object]) -> list[Turn]:

@@ -13,6 +13,7 @@ from workbench.tokens.media import check_item_count
 from workbench.tokens.model import Model
 from workbench.tokens.pricing import Fit, Pricer
 from workbench.tokens.prompt import Options, Prompt
+from workbench.tokens.rendering import Renderer
 from workbench.tokens.result import Comparison, Count, Encoded, Refusal
 from workbench.tokens.tokenizer import Tokenizer
 from workbench.tokens.vision import family_named
@@ -106,7 +107,7 @@ def _tokenized(count: Count, model: Model, tokenizer: Tokenizer, contents: list[
     else:
         from workbench.tokens.templates import with_one_bos  # a plain count need not wait for Jinja's import
 
-        layout = lay_out_chat(model, count.prompt.turns, inserts, count.family, count.options)
+        layout = lay_out_chat(model, count.prompt.turns, count.prompt.tools, inserts, count.family, count.options)
         ids = with_one_bos(tokenizer.encode(layout.text), tokenizer.facts.bos_id, tokenizer.facts.adds_bos)
     runs = _runs(ids, layout, placed.placeholder_ids) if placed else {}
     media_tokens = sum(item.total for item in count.media) if placed else 0
@@ -128,6 +129,13 @@ def _tokenized(count: Count, model: Model, tokenizer: Tokenizer, contents: list[
                 "Special-token markers in the text: {markers:,}. "
                 "The tokenizer reads each as one control token, and none counts as an image.",
                 markers=markers,
+            )
+        )
+    if count.prompt.tools and not Renderer(model.template).tool_support.lists_tools:
+        notes.append(
+            Message(
+                "The tools are counted as the workbench describes them in the system turn, "
+                "because this template has no form for them that it knows. Another server's count may differ."
             )
         )
     why = None
@@ -161,11 +169,13 @@ def _runs(ids: Sequence[int], layout: Layout, placeholder_ids: frozenset[int]) -
 
 def _estimated(count: Count, model: Model, contents: list[str]) -> Count:
     """Four ASCII characters, or one of any other script, to a token."""
-    ascii_characters = sum(len(content.encode("ascii", errors="ignore")) for content in contents)
+    calls = [call.name + call.arguments for turn in count.prompt.turns or () for call in turn.tool_calls]
+    written = "".join([*contents, *(str(tool.to_message()) for tool in count.prompt.tools), *calls])
+    ascii_characters = len(written.encode("ascii", errors="ignore"))
     turns = 0 if count.prompt.turns is None else len(contents) + count.options.generation_prompt
     return replace(
         count,
-        text_tokens=math.ceil(ascii_characters / 4) + count.characters - ascii_characters,
+        text_tokens=math.ceil(ascii_characters / 4) + len(written) - ascii_characters,
         template_tokens=_ESTIMATED_PER_TURN * turns,
         why_estimated=Message(
             "{reason} Without its tokenizer, the text and the total are estimates; placeholder counts stay exact.",

@@ -45,10 +45,13 @@ class Isolated:
     def describe(self, ids: Iterable[int]) -> list[Piece]:
         return self._ask(("describe", list(ids), {}))
 
-    def render(
-        self, messages: Sequence[Mapping[str, Any]], *, generation_prompt: bool = True, thinking: bool | None = None
-    ) -> str:
-        return self._ask(("render", messages, {"generation_prompt": generation_prompt, "thinking": thinking}))
+    @property
+    def source(self) -> str:
+        return self.facts.chat_template or ""
+
+    def render(self, messages: Sequence[Mapping[str, Any]], **options: Any) -> str:
+        """As `ChatTemplate.render`."""
+        return self._ask(("render", messages, options))
 
     def _ask(self, request: tuple[str, object, dict[str, Any]] | None) -> Any:
         with self._lock:

@@ -2,9 +2,10 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+ANY_TEXT = "/(?s:.*)/"
 # With the spacing fixed, about half of a typical reply is known beforehand, and need not be sampled.
 _JSON_OPTIONS = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 _ESCAPED_OR_SPECIAL = re.compile(r"\\.|[/\n\r]|\\\Z", re.DOTALL)
@@ -25,6 +26,71 @@ def json_value(schema: Mapping[str, Any]) -> str:
     return "%json " + json.dumps({**schema, "x-guidance": _JSON_OPTIONS})
 
 
-def up_to(name: str, marker: str) -> str:
-    """A rule for any text that ends with the marker's first occurrence."""
-    return f"{name}[lazy]: /(?s:.*)/ {literal(marker)}"
+def either(options: Iterable[str]) -> str:
+    return "(" + " | ".join(options) + ")"
+
+
+def text_without(marker: str, lengths: str = "*") -> str:
+    """For a terminal: text that does not hold the marker. `lengths` is a regular expression's `{least,most}`."""
+    return f"(/(?s:.{lengths})/ & ~({ANY_TEXT} {literal(marker)} {ANY_TEXT}))"
+
+
+class TooLargeError(Exception):
+    """A grammar has grown past its limit."""
+
+
+class Rules:
+    """A grammar in the making. Each method adds what it needs, and returns an expression to use in other rules."""
+
+    def __init__(self, max_bytes: int, *, beside_json: bool = False) -> None:
+        self.beside_json = beside_json
+        """Whether the reply may be a JSON answer in place of a call."""
+        self._room = max_bytes
+        self._lines: list[str] = []
+        self._count = 0
+
+    def text(self) -> str:
+        return "\n".join(self._lines)
+
+    def new_name(self) -> str:
+        self._count += 1
+        return f"rule_{self._count}"
+
+    def define(self, name: str, expression: str) -> str:
+        self._lines.append(f"{name}: {expression}")
+        self._room -= len(self._lines[-1])
+        if self._room < 0:
+            raise TooLargeError
+        return name
+
+    def add(self, expression: str) -> str:
+        return self.define(self.new_name(), expression)
+
+    def terminal(self, expression: str) -> str:
+        """One piece for the lexer. Only here may an expression use `&` and `~`."""
+        return self.define(self.new_name().upper(), expression)
+
+    def up_to(self, marker: str, text: str = ANY_TEXT) -> str:
+        """Text that ends with the marker's first occurrence."""
+        name = self.new_name()
+        self.define(f"{name}[lazy]", f"{text} {literal(marker)}")
+        return name
+
+    def repeated(self, item: str, separator: str, least: int, most: int | None) -> str:
+        if most == 0:
+            return '""'
+        item = self.add(item)
+        if most == 1:
+            items = item
+        else:
+            items = f"{item} ({separator} {item}){{{max(0, int(least) - 1)},{'' if most is None else int(most) - 1}}}"
+        return f"({items})" if least else f"({items})?"
+
+    def in_order(self, items: Sequence[tuple[str, bool]], separator: str) -> str:
+        """Each item, paired with whether it is required, at most once and with the separator between them."""
+        from_here, after_another = '""', '""'
+        for item, required in reversed(items):
+            first = f"{item} {after_another}"
+            from_here = self.add(first if required else f"{first} | {from_here}")
+            after_another = self.add(f"({separator} {item}){'' if required else '?'} {after_another}")
+        return from_here

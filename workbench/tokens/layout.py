@@ -5,14 +5,16 @@ so its neighbours are split the same way however often it is repeated.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+
+from msgspec.structs import replace
 
 from workbench.errors import WorkbenchError
-from workbench.tokens.messages import Turn
+from workbench.tokens.messages import Tool, Turn
 from workbench.tokens.model import Model
 from workbench.tokens.prompt import Options
+from workbench.tokens.rendering import Renderer
 from workbench.tokens.vision.family import Family
 
 
@@ -38,16 +40,23 @@ def lay_out_plain(text: str, inserts: Sequence[Insert], family: Family | None) -
 
 
 def lay_out_chat(
-    model: Model, turns: Sequence[Turn], inserts: Sequence[Insert], family: Family | None, options: Options
+    model: Model,
+    turns: Sequence[Turn],
+    tools: Sequence[Tool],
+    inserts: Sequence[Insert],
+    family: Family | None,
+    options: Options,
 ) -> Layout:
     """Media come at the start of the last user turn."""
-    as_parts = _wants_parts(model)
+    renderer = Renderer(model.template)
 
-    def render(messages: list[dict[str, Any]]) -> str:
-        return model.template.render(messages, generation_prompt=options.generation_prompt, thinking=options.thinking)
+    def render(turns: Sequence[Turn], media: Mapping[int, Sequence[str]] | None = None) -> str:
+        return renderer.render(
+            turns, tools, generation_prompt=options.generation_prompt, thinking=options.thinking, media=media
+        )
 
     if not (family and inserts):
-        return Layout(render(_messages(turns, as_parts)))
+        return Layout(render(turns))
     holder = max((index for index, turn in enumerate(turns) if turn.role == "user"), default=None)
     if holder is None:
         raise WorkbenchError("Images and videos go in a user turn, and this conversation has none. Add one.")
@@ -59,48 +68,22 @@ def lay_out_chat(
     def break_up(slot: re.Match[str]) -> str:
         return slot[0][0] + mask + slot[0][1:]
 
-    masked = [Turn(turn.role, re.sub(pattern, break_up, turn.content)) for turn in turns]
-
-    def render_with(media: list[dict[str, str]] | str) -> list[str]:
-        messages = _messages(masked, isinstance(media, list) or as_parts)
-        if isinstance(media, str) and as_parts:
-            messages[holder]["content"][0]["text"] = media + messages[holder]["content"][0]["text"]
-        else:
-            messages[holder]["content"] = media + messages[holder]["content"]
-        return re.split(f"({pattern})", render(messages))
-
+    masked = [replace(turn, content=re.sub(pattern, break_up, turn.content)) for turn in turns]
     wanted = sorted(slots[insert.kind] for insert in inserts)
     try:
-        pieces = render_with([{"type": insert.kind} for insert in inserts])
+        pieces = re.split(f"({pattern})", render(masked, {holder: [insert.kind for insert in inserts]}))
     except WorkbenchError:
         pieces = []
     if sorted(pieces[1::2]) != wanted:  # a template for text alone, whose user writes the slots
-        pieces = render_with("".join(slots[insert.kind] for insert in inserts))
+        written = "".join(slots[insert.kind] for insert in inserts)
+        masked[holder] = replace(masked[holder], content=written + masked[holder].content)
+        pieces = re.split(f"({pattern})", render(masked))
     if sorted(pieces[1::2]) != wanted:
         raise WorkbenchError("The model's chat template leaves out the images or videos. Count them as plain text.")
     queues = {slot: iter([insert for insert in inserts if insert.kind == kind]) for kind, slot in slots.items()}
     return _join(
         [next(queues[piece]) if at % 2 else piece.replace(mask, "") for at, piece in enumerate(pieces)], family
     )
-
-
-def _messages(turns: Sequence[Turn], as_parts: bool) -> list[dict[str, Any]]:
-    if as_parts:
-        return [turn.to_message() | {"content": [{"type": "text", "text": turn.content}]} for turn in turns]
-    return [turn.to_message() for turn in turns]
-
-
-def _wants_parts(model: Model) -> bool:
-    """Some vision templates silently drop a content that is a string and not a list of parts."""
-    template, probe = model.template, [Turn("user", "7f3a9c")]
-
-    def keeps_text(as_parts: bool) -> bool:
-        try:
-            return probe[0].content in template.render(_messages(probe, as_parts))
-        except WorkbenchError:
-            return False
-
-    return not keeps_text(False) and keeps_text(True)
 
 
 def _unused_character(text: str) -> str:

@@ -14,6 +14,8 @@ from workbench.errors import WorkbenchError
 MAX_TOOLS = 128
 # OpenAI's rule, widened to the dots and the length that MCP servers use.
 TOOL_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
+# The only kind of call id that Mistral's templates take, and so the kind that the workbench makes.
+SHORT_ID = re.compile(r"[A-Za-z0-9]{9}")
 # As llama-server and vLLM join them.
 _BETWEEN_PARTS = "\n"
 
@@ -79,6 +81,13 @@ def messages_in(document: object) -> list[Any] | None:
     system = document.get("system")
     has_system = bool(system.strip() if isinstance(system, str) else system)
     return [{"role": "system", "content": system}, *document["messages"]] if has_system else document["messages"]
+
+
+def tools_in(document: object) -> tuple[Tool, ...]:
+    """The tools that a request's body or Chat's export puts before the model."""
+    if not isinstance(document, dict) or document.get("tool_choice") == "none":
+        return ()
+    return read_tools(document.get("tools"))
 
 
 def read_messages(messages: Sequence[object]) -> tuple[Turn, ...]:

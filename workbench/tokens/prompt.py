@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from workbench.errors import WorkbenchError
 from workbench.tokens.media import Media
-from workbench.tokens.messages import Turn
+from workbench.tokens.messages import Tool, Turn
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class Prompt:
     turns: tuple[Turn, ...] | None = None
     """The conversation that `text` spells, which goes through the chat template; None for plain text."""
     media: tuple[Media, ...] = ()
+    tools: tuple[Tool, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

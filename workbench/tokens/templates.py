@@ -1,6 +1,7 @@
 """Rendering a model's own chat template in a sandbox, and deciding about BOS in one place."""
 
 import json
+import re
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -28,6 +29,7 @@ class ChatTemplate:
     def __init__(self, source: str, special_tokens: Mapping[str, str] | None = None) -> None:
         self.source = source
         self._special_tokens = {"bos_token": "", "eos_token": "", **(special_tokens or {})}
+        self._thinking_switch = _thinking_switch(source)
         try:
             self._template = _Sandbox().from_string(source)
         except (TemplateError, RecursionError, SyntaxError) as error:
@@ -37,14 +39,20 @@ class ChatTemplate:
 
     @property
     def has_thinking_switch(self) -> bool:
-        return "enable_thinking" in self.source
+        return self._thinking_switch is not None
 
     def render(
-        self, messages: Sequence[Mapping[str, Any]], *, generation_prompt: bool = True, thinking: bool | None = None
+        self,
+        messages: Sequence[Mapping[str, Any]],
+        *,
+        generation_prompt: bool = True,
+        thinking: bool | None = None,
+        variables: Mapping[str, Any] | None = None,
     ) -> str:
-        variables: dict[str, Any] = {**self._special_tokens, "tools": None, "documents": None}
-        if thinking is not None:
-            variables["enable_thinking"] = thinking
+        """Messages as the template takes them. For a conversation's turns and tools, use `rendering.Renderer`."""
+        variables = {**self._special_tokens, "tools": None, "documents": None, **(variables or {})}
+        if thinking is not None and self._thinking_switch:
+            variables[self._thinking_switch] = thinking
         parts, size = [], 0
         try:
             with _deadline(_RENDER_SECONDS):
@@ -60,6 +68,13 @@ class ChatTemplate:
                 reason=str(error)[:300] or type(error).__name__,
             ) from error
         return "".join(parts)
+
+
+def _thinking_switch(source: str) -> str | None:
+    """The variable that turns reasoning on. Granite 3 and DeepSeek V3.1 have their own name for it."""
+    if "enable_thinking" in source:
+        return "enable_thinking"
+    return "thinking" if re.search(r"if (not )?thinking\b", source) else None
 
 
 def with_one_bos(ids: Sequence[int], bos_id: int | None, adds_bos: bool) -> list[int]:

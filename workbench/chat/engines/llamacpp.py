@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.chat.text_stream import REASONING_MARKERS
+from workbench.chat.text_stream import shown_markers
 from workbench.chat.worker.backend import Backend, Capabilities, Feed, State
 from workbench.chat.worker.embedding import Embedder
 from workbench.core.machine import usable_threads
@@ -56,13 +56,14 @@ class GgufVocabulary:
         markers = {"bos_token": model.bos_id, "eos_token": model.eos_id}
         special = {name: model.token_text(token) for name, token in markers.items() if token is not None}
         self.template = ChatTemplate(source, special) if (source := model.chat_template) else None
+        self._shown_markers = shown_markers(source)
 
     def encode_prompt(self, text: str) -> list[int]:
         return with_one_bos(self._model.encode(text), self._model.bos_id, self._model.adds_bos)
 
     def piece(self, token: int) -> bytes:
         if token not in self._pieces:
-            shown = self._model.token_text(token) in REASONING_MARKERS
+            shown = self._model.token_text(token) in self._shown_markers
             self._pieces[token] = self._model.piece(token, special=shown)
         return self._pieces[token]
 

@@ -71,8 +71,8 @@ class Generation:
         self._constraint = constraint
         self._alternatives = request.logprobs
         self._end_ids = frozenset() if request.ignore_end and not constraint else vocabulary.end_ids
-        stop = () if request.format else request.stop
-        self._text = TextStream(stop, split_reasoning=prompt.may_reason, opened=prompt.opened_reasoning)
+        free_text = prompt.shape.calls.after_text if prompt.shape.calls else not request.format
+        self._text = TextStream(request.stop if free_text else (), prompt.shape)
         self._length_limit = min(limits.context, self.prompt_tokens + (request.max_tokens or limits.context))
         self._events: list[Event] = []
         self._append_forced()  # these go in with the prompt
@@ -139,7 +139,7 @@ class Generation:
                 self._constraint.accept(token)
                 ended = self._constraint.complete
         if ended or self._text.stopped:
-            self.finish_reason = "stop"
+            self.finish_reason = "tool_calls" if self._text.has_calls else "stop"
         elif not self.room:
             self.finish_reason = "length"
 

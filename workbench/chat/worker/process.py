@@ -20,7 +20,7 @@ from workbench.chat.worker.constraint import ConstraintCompiler
 from workbench.chat.worker.drafting import EarlierReplies
 from workbench.chat.worker.embedding import Embedder, EmbeddingWorker
 from workbench.chat.worker.generation import Generation
-from workbench.chat.worker.prompt import build_prompt, render
+from workbench.chat.worker.prompt import build_prompt, count_tokens
 from workbench.chat.worker.scheduler import Scheduler
 from workbench.chat.worker.system_prefix import warm_system_prompt
 from workbench.chat.worker.turns import Turns
@@ -169,9 +169,7 @@ class _Worker:
                 case Submit():
                     self._accept(command)
                 case Count(number, messages):
-                    self._send(
-                        [(number, len(vocabulary.encode_prompt(render(messages, vocabulary, generation_prompt=False))))]
-                    )
+                    self._send([(number, count_tokens(messages, vocabulary, self._backend.capabilities.context))])
                 case SendLog(number):
                     self._send([(number, self._log.dump())])
         except WorkbenchError as error:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from workbench.chat.contract import InvalidRequestError
-from workbench.chat.text_stream import REASONING_MARKERS
+from workbench.chat.text_stream import shown_markers
 from workbench.errors import WorkbenchError
 from workbench.tokens.folder import FolderTokenizer
 from workbench.tokens.templates import ChatTemplate, with_one_bos
@@ -29,7 +29,7 @@ class FolderVocabulary:
         source = tokenizer.chat_template
         self.template = ChatTemplate(source, tokenizer.special_tokens) if source else None
         self.end_ids = tokenizer.end_ids | {token for token in self._ids(_END_MARKERS) if tokenizer.is_control(token)}
-        self._reasoning_ids = self._ids(REASONING_MARKERS)
+        self._shown_ids = self._ids(shown_markers(source))
 
     @property
     def folder(self) -> Path:
@@ -46,7 +46,7 @@ class FolderVocabulary:
         return ids
 
     def piece(self, token: int) -> bytes:
-        return self._tokenizer.piece(token, special=token in self._reasoning_ids)
+        return self._tokenizer.piece(token, special=token in self._shown_ids)
 
     def _ids(self, spellings: Iterable[str]) -> frozenset[int]:
         return frozenset(token for token in map(self._tokenizer.token_id, spellings) if token is not None)

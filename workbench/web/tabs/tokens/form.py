@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import gradio as gr
 
-from workbench.tokens.conversation import read_conversation
+from workbench.tokens.conversation import read_conversation, read_tools_beside
 from workbench.tokens.media import parse_images, parse_videos
 from workbench.tokens.prompt import Options, Prompt, parse_amount, parse_rate, parse_settings
 from workbench.tokens.vision import FAMILIES
@@ -147,6 +147,7 @@ class Form:
         media = (*parse_images(typed(self.images)), *parse_videos(typed(self.videos)))
         media += tuple(upload.media for upload in uploads if upload.media)
         turns = tuple(read_conversation(text)) if values.get(self.mode) == "chat" else None
+        tools = read_tools_beside(text) if turns else ()
         options = Options(
             generation_prompt=bool(values.get(self.generation_prompt)),
             thinking=_THINKING.get(typed(self.thinking)),
@@ -158,7 +159,7 @@ class Form:
             pipeline=typed(self.pipeline) or None,
             settings=parse_settings(typed(self.other)),
         )
-        return Request(typed(self.model).strip(), Prompt(text, turns, media), options, uploads)
+        return Request(typed(self.model).strip(), Prompt(text, turns, media, tools), options, uploads)
 
     def for_conversation(self, model: str, text: str, thinking: bool | None) -> Updates:
         """Values that count this conversation and nothing else."""

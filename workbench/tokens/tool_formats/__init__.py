@@ -1,0 +1,19 @@
+"""How each family of models writes a tool call: one module each, and one line here."""
+
+from workbench.tokens.tool_formats import gemma4, lfm2, llama3, mistral, qwen, qwen3_5, smollm3
+from workbench.tokens.tool_formats.format import ToolFormat
+
+FORMATS: dict[str, ToolFormat] = {
+    "SmolLM3": smollm3.FORMAT,  # before Qwen, whose tags it shares
+    "Qwen": qwen.FORMAT,
+    "Qwen3.5": qwen3_5.FORMAT,
+    "Llama 3": llama3.FORMAT,
+    "Mistral Nemo": mistral.NEMO,
+    "Mistral Small 3.2": mistral.SMALL,
+    "Ministral 3": mistral.MINISTRAL,
+    "Gemma 4": gemma4.FORMAT,
+    "LFM2": lfm2.FORMAT,
+}
+# What a model is taught in its system turn when its template has none of these.
+FALLBACK = qwen.FORMAT
+CALL_MARKERS = frozenset(marker for form in FORMATS.values() for marker in form.markers)

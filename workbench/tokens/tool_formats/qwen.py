@@ -1,0 +1,53 @@
+"""Qwen2.5 and Qwen3, Hermes and Granite 4: `<tool_call>{"name": "f", "arguments": {...}}</tool_call>`."""
+
+from collections.abc import Sequence
+
+from workbench.tokens.lark import Rules, either, literal
+from workbench.tokens.messages import Tool, ToolCall
+from workbench.tokens.tool_formats.format import ToolFormat
+from workbench.tokens.tool_formats.reader import CallReader, Reading
+from workbench.tokens.tool_formats.schemas import Arguments
+
+OPENING, CLOSING = "<tool_call>", "</tool_call>"
+
+
+def json_head(name: str, key: str = "arguments") -> str:
+    """A call in JSON, up to its arguments."""
+    return f'{{"name": "{name}", "{key}": '
+
+
+def json_call(rules: Rules, tools: Sequence[Tool]) -> str:
+    """A call in JSON to any of the tools, less its last brace."""
+    return rules.add(
+        either(f"{literal(json_head(tool.name))} {rules.add(Arguments(tool).as_json())}" for tool in tools)
+    )
+
+
+def read_json_call(reader: CallReader, tools: Sequence[Tool]) -> Reading[None]:
+    yield from reader.find(['{"name": "'])
+    reader.begin((yield from reader.text_until('"')))
+    yield from reader.find([": "])
+    yield from reader.copy_arguments()
+
+
+def tagged_calls(rules: Rules, body: str, most: int) -> str:
+    """Calls that each stand on lines of their own between the two tags."""
+    return rules.repeated(rf'"\n" {body} "\n" {literal(CLOSING)}', rf"/\n{{1,2}}/ {literal(OPENING)}", 1, most)
+
+
+def _grammar(rules: Rules, tools: Sequence[Tool], most: int) -> str:
+    return tagged_calls(rules, f'{json_call(rules, tools)} "}}"', most)
+
+
+def write_calls(calls: Sequence[ToolCall]) -> str:
+    return "\n".join(f"{OPENING}\n{json_head(call.name)}{call.arguments}}}\n{CLOSING}" for call in calls)
+
+
+FORMAT = ToolFormat(
+    signs=(f"{OPENING}\n{json_head('probe')}",),
+    markers=(OPENING, CLOSING),
+    opening=OPENING,
+    grammar=_grammar,
+    read=read_json_call,
+    write=write_calls,
+)
