@@ -277,3 +277,48 @@ def test_the_snippets_run_as_shown_and_hold_no_key(serve, visit):
         printed = subprocess.check_output([sys.executable, "-c", python], env=environment, text=True)
         assert re.fullmatch(r"\d{64}\n", printed)
         assert printed.strip() == answer["choices"][0]["message"]["content"]
+
+
+def test_parallel_calls_take_typed_results_through_a_refusal_a_reload_and_an_import(open_chat):
+    page = open_chat()
+    unfold(page, "Tools")
+    page.locator("#chat-tools-example").click()
+    tools = page.locator("#chat-tools textarea")
+    expect(tools).to_have_value(re.compile("get_weather"))
+    call = '<tool_call>\n{"name": "get_weather", "arguments": {"city": "%s"}}\n</tool_call>'
+    reply = ask(page, f"say:{call % 'Oslo'}\n{call % '<b>Rome'}")
+    expect_shown(reply.locator(".chat-call").last, 'get_weather{"city": "<b>Rome"}')
+    expect(reply).not_to_contain_text("Cut off")
+
+    page.wait_for_function("localStorage['workbench-conversation'].includes('tool_calls')")
+    page.reload()
+    unfold(page, "Tools · 1")
+    working, boxes = tools.input_value(), page.locator(".chat-results textarea")
+    tools.fill("[oops")
+    boxes.first.fill("cold")
+    boxes.first.press("Enter")
+    page.keyboard.type("hot </textarea>")
+    page.keyboard.press("Enter")
+    expect_shown(page.locator("#chat-notice"), "Check the Tools box")
+    expect_shown(page.locator("#chat-tools-mistake"), "line 1, column 2")
+    expect(boxes.last).to_have_value("hot </textarea>")
+
+    tools.fill(working)
+    unfold(page, "Sampling")
+    page.get_by_label("Max tokens").fill("4")
+    page.get_by_role("button", name="Send the results").dblclick()
+    expect(replies(page)).to_have_count(2)
+    expect(page.locator(".chat-result .chat-text")).to_have_text(["cold", "hot </textarea>"])
+    expect(page.locator("#chat-notice")).to_be_hidden()
+    expect(boxes).to_have_count(0)
+
+    with page.expect_download() as download:
+        page.locator("#chat-export").click()
+    saved = download.value.path().read_bytes()
+    _, called, *results, _ = json.loads(saved)["messages"]
+    assert [result["tool_call_id"] for result in results] == [call["id"] for call in called["tool_calls"]]
+    other = open_chat()
+    import_file(other, saved)
+    expect_shown(other.locator(".chat-result").last, "hot")
+    expect_shown(other.locator(".chat-call").first, "Oslo")
+    expect(other.get_by_role("button", name="Tools · 1")).to_be_visible()

@@ -7,7 +7,7 @@ import gradio as gr
 from workbench.chat.contract import ReplyFormat, Tool
 from workbench.chat.formats import FormatKind, TypedFormat, read_typed_tools
 from workbench.errors import WorkbenchError
-from workbench.web import widgets
+from workbench.web import markup, widgets
 from workbench.web.events import UNLIMITED, Updates, Values
 from workbench.web.page import Page
 
@@ -67,11 +67,14 @@ class FormatBox:
                 kind: _code_box(self._names[kind], example, f"chat-format-{kind}", info=hint, visible=False, lines=2)
                 for kind, (example, hint) in examples.items()
             }
+            any_json = t("The reply is any JSON object, such as {example}.", example='{"city": "Oslo"}')
+            self._any_json = widgets.html(markup.note(any_json), visible=False)
             self.mistake = widgets.html(elem_id="chat-format-mistake")
         self.inputs = {self._kind, *self._boxes.values()}
-        self.outputs = [self._fold, self._kind, *self._boxes.values(), self.mistake]
+        around = [self._fold, *self._boxes.values(), self._any_json, self.mistake]
+        self.outputs = [self._kind, *around]
         self.edits = [self._kind.input, *(box.blur for box in self._boxes.values())]
-        gr.on(self.edits, self._check, self.inputs, [self._fold, *self._boxes.values(), self.mistake], **_PRIVATE)
+        gr.on(self.edits, self._check, self.inputs, around, **_PRIVATE)
 
     def typed(self, values: Values) -> TypedFormat:
         kind = values[self._kind]
@@ -83,7 +86,9 @@ class FormatBox:
         try:
             return typed.read()
         except WorkbenchError as error:
-            raise WorkbenchError("Reply format: {reason}", reason=error.message, name="response_format") from error
+            raise WorkbenchError(
+                "Check the Reply format box. {reason}", reason=error.message, name="response_format"
+            ) from error
 
     def showing(self, typed: TypedFormat) -> Updates:
         updates = self._around(typed) | {self._kind: typed.kind}
@@ -101,7 +106,8 @@ class FormatBox:
         except WorkbenchError as error:
             mistake = widgets.error_notice(self._page, error)
         label = t("Reply format") + ("" if typed.kind == "text" else f" · {self._names[typed.kind]}")
-        shown = {box: gr.update(visible=kind == typed.kind) for kind, box in self._boxes.items()}
+        parts = {**self._boxes, "json": self._any_json}
+        shown = {part: gr.update(visible=kind == typed.kind) for kind, part in parts.items()}
         return {**shown, self._fold: gr.update(label=label), self.mistake: mistake}
 
 
@@ -130,7 +136,7 @@ class ToolsBox:
         try:
             return read_typed_tools(typed)
         except WorkbenchError as error:
-            raise WorkbenchError("Tools: {reason}", reason=error.message, name="tools") from error
+            raise WorkbenchError("Check the Tools box. {reason}", reason=error.message, name="tools") from error
 
     def showing(self, typed: str) -> Updates:
         return self._around(typed) | {self._box: typed}
