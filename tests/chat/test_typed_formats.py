@@ -22,6 +22,10 @@ def test_a_schema_is_found_in_any_of_openais_wrappers(document):
     assert read_schema(json.dumps(document)).schema == SCHEMA
 
 
+def test_a_code_fence_around_it_is_ignored():
+    assert read_schema(f"```json\r\n{json.dumps(SCHEMA)}\r\n```\r\n").schema == SCHEMA
+
+
 def test_json_object_is_any_object():
     assert read_schema('{"type": "json_object"}').schema == {"type": "object"}
 

@@ -1,6 +1,7 @@
 """Reading reply formats and tools as people type or save them, for the page and the command line alike."""
 
 import json
+import re
 from typing import Any, Literal
 
 import msgspec
@@ -13,6 +14,7 @@ FormatKind = Literal["text", "json", "schema", "regex", "choices"]
 
 # An object with none of these would allow any reply, so it is more likely a sample of the answer than a schema.
 _LIMITING_KEYWORDS = {"type", "properties", "items", "prefixItems", "enum", "const", "anyOf", "oneOf", "allOf", "$ref"}
+_CODE_FENCE = re.compile(r"\A[ \t]*```\w*|```\Z")
 
 
 class TypedFormat(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -86,12 +88,14 @@ def _is_wrapper(document: dict[str, Any]) -> bool:
 
 
 def _parse(text: str) -> Any:
+    text = _CODE_FENCE.sub("", text.rstrip())  # as it is copied from a manual or from a model's reply
     try:
         # Written and read again, since any of its texts may spell half of a surrogate pair.
         return json.loads(clean_text(json.dumps(json.loads(text), ensure_ascii=False, allow_nan=False)))
     except json.JSONDecodeError as error:
         raise InvalidRequestError(
-            "This is not valid JSON: at line {line}, column {column}, {reason}. Correct it there.",
+            "This is not valid JSON: at line {line}, column {column}, {reason}. "
+            "JSON takes double quotes, no comments, and no comma after the last item.",
             line=error.lineno,
             column=error.colno,
             reason=(error.msg[:1].lower() + error.msg[1:]).removesuffix(" at").removesuffix(" starting"),
