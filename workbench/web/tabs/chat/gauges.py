@@ -35,7 +35,7 @@ def context_meter(page: Page, conversation: Conversation) -> str:
     used, exact = (0 if last is None else None), True
     if last and last.stats and last.model == info.model:
         used, exact = last.stats.prompt_tokens + last.stats.completion_tokens, last.stats.exact
-    elif last:
+    elif last and not conversation.tools.strip():  # the engine's count would leave the tools out
         try:
             used = page.chat.count_tokens(conversation.turns())
         except WorkbenchError:
