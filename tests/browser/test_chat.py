@@ -322,3 +322,25 @@ def test_parallel_calls_take_typed_results_through_a_refusal_a_reload_and_an_imp
     expect_shown(other.locator(".chat-result").last, "hot")
     expect_shown(other.locator(".chat-call").first, "Oslo")
     expect(other.get_by_role("button", name="Tools · 1")).to_be_visible()
+
+
+def test_the_real_model_calls_a_tool_and_tokens_counts_what_the_engine_read(serve, visit, small_gguf):
+    with serve(model=str(small_gguf), context=1024) as server:
+        page = visit(server.url)
+        expect(page.locator("#chat-gauge")).to_contain_text("Context: 0")
+        unfold(page, "Sampling")
+        page.get_by_label("number input for Temperature").fill("0")
+        page.get_by_label("Max tokens").fill("40")
+        unfold(page, "Tools")
+        page.locator("#chat-tools-example").click()
+        expect(page.get_by_role("button", name="Tools · 1")).to_be_visible()
+        page.get_by_label("Call a tool for every message").check()
+        expect_shown(ask(page, "What is the weather in Rome?").locator(".chat-call").first, "get_weather")
+        page.locator(".chat-results textarea").first.fill("Sunny, 25 degrees.")
+        page.locator(".chat-results button").click()
+        expect(replies(page)).to_have_count(2)
+        read_by_engine = re.search(r"(\d+) prompt", replies(page).last.inner_text())[1]
+
+        page.locator("#link-tokens").click()
+        expect(page.locator("#tokens-text textarea")).to_have_value(re.compile("Sunny"))
+        expect_shown(page.locator("#tokens-total"), re.compile(rf"(?<![\d,]){read_by_engine}(?![\d,])"))

@@ -7,6 +7,7 @@ import gradio as gr
 
 from workbench.chat.choices import find_listed
 from workbench.errors import WorkbenchError
+from workbench.tokens.messages import Tool
 from workbench.web import widgets
 from workbench.web.events import Updates
 from workbench.web.jobs import Run
@@ -30,14 +31,15 @@ class Links:
     def to_tokens(self, tokens: TokensTab) -> None:
         page, chat = self._page, self._chat
 
-        def conversation(values: Updates) -> tuple[list[dict[str, str]], bool | None]:
+        def conversation(values: Updates) -> tuple[list[dict[str, Any]], bool | None, Sequence[Tool]]:
             if not page.chat.require_info().tokenizer_path:
                 raise WorkbenchError("A remote server keeps its tokenizer to itself. Name the model in the Tokens tab.")
-            turns = chat.dialogue.current(values).last_prompt()
+            current = chat.dialogue.current(values)
+            turns = current.last_prompt()
             if not any(turn.role == "user" for turn in turns):
                 raise WorkbenchError("There is nothing to count yet. Send a message first.")
-            messages = [{"role": turn.role, "content": turn.content} for turn in page.chat.with_system_prompt(turns)]
-            return messages, chat.options.thinking(values)
+            messages = [turn.to_message() for turn in page.chat.with_system_prompt(turns)]
+            return messages, chat.options.thinking(values), chat.options.tools.read(current.tools)
 
         button = _button(chat.links, page.t("Count this conversation"), "link-tokens")
         arrived, carried = self._switch_tab(button, "tokens", conversation, chat.dialogue.inputs)

@@ -8,6 +8,7 @@ from typing import Any
 import gradio as gr
 
 from workbench.tokens.conversation import turns_of, write_conversation
+from workbench.tokens.messages import Tool
 from workbench.web.page import Page
 from workbench.web.tabs.tokens.comparison import build_comparison
 from workbench.web.tabs.tokens.examples import example_buttons
@@ -21,8 +22,8 @@ Messages = Sequence[Mapping[str, Any]]
 
 @dataclass(frozen=True)
 class TokensTab:
-    show_conversation: Callable[[Messages, bool | None], dict[Any, Any]]
-    """Given messages and the thinking switch, values for `outputs` that count them with the model loaded in Chat."""
+    show_conversation: Callable[[Messages, bool | None, Sequence[Tool]], dict[Any, Any]]
+    """Given messages, the thinking switch and tools, values for `outputs` that count them with Chat's model."""
     outputs: list[Any]
 
 
@@ -40,8 +41,8 @@ def build(page: Page, tab: gr.Tab) -> TokensTab:
         fields = [form.model, form.mode, form.text, form.images, form.videos]
         button.click(None, None, fields, js=f"() => {json.dumps(example)}")
 
-    def show_conversation(messages: Messages, thinking: bool | None) -> dict[Any, Any]:
-        values = form.for_conversation(models.loaded, write_conversation(turns_of(messages)), thinking)
+    def show_conversation(messages: Messages, thinking: bool | None, tools: Sequence[Tool]) -> dict[Any, Any]:
+        values = form.for_conversation(models.loaded, write_conversation(turns_of(messages), tools), thinking)
         return values | results.show(values)
 
     return TokensTab(show_conversation, [*form.for_conversation("", "", None), *results.outputs])
