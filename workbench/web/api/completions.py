@@ -33,7 +33,7 @@ MAX_REPLIES = 32
 
 
 class ChoicesBody(OpenAiBody):
-    n: int | None = Field(None, ge=1)
+    n: int | None = Field(None, ge=1, strict=False)
 
     def _repeated(self, requests: Sequence[ChatRequest]) -> list[ChatRequest]:
         """Each request `n` times. With one seed for all, the replies would be the same."""
@@ -66,7 +66,7 @@ class ChatBody(ChoicesBody, ToolOptions):
     max_completion_tokens: int | None = None
     chat_template_kwargs: TemplateOptions | None = None
     reasoning_effort: str | None = None
-    logprobs: bool | None = None
+    logprobs: bool | None = Field(None, strict=False)  # some clients send 0
     top_logprobs: int | None = None
 
     def to_requests(self) -> list[ChatRequest]:

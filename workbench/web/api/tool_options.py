@@ -15,12 +15,10 @@ class ToolOptions(BaseModel):
 
     def tool_fields(self) -> dict[str, Any]:
         """The ChatRequest's fields."""
-        choice, named = self.tool_choice or "auto", None
-        if isinstance(choice, dict):
-            choice, named = "required", _function_name(choice)
+        named = _function_name(self.tool_choice) if isinstance(self.tool_choice, dict) else None
         return {
             "tools": read_tools(self.tools),
-            "tool_choice": choice,
+            "tool_choice": "required" if named else self.tool_choice or "auto",
             "required_tool": named,
             "parallel_tool_calls": self.parallel_tool_calls is not False,
         }
