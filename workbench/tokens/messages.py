@@ -129,7 +129,7 @@ def _read_tool(tool: object, number: int) -> Tool:
         )
     try:
         return msgspec.convert(tool.get("function", tool) if isinstance(tool, Mapping) else tool, Tool)
-    except msgspec.ValidationError as error:
+    except ValueError as error:  # msgspec's own, or half of a surrogate pair where it expects a field
         raise WorkbenchError(
             "Entry {number} of {name} is not a function with a name, a description and parameters: {reason}.",
             name="tools",

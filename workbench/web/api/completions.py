@@ -4,6 +4,7 @@ import secrets
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from fastapi import APIRouter
 from msgspec.structs import replace
@@ -47,16 +48,16 @@ class ChoicesBody(OpenAiBody):
 
 
 class CompletionBody(ChoicesBody):
-    prompt: str | list[str]
+    prompt: str | list[Any]
     logprobs: int | bool | None = None
 
     @property
-    def prompts(self) -> list[str]:
+    def prompts(self) -> list[Any]:
         return [self.prompt] if isinstance(self.prompt, str) else self.prompt
 
     def to_requests(self) -> list[ChatRequest]:
-        if not self.prompts:
-            raise InvalidRequestError("{name} is an empty list. Give at least one text.", name="prompt")
+        if not self.prompts or not all(isinstance(prompt, str) for prompt in self.prompts):
+            raise InvalidRequestError("{name} takes one text or a list of texts, not token ids.", name="prompt")
         alternatives = None if self.logprobs is None or self.logprobs is False else int(self.logprobs)
         return self._repeated([self._request(prompt=prompt, logprobs=alternatives) for prompt in self.prompts])
 
