@@ -1,13 +1,17 @@
 """Every sentence that can reach the page has a translation with the same fields."""
 
 import ast
+import importlib
 import json
+import re
 from pathlib import Path
 from string import Formatter
 
 import pytest
+import typer
 
 import workbench
+from workbench.cli.main import COMMANDS
 from workbench.web.i18n import LANGUAGES, LOCALES, Translator
 
 SOURCE = Path(workbench.__file__).parent
@@ -52,3 +56,17 @@ def test_a_catalog_keeps_the_fields_and_holds_nothing_stale(path, used):
     catalog = json.loads(path.read_bytes())
     assert [english for english, translated in catalog.items() if fields(english) != fields(translated)] == []
     assert [english for english in catalog if english not in used] == []
+
+
+def test_no_message_names_a_flag_of_the_command_line(used):
+    """The page has no command line. Another program's flag, such as vLLM's, is advice that its reader can take."""
+    app = typer.Typer()
+    for name in COMMANDS:
+        app.command(name)(importlib.import_module(f"workbench.cli.{name}").command)
+    options = [option for command in typer.main.get_command(app).commands.values() for option in command.params]
+    flags = {flag for option in options for flag in (*option.opts, *option.secondary_opts)}
+    assert "--overwrite" in flags
+    catalog = Translator("zh").catalog
+    shown = [template for template, path in used.items() if path != Path("web/server.py")]  # it fails before any page
+    texts = [*shown, *(catalog.get(template, "") for template in shown)]
+    assert [text for text in texts if flags.intersection(re.findall(r"--[a-z][a-z_-]*", text))] == []

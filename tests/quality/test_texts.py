@@ -1,3 +1,6 @@
+import csv
+import io
+
 import pytest
 
 from workbench.errors import WorkbenchError
@@ -28,6 +31,25 @@ def test_files_as_people_save_them(name, content, tmp_path):
     assert label_indexes(examples, ["ad", "normal"]) == [0, 1]
 
 
+QUOTED = ['"The best film of the year', "Dull and slow", 'It fits a screen of 55"', '"Good", they say', 'a "b" c']
+
+
+@pytest.mark.parametrize("columns", ["{text}\t{label}", "{label}\t{text}", "7\t{text}\t{label}"])
+@pytest.mark.parametrize("texts", [QUOTED, QUOTED[:2], QUOTED[::-1], [QUOTED[0], QUOTED[2]]])
+def test_a_quote_in_a_tsv_is_part_of_its_text(tmp_path, columns, texts):
+    rows = [("text", "label"), *((text, str(at % 2)) for at, text in enumerate(texts))]
+    examples = read(tmp_path, "a.tsv", "\n".join(columns.format(text=text, label=label) for text, label in rows))
+    assert [(example.text, example.label) for example in examples] == rows[1:]
+
+
+@pytest.mark.parametrize(("name", "dialect"), [("a.tsv", "excel-tab"), ("a.csv", "excel")])
+def test_what_a_spreadsheet_quotes_is_read_back(tmp_path, name, dialect):
+    rows = [("text", "label"), *((text, "ad") for text in [*QUOTED, "Dear all,\n\nbuy, now", "a\tb", "Hi, you\nbye"])]
+    written = io.StringIO()
+    csv.writer(written, dialect).writerows(rows)
+    assert [(example.text, example.label) for example in read(tmp_path, name, written.getvalue())] == rows[1:]
+
+
 def test_plain_lines_have_no_labels(tmp_path):
     examples = read(tmp_path, "a.txt", "Buy now, cheap\n\n你好\n")
     assert [(example.text, example.label) for example in examples] == [(text, None) for text in TEXTS]
@@ -39,6 +61,9 @@ def test_plain_lines_have_no_labels(tmp_path):
         ("a.csv", "words,label\nhi,ad", "no column called 'text'"),
         ("a.csv", "text,label\nhi,ad\nBuy now, cheap,ad", "Line 3 of a.csv has more cells"),
         ("a.csv", 'text,label\n"hi,ad\nho,ad', "not valid CSV"),
+        ("a.csv", 'text,label\n"Best,ad\nDull,normal\n55",ad\nOK,ad', "opens on line 2 .* closes on line 4"),
+        ("a.tsv", 'text\n"Best\nDull\n55"', "opens on line 2 .* closes on line 4"),
+        ("a.tsv", 'text\tlabel\n"Best\nDull\tad\n55"\tad', "opens on line 2"),
         ("a.csv", "text,label\nhi,spam", "Line 2 has the label 'spam'.*ad, normal"),
         ("a.csv", "text,label\n", "holds no texts"),
         ("a.jsonl", '{"text": "hi"}\n{"text": ', "Line 2 of a.jsonl is not a JSON object"),

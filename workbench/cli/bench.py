@@ -6,6 +6,7 @@ import typer
 from workbench.chat.service import ChatService
 from workbench.cli import options
 from workbench.cli.output import print_json, print_table, printable, show_progress
+from workbench.core.staging import check_not_an_input, write_output
 from workbench.errors import WorkbenchError
 from workbench.quality.load_test.result import LoadPlan, parse_levels
 from workbench.quality.load_test.sweep import run_load_test
@@ -32,6 +33,7 @@ def command(
     as_json: options.AsJson = False,
 ) -> None:
     """Load-test a model or a server: throughput and latency at each concurrency."""
+    check_not_an_input([trace], [model, config])
     levels = parse_levels(" ".join(concurrency)) if concurrency else LoadPlan.concurrency
     plan = LoadPlan(concurrency=levels, rounds=rounds, prompt_words=prompt_words, max_tokens=max_tokens)
     with ChatService(options.settings_of(locals())) as chat, show_progress() as progress:
@@ -45,6 +47,6 @@ def command(
         print_table(tabulate(report))
         print("", *(printable(str(line)) for line in (*report.warnings, *report.notes)), sep="\n")
     if trace and report.step_log:
-        trace.write_bytes(report.step_log)
+        write_output(trace, report.step_log)
     if len(report.levels) < len(levels) or any(level.failed for level in report.levels):
         raise typer.Exit(1)

@@ -11,6 +11,7 @@ from workbench.cli.options import AsJson, Config, ContextSize, GpuLayers, Thread
 from workbench.cli.output import print_json, print_table, printable, show_progress
 from workbench.core.jobs import Job
 from workbench.core.sizes import parse_size
+from workbench.core.staging import check_not_an_input, write_output
 from workbench.quality import compare, report
 from workbench.quality.compare_models import DEFAULT_WINDOW
 from workbench.settings import load_settings
@@ -37,6 +38,7 @@ def command(
 ) -> None:
     """Measure what variants lose against the first model, with their size and speed."""
     settings = load_settings({"threads": threads, "gpu_layers": gpu_layers, "context": context}, config)
+    check_not_an_input([csv], [text, config, *refs])
     budget = parse_size(memory) if memory else None
     work = partial(compare, refs, text, window=window, device=device, dtype=dtype, settings=settings)
     with show_progress() as progress:
@@ -50,4 +52,4 @@ def command(
             print_table(changes, "Texts whose label changed:")
         print("", *(printable(str(line)) for line in (report.advice(comparison, budget), *comparison.notes)), sep="\n")
     if csv:
-        csv.write_text(report.as_csv(comparison, budget), encoding="utf-8-sig", newline="")
+        write_output(csv, report.as_csv(comparison, budget), encoding="utf-8-sig")

@@ -1,15 +1,14 @@
 """The texts that models are compared on: a passage for language models, and examples for classifiers."""
 
 import csv
-import io
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from workbench.core.text import read_text
 from workbench.errors import WorkbenchError
+from workbench.quality.delimited import Delimited
 
 SAMPLE_PASSAGE = Path(__file__).parent / "data" / "sample.txt"
 SAMPLE_SENTENCES = SAMPLE_PASSAGE.with_name("sentences.txt")
@@ -101,27 +100,20 @@ def _table_rows(text: str, name: str) -> Iterator[tuple[int, Mapping[str, object
     separator, header, skipped = found
     while not header[-1].strip():
         header.pop()
-    lines = islice(io.StringIO(text), skipped, None)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    try:
-        for cells in reader:
-            line = skipped + reader.line_num
-            if any(cell.strip() for cell in cells[len(header) :]):
-                raise WorkbenchError(
-                    "Line {line} of {name} has more cells than the header. Put quotes round a text that holds {mark}.",
-                    line=line,
-                    name=name,
-                    mark=repr(separator),
-                )
-            if cells[: len(header)] != header:  # files joined end to end repeat it
-                yield line, dict(zip(header, cells, strict=False))
-    except csv.Error as error:
-        raise WorkbenchError(
-            "Line {line} of {name} is not valid CSV ({reason}). Check its quotes.",
-            line=skipped + reader.line_num,
-            name=name,
-            reason=str(error),
-        ) from error
+    if len(header) == 1 and name.lower().endswith(".tsv"):
+        separator = "\t"  # a header of one column shows none
+    names = list(map(_key, header))
+    label_column = next((names.index(key) for key in _LABEL_NAMES if key in names), None)
+    for line, cells in Delimited(name, text.split("\n"), separator, len(header), label_column).rows(skipped):
+        if any(cell.strip() for cell in cells[len(header) :]):
+            raise WorkbenchError(
+                "Line {line} of {name} has more cells than the header. Put quotes round a text that holds {mark}.",
+                line=line,
+                name=name,
+                mark=repr(separator),
+            )
+        if list(map(_key, cells[: len(header)])) != names:  # files joined end to end repeat it
+            yield line, dict(zip(header, cells, strict=False))
 
 
 def _find_header(text: str) -> tuple[str, list[str], int] | None:

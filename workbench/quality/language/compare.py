@@ -86,6 +86,12 @@ def compare_language_models(
     threads = settings.threads or usable_threads()
     notes = [
         passage.describe(),
+        Message(
+            "KL is how far a variant's next-token probabilities are from the baseline's; 0 is identical. "
+            "KL mean averages it over the text, and KL 99% is the value that only the worst 1% of tokens exceed. "
+            "Same top-1 is how often both pick the same next token. "
+            "Perplexity is how surprised a model is by the text; lower is better."
+        ),
         Message("± is one standard error. Speeds are tokens a second here (threads: {threads}).", threads=threads),
     ]
     for score in scores:

@@ -81,12 +81,15 @@ class Device:
         if provider not in available:
             raise WorkbenchError(
                 "This machine has no runtime for an NPU of the kind '{provider}'; it has: {available}. "
-                "Change --npu-provider or --npu-device, or install that runtime.",
+                "Change the npu_provider or npu_device setting, or install that runtime.",
+                flags="--npu-provider, --npu-device",
                 provider=provider,
                 available=", ".join(available) or "-",
             )
         if provider == "chip" and settings.npu_device:
-            raise WorkbenchError("Only cards have numbers. Leave out --npu-device for the on-chip NPU.")
+            raise WorkbenchError(
+                "Only cards have numbers. Leave out the npu_device setting for the on-chip NPU.", flags="--npu-device"
+            )
         return cls(provider, settings.npu_device)
 
     def open(self, path: Path, *, first: bool) -> Session:

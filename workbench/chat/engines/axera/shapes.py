@@ -125,7 +125,8 @@ def _check_shapes(name: str, group: Group, signature: Signature, hidden: int, wi
 def _unexpected(name: str, group: int, tensor: Tensor) -> WorkbenchError:
     return WorkbenchError(
         "In group {group} of {name}, {tensor} is {dtype} {shape}, which does not fit the rest of the model. "
-        "Check that all files are from one build; if so, report the output of: workbench doctor --model",
+        "Check that all files are from one build; if so, report what the doctor command says of this model.",
+        flags="workbench doctor --model",
         name=name,
         group=group,
         tensor=tensor.name,

@@ -66,7 +66,8 @@ def check_build(found: Located, settings: Settings, progress: OnProgress) -> Pat
     if name not in found.files:
         raise WorkbenchError(
             "No Hugging Face tokenizer (tokenizer.json) was found for this model. Name the original model's folder or "
-            "hub id with --tokenizer or WORKBENCH_TOKENIZER, such as Qwen/Qwen3-0.6B."
+            "hub id in the tokenizer setting (WORKBENCH_TOKENIZER), such as Qwen/Qwen3-0.6B.",
+            flags="--tokenizer",
         )
     return fetch_tokenizer(found, progress) / name
 

@@ -21,7 +21,8 @@ class FolderVocabulary:
         if not -_MAX_UNUSED <= model_size - tokenizer.vocabulary_size <= _MAX_PADDING:
             raise WorkbenchError(
                 "The tokenizer has {tokens:,} tokens and the model scores {size:,}, so it is another model's (or the "
-                "build gives no full logits). Name the original model with --tokenizer or WORKBENCH_TOKENIZER.",
+                "build gives no full logits). Name the original model in the tokenizer setting (WORKBENCH_TOKENIZER).",
+                flags="--tokenizer",
                 tokens=tokenizer.vocabulary_size,
                 size=model_size,
             )

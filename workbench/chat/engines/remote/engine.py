@@ -152,7 +152,8 @@ def _choose_model(cards: list[ModelCard], wanted: str | None, server: str) -> Mo
     if found := next((card for card in cards if not wanted or card.id in (wanted, f"{wanted}:latest")), None):
         return found
     raise EngineUnavailableError(
-        "{server} has no model called {wanted}. Set --remote-model to one of: {names}",
+        "{server} has no model called {wanted}. Set remote_model in the settings to one of: {names}.",
+        flags="--remote-model",
         server=server,
         wanted=wanted,
         names=", ".join(card.id for card in cards[:20]),

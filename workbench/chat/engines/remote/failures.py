@@ -35,7 +35,9 @@ def refusal(address: Address, status: int, body: bytes) -> WorkbenchError:
         )
     if status in (404, 405):
         return RouteMissingError(
-            "{server} has no such route or model ({status}: {reason}). Check the base URL and --remote-model.",
+            "{server} has no such route or model ({status}: {reason}). "
+            "Check the base URL and the remote_model setting.",
+            flags="--remote-model",
             server=server,
             status=status,
             reason=reason,
