@@ -160,6 +160,7 @@ def test_the_remote_key_goes_to_one_server_only(monkeypatch, listed, keys):
     with ChatService(Settings(remote_key="key", **listed)) as chat:
         for url in (TWO, ONE, TWO):
             chat.load(url)
+            assert chat.settings_to_pass_on().remote_key == sent[-1]
     assert sent == keys
 
 

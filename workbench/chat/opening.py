@@ -52,6 +52,12 @@ class Opener:
         launch, memory = Job(partial(prepare_with_size, ref, self._settings)).result(progress)
         return Prepared(partial(self._start, launch._replace(name=model.label)), memory)
 
+    def settings_for(self, url: str) -> Settings:
+        """The settings to connect to a server with: without the key and the model's name, if they are another's."""
+        if self._key_server in (None, server_of(url)):
+            return self._settings
+        return msgspec.structs.replace(self._settings, remote_key=None, remote_model=None)
+
     def close(self) -> None:
         self._files.close()
         self._turns_path = None
@@ -64,9 +70,7 @@ class Opener:
         return LocalEngine(launch, progress)
 
     def _connect(self, url: str, remote_model: str | None) -> Engine:
-        settings = self._settings
-        if self._key_server not in (None, server_of(url)):
-            settings = msgspec.structs.replace(settings, remote_key=None, remote_model=None)  # they are another's
+        settings = self.settings_for(url)
         if remote_model:
             settings = msgspec.structs.replace(settings, remote_model=remote_model)
         engine: Engine = importlib.import_module("workbench.chat.engines.remote").connect(url, settings)

@@ -35,7 +35,7 @@ class Pool:
     def __init__(self, settings: Settings, free_memory: Callable[[], int] = available_memory) -> None:
         self._settings = settings
         self._free_memory = free_memory
-        self._opener = Opener(settings)
+        self.opener = Opener(settings)
         self._models: set[ServedModel] = set()
         """Those that are loaded or waited for."""
         self._lock = threading.RLock()  # held only briefly
@@ -73,7 +73,7 @@ class Pool:
                 raise CancelledError("Cancelled.")
             progress(update)
 
-        prepared = self._opener.prepare(model, report)
+        prepared = self.opener.prepare(model, report)
         try:
             with self._one_at_a_time:
                 report(Progress(Message("Starting the engine")))  # it raises if the load was given up meanwhile
@@ -121,7 +121,7 @@ class Pool:
         with self._one_at_a_time:
             for model in list(self._models):
                 self.unload(model)
-            self._opener.close()
+            self.opener.close()
 
     def _queue(self, model: ServedModel, start: Start) -> Reply:
         limit = max(1, self._settings.limits.waiting_requests)

@@ -126,6 +126,10 @@ class ChatService:
         assert info
         return info
 
+    def settings_to_pass_on(self) -> Settings:
+        """For another process that will open the current model: without a remote key that is not for its server."""
+        return self._pool.opener.settings_for(self.ref or "")
+
     def model_names(self) -> list[str]:
         """The models that a request may name, loaded or not, the current one first."""
         return list(dict.fromkeys(model.name for model in self._offered()))

@@ -32,7 +32,7 @@ class Loaded:
     @classmethod
     def of(cls, chat: ChatService, port: int) -> "Loaded":
         info = chat.check_ready()
-        return cls(chat.settings, port, chat.ref or "", info, chat.pid)
+        return cls(chat.settings_to_pass_on(), port, chat.ref or "", info, chat.pid)
 
     @property
     def url(self) -> str:
