@@ -27,7 +27,15 @@ CONFIG_NAME = "workbench.yaml"
 START_UP_FILES = Path(__file__).with_name("kiosk")
 _MIRROR = "hub"
 # What an operator chooses for a kiosk. The rest, such as keys and thread counts, belongs to the machine at hand.
-_CARRIED_SETTINGS = ("title", "system_prompt", "language", "idle_seconds", "device_name", "context", "max_loaded_models")
+_CARRIED_SETTINGS = (
+    "title",
+    "system_prompt",
+    "language",
+    "idle_seconds",
+    "device_name",
+    "context",
+    "max_loaded_models",
+)
 
 
 @dataclass(frozen=True)
