@@ -3,7 +3,7 @@ import pytest
 from tests.chat.scripted_engine import ByteVocabulary
 from workbench.chat.contract import ChatRequest, ContextOverflowError, InvalidRequestError, Turn
 from workbench.chat.engines.llamacpp import GgufVocabulary
-from workbench.chat.worker.prompt import build_prompt
+from workbench.chat.worker.prompt import build_prompt, count_tokens
 from workbench.llama.model import Model
 from workbench.tokens.templates import ChatTemplate
 
@@ -58,3 +58,21 @@ def test_a_model_with_no_template_says_so():
     vocabulary.template = None
     with pytest.raises(InvalidRequestError, match="no chat template"):
         build_prompt(HELLO, vocabulary, 100)
+
+
+class CountingVocabulary(ByteVocabulary):
+    given = 0
+
+    def encode_prompt(self, text):
+        self.given += len(text)
+        return super().encode_prompt(text)
+
+
+@pytest.mark.parametrize("drop_old_turns", [False, True])
+def test_a_prompt_far_past_the_context_is_refused_without_tokenizing_it_all(drop_old_turns):
+    vocabulary, turns = CountingVocabulary(), (Turn("user", "a"), Turn("assistant", "b"), Turn("user", "x" * 60_000))
+    with pytest.raises(ContextOverflowError, match="far past"):
+        build_prompt(ChatRequest(messages=turns, drop_old_turns=drop_old_turns), vocabulary, 1000)
+    with pytest.raises(ContextOverflowError, match="far past"):
+        count_tokens(turns, vocabulary, 1000)
+    assert vocabulary.given <= 30_000

@@ -9,17 +9,24 @@ import pytest
 
 from tests.chat.scripted_engine import END, ByteVocabulary
 from workbench.chat.contract import ChatRequest, InvalidRequestError, ReplyFormat, Tool, Turn
+from workbench.chat.engines.llamacpp import GgufVocabulary
 from workbench.chat.reply import Completion
 from workbench.chat.text_stream import TextStream
 from workbench.chat.worker.constraint import ConstraintCompiler
 from workbench.chat.worker.prompt import build_prompt
+from workbench.llama.model import Model
 from workbench.tokens.templates import ChatTemplate
 
 QWEN, QWEN35, LLAMA = "Qwen-Qwen3-0.6B", "Qwen3.5-4B", "meta-llama-Llama-3.2-3B-Instruct"
 NEMO, SMALL = "mistralai-Mistral-Nemo-Instruct-2407", "Mistral-Small-3.2-24B-Instruct-2506"
 MINISTRAL, GEMMA, LFM = "mistralai-Ministral-3-14B-Reasoning-2512", "google-gemma-4-31B-it", "LFM2.5-8B-A1B"
 GPT_OSS = "openai-gpt-oss-120b"
-ONE_OF_EACH = [QWEN, QWEN35, LLAMA, NEMO, SMALL, MINISTRAL, GEMMA, LFM]
+PLAIN_LIST = "plain list"
+PLAIN_LIST_TEMPLATE = (
+    "{{ tools | tojson }}{% for m in messages %}{{ m.content }}"
+    "{% if m.tool_calls %}{{ m.tool_calls | tojson }}{% endif %}<|im_end|>{% endfor %}"
+)
+ONE_OF_EACH = [QWEN, QWEN35, LLAMA, NEMO, SMALL, MINISTRAL, GEMMA, LFM, PLAIN_LIST]
 RELATIVES = [
     *("Qwen-Qwen2.5-7B-Instruct", "ibm-granite-granite-4.0", "Qwen3-Coder", "LFM3", "LFM2.5-VL"),
     *("meta-llama-Llama-3.1-8B-Instruct", "unsloth-mistral-Devstral-Small-2507"),
@@ -62,7 +69,8 @@ COMPILER = ConstraintCompiler(ByteVocabulary())
 def prepare(llama_source):
     def prepare(name, tools=(BOOK, CLOCK), **options):
         vocabulary = ByteVocabulary()
-        vocabulary.template = ChatTemplate((llama_source / "models" / "templates" / f"{name}.jinja").read_text())
+        path = llama_source / "models" / "templates" / f"{name}.jinja"
+        vocabulary.template = ChatTemplate(PLAIN_LIST_TEMPLATE if name == PLAIN_LIST else path.read_text())
         request = ChatRequest(messages=(Turn("user", "Go"),), tools=tools, **options)
         return vocabulary.template, build_prompt(request, vocabulary, 100_000)
 
@@ -88,7 +96,8 @@ def calls_of(reply):
 
 def written_by(template, prompt, calls):
     """What the template writes for an assistant's turn with these calls, less the marker that ends the turn."""
-    entries = [{"id": "abcde1234", "type": "function", "function": {"name": n, "arguments": a}} for n, a in calls]
+    id_ = {"id": "abcde1234"} if prompt.shape.calls.format.short_ids else {}
+    entries = [{**id_, "type": "function", "function": {"name": n, "arguments": a}} for n, a in calls]
     messages = [{"role": "user", "content": "Go"}, {"role": "assistant", "content": "", "tool_calls": entries}]
     text = template.render(messages, generation_prompt=False).partition("Go")[2]
     start = min(text.find(opening) % (len(text) + 1) for opening in prompt.shape.calls.format.openings([BOOK, CLOCK]))
@@ -236,3 +245,18 @@ def test_each_familys_reasoning_is_told_from_its_answer(prepare, name, written):
 def test_a_schema_that_cannot_be_held_is_refused(prepare, name, parameters, named):
     with pytest.raises(InvalidRequestError, match=named + "|template refused" * (named == "schema")):
         COMPILER.compile(prepare(name, tools=(Tool("f", "", parameters),))[1].grammar)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "file"), [(GEMMA, "gemma-4"), (QWEN35, "qwen35")])
+def test_a_real_vocabularys_own_tokens_for_a_call_pass(prepare, llama_source, name, file):
+    vocabulary = GgufVocabulary(Model(llama_source / "models" / f"ggml-vocab-{file}.gguf", vocabulary_only=True))
+    template, prompt = prepare(name, thinking=False)
+    ids = vocabulary.encode_prompt("Sure.\n" + written_by(template, prompt, [("book.trip", TRIP)]))
+    ids = [token for token in ids if vocabulary.piece(token)]  # less the BOS
+    constraint = ConstraintCompiler(vocabulary).compile(prompt.grammar)
+    for token in ids:
+        assert constraint.allowed(vocabulary.size)[token]
+        constraint.accept(token)
+    reply = read(prompt, b"".join(map(vocabulary.piece, ids)))
+    assert (reply.text, calls_of(reply)) == ("Sure.", [("book.trip", TRIP)])

@@ -92,7 +92,7 @@ class Renderer:
                 variables[support.format.tools_variable] = [tool.to_message() for tool in tools]
             elif tools:
                 messages = _with_tools_in_words(messages, tools)
-        if messages and messages[0]["role"] == "system" and not self._keeps_system:
+        if messages and messages[0]["role"] == "system" and self._loses_system:
             messages = _without_system_role(messages)
         as_parts = bool(media) or self._wants_parts
         text = self._template.render(
@@ -120,9 +120,10 @@ class Renderer:
         return _QUESTION not in self._try(probe, as_parts=False) and _QUESTION in self._try(probe, as_parts=True)
 
     @cached_property
-    def _keeps_system(self) -> bool:
-        probe = [Turn("system", _SYSTEM).to_message(), Turn("user", _QUESTION).to_message()]
-        return _SYSTEM in self._try(probe, self._wants_parts)
+    def _loses_system(self) -> bool:
+        system, user = Turn("system", _SYSTEM).to_message(), Turn("user", _QUESTION).to_message()
+        as_parts = self._wants_parts
+        return _SYSTEM not in self._try([system, user], as_parts) and _QUESTION in self._try([user], as_parts)
 
     def _try(self, messages: list[dict[str, Any]], as_parts: bool, variables: Mapping[str, Any] | None = None) -> str:
         try:
@@ -137,7 +138,9 @@ def _with_calls(messages: list[dict[str, Any]], turns: Sequence[Turn], support: 
     unanswered: list[ToolCall] = []
     for index, (message, turn) in enumerate(zip(messages, turns, strict=True)):
         if turn.tool_calls:
-            unanswered = [replace(call, id=call.id or f"{index}-{at}") for at, call in enumerate(turn.tool_calls)]
+            unanswered = list(turn.tool_calls)
+            if len(unanswered) > 1 or support.format.short_ids:  # templates pair results with calls by their ids
+                unanswered = [replace(call, id=call.id or f"{index}-{at}") for at, call in enumerate(unanswered)]
             message = _calling(message, unanswered, support, index + 1)
         elif turn.role == "tool" and support.writes_results:
             # A result that names no call answers the first that is still open.
@@ -145,7 +148,8 @@ def _with_calls(messages: list[dict[str, Any]], turns: Sequence[Turn], support: 
             if call:
                 unanswered.remove(call)
                 message["name"] = call.name
-            message["tool_call_id"] = _call_id(call.id if call else turn.tool_call_id, support.format)
+            if answered := _call_id(call.id if call else turn.tool_call_id, support.format):
+                message["tool_call_id"] = answered
         elif turn.role == "tool":
             message = {"role": "user", "content": f"<tool_response>\n{turn.content}\n</tool_response>"}
         follows_a_result = index and turns[index - 1].role == "tool" and not support.writes_results
@@ -160,7 +164,7 @@ def _calling(message: dict[str, Any], calls: Sequence[ToolCall], support: ToolSu
     if support.writes_calls or not support.format.write:
         entries = [
             {
-                "id": _call_id(call.id, support.format),
+                **({"id": _call_id(call.id, support.format)} if call.id else {}),
                 "type": "function",
                 "function": {"name": call.name, "arguments": value},  # given text, most templates quote it again
             }

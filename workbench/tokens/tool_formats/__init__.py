@@ -1,6 +1,6 @@
 """How each family of models writes a tool call: one module each, and one line here."""
 
-from workbench.tokens.tool_formats import gemma4, lfm2, llama3, mistral, qwen, qwen3_5, smollm3
+from workbench.tokens.tool_formats import gemma4, lfm2, llama3, mistral, plain_list, qwen, qwen3_5, smollm3
 from workbench.tokens.tool_formats.format import ToolFormat
 
 FORMATS: dict[str, ToolFormat] = {
@@ -13,6 +13,7 @@ FORMATS: dict[str, ToolFormat] = {
     "Ministral 3": mistral.MINISTRAL,
     "Gemma 4": gemma4.FORMAT,
     "LFM2": lfm2.FORMAT,
+    "OpenAI's list": plain_list.FORMAT,
 }
 # What a model is taught in its system turn when its template has none of these.
 FALLBACK = qwen.FORMAT

@@ -1,5 +1,6 @@
 """Qwen2.5 and Qwen3, Hermes and Granite 4: `<tool_call>{"name": "f", "arguments": {...}}</tool_call>`."""
 
+import re
 from collections.abc import Sequence
 
 from workbench.tokens.lark import Rules, either, literal
@@ -21,6 +22,17 @@ def json_call(rules: Rules, tools: Sequence[Tool]) -> str:
     return rules.add(
         either(f"{literal(json_head(tool.name))} {rules.add(Arguments(tool).as_json())}" for tool in tools)
     )
+
+
+def bare_head(rules: Rules, text: str) -> str:
+    """The JSON that a call begins with, in a format that has no marker.
+
+    llguidance's lexer never goes back, so the text is cut as the answer that it rivals is: into JSON's own pieces
+    beside a schema, and not at all beside free text.
+    """
+    if rules.beside_json:
+        return " ".join(map(literal, re.findall(r'"[^"]*"|[,:] |<[^>]*>|.', text)))
+    return rules.terminal(rf"/\n{{0,2}}/ {literal(text)}")
 
 
 def read_json_call(reader: CallReader, tools: Sequence[Tool]) -> Reading[None]:

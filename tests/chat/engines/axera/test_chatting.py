@@ -2,11 +2,21 @@
 
 import json
 
+import jsonschema
 import psutil
 import pytest
 
 from tests.chat.engines.axera.builds import double_installed, write_build
-from workbench.chat.contract import ChatRequest, ContextOverflowError, EngineUnavailableError, Sampling, Text, Turn
+from workbench.chat.contract import (
+    ChatRequest,
+    ContextOverflowError,
+    EngineUnavailableError,
+    ReplyFormat,
+    Sampling,
+    Text,
+    Tool,
+    Turn,
+)
 from workbench.chat.service import ChatService
 
 pytestmark = pytest.mark.slow
@@ -50,6 +60,27 @@ def test_a_stop_string_ends_the_reply(chat):
     stop = whole[whole.rindex(" w") :][:4]
     stopped = start(chat, "Twice", stop=(stop,)).collect()
     assert (stopped.text, stopped.finished.finish_reason) == (whole[: whole.index(stop)], "stop")
+
+
+SWITCH = {
+    "type": "object",
+    "properties": {"on": {"type": "boolean"}},
+    "required": ["on"],
+    "additionalProperties": False,
+}
+
+
+def test_a_random_model_is_held_to_a_schema(chat):
+    reply = chat.submit(ChatRequest(messages=(Turn("user", "Go"),), format=ReplyFormat(schema=SWITCH))).collect()
+    assert reply.finished.finish_reason == "stop"
+    jsonschema.validate(json.loads(reply.text), SWITCH)
+
+
+def test_a_random_model_is_held_to_a_call(chat):
+    request = ChatRequest(messages=(Turn("user", "Go"),), tools=(Tool("lamp", None, SWITCH),), required_tool="lamp")
+    reply = chat.submit(request).collect()
+    assert (reply.finished.finish_reason, [call.name for call in reply.tool_calls]) == ("tool_calls", ["lamp"])
+    jsonschema.validate(json.loads(reply.tool_calls[0].arguments), SWITCH)
 
 
 def test_the_next_turn_reuses_the_cache_and_the_log_shows_the_slices(chat):
