@@ -54,6 +54,36 @@ def test_upload_filter_export_and_compare(server, visit, tmp_path):
     expect(page.locator("#traces-results").get_by_role("textbox")).to_have_count(0)
 
 
+def test_choosing_a_request_marks_its_steps_on_the_page_and_in_the_report(server, visit, tmp_path):
+    page = visit(server.url)
+    page.get_by_role("button", name="Overloaded").click()
+    row, shading = page.locator("#traces-requests tbody tr").first, "#traces-batch_sizes .shapelayer path"
+    expect(row).to_contain_text("queued")
+    row.click()
+    expect_shown(page.locator("#traces-marked"), "is marked in the charts: steps")
+    expect(page.locator(shading)).to_have_count(1)
+    row.get_by_role("button", pressed=True).press("Enter")
+    expect(page.locator(shading)).to_have_count(0)
+    expect(page.locator("#traces-summary")).not_to_contain_text("--")
+
+    assert download(page, "Requests as CSV").path().read_text().count("\n") == 61
+    assert json.loads(download(page, "Chrome trace").path().read_text())["traceEvents"]
+    download(page, "Report as HTML").save_as(tmp_path / "report.html")
+    report = visit((tmp_path / "report.html").as_uri(), offline=True)
+    report.locator("button[data-mark]").first.click()
+    expect(report.locator(".shapelayer path").first).to_be_attached()
+
+
+def test_an_example_keeps_the_trace_to_compare_with(server, visit):
+    page = visit(server.url)
+    upload(page, STEP_LOG)
+    page.get_by_role("button", name="Compare with another").click()
+    expect_shown(page.locator("#traces-status"), "Now open")
+    page.get_by_role("button", name="Chunked prefill, compared").click()
+    titles = ["Before: steplog-v1.jsonl", "After: Chunked prefill, compared"]
+    expect(page.locator("#traces-heading h2")).to_have_text(titles)
+
+
 def read_for_ever(paths, max_bytes, progress):
     time.sleep(600)
 

@@ -3,6 +3,7 @@ import json
 import random
 import re
 import tarfile
+import tracemalloc
 import zipfile
 
 import pytest
@@ -10,7 +11,7 @@ import pytest
 from tests.traces import fixtures as make
 from tests.traces.fixtures import BATCHES, FORMATS, OTHER_FORMATS, batches, summary, write
 from workbench.errors import LimitError, WorkbenchError
-from workbench.traces import read_trace, steps_csv, summarize
+from workbench.traces import chrome_trace, read_trace, requests_csv, steps_csv, summarize
 from workbench.traces.charts import CHARTS
 from workbench.traces.sources import Allowance, Source
 
@@ -28,6 +29,12 @@ WRAPPINGS = {
     "no last newline": str.rstrip,
     "compose": each_line(lambda line: f"llm-1  | 2026-02-03T04:05:06.123456789Z {line}"),
     "kubectl": each_line(lambda line: f"[pod/llm-0/server] {line}"),
+    "router": each_line(lambda line: f"[ 8081] {line}"),
+    "journal": each_line(lambda line: f"Mar 01 10:00:00 board llm[812]: {line}"),
+    "no-break spaces": lambda text: text.replace(" ", "\u00a0"),
+    "narrow spaces": lambda text: text.replace(" ", "\u202f"),
+    "tabs": lambda text: text.replace(" ", "\t"),
+    "invisible marks": lambda text: text.replace(" ", "\u200b \u200e"),
     "cri": each_line(lambda line: f"2026-02-03T04:05:06.123456789Z stdout F {line}"),
     "docker file": each_line(lambda line: json.dumps({"log": line + "\n", "stream": "stdout"}, separators=(",", ":"))),
 }
@@ -149,6 +156,27 @@ def test_gzip_that_only_starts_like_one_past_the_limit_is_read_whole(tmp_path):
     assert b"".join(packed_source(tmp_path, content, 5_100_000).chunks()) == content
 
 
+def test_gzip_just_past_the_limit_is_refused_once_parsing_proves_slow(tmp_path, monkeypatch):
+    """Its start compresses badly, so nothing suggests that it will pass the limit."""
+    monkeypatch.setattr("workbench.traces.sources._SLOW_SECONDS", 0)
+    monkeypatch.setattr("workbench.traces.sources._SLOW_FACTOR", 0)
+    source = packed_source(tmp_path, random.Random(0).randbytes(3_000_000) + bytes(7_000_001), 6_950_000)
+    with source.open() as stream, pytest.raises(LimitError):
+        stream.read(1_500_000)
+
+
+@pytest.mark.parametrize(("pack", "limit"), [(bytes, 10**7), (gzip.compress, 10**7), (bytes, 10**9)])
+def test_benchmark_results_that_are_refused_are_never_held_in_memory(pack, limit, tmp_path, monkeypatch):
+    monkeypatch.setattr("workbench.traces.readers.vllm_bench.MAX_BYTES", limit)
+    path = write(tmp_path, pack(b'{"input_lens": [%b1]}' % (b"1," * 6_000_000)))
+    tracemalloc.start()
+    with pytest.raises(WorkbenchError, match=r"over the limit|no batch information or request times"):
+        read_trace(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 6_000_000
+
+
 def mutate(content, chance):
     places = [place for place, byte in enumerate(content) if byte]
     data, place = bytearray(content), chance.choice(places)
@@ -180,5 +208,6 @@ def test_a_mutated_file_gives_a_result_or_a_clear_error(format, tmp_path):
         found = json.loads(json.dumps(summarize(trace), allow_nan=False))
         assert sum(found["steps_by_phase"].values()) == found["steps"]
         assert steps_csv(trace) and all(chart.draw(trace, "time") for chart in CHARTS.values())
+        assert requests_csv(trace) and json.loads(chrome_trace(trace))
         results += 1
     assert results

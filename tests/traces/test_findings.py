@@ -20,13 +20,20 @@ def findings(path):
         ({"prompt_tokens": (900, 1000), "tokens_per_step": 2048}, "decode_stalled", "held up decoding"),
         ({"slots": 3}, "pinned_at_cap", "ran 3 requests"),
         ({"cache_tokens": 900}, "kv_cache_near_full", "peaked at 9"),
-        ({"pause_seconds": 20}, "idle_gaps", "Gaps with no step: 1,"),
         ({"warm_up_seconds": 30}, "warm_up", "Step 0 took 3"),
     ],
 )
 def test_a_fault_is_found_and_its_absence_is_not(change, kind, evidence, tmp_path):
     assert findings(write(tmp_path, as_step_log(HEALTHY))) == {}
     assert evidence in findings(write(tmp_path, as_step_log(replace(HEALTHY, **change))))[kind]
+
+
+def test_idle_time_is_a_finding_only_while_someone_waits(tmp_path):
+    log = as_step_log(replace(HEALTHY, pause_seconds=20))
+    assert findings(write(tmp_path, log)) == {}
+    assert (
+        "Gaps with no step: 1," in findings(write(tmp_path, log.replace(b'"waiting":0', b'"waiting":1')))["idle_gaps"]
+    )
 
 
 def test_unbalanced_ranks(tmp_path):

@@ -73,8 +73,17 @@ def test_the_command_filters_compares_and_exports(tmp_path, capsys):
     found = json.loads(capsys.readouterr().out)
     assert found["steps_by_phase"] == {"prefill": 0, "decode": 1, "mixed": 1, "other": 0}
     assert (found["decode_requests"], found["before"]["format"]) == ({"sum": 5, "max": 3, "mean": 2.5}, "workbench")
-    assert [row["step"] for row in csv.DictReader(table.read_text().splitlines())] == ["1", "2"]
-    assert "After: Seconds" in report.read_text()
+    rows = [(row["side"], row["trace"], row["step"]) for row in csv.DictReader(table.read_text().splitlines())]
+    assert rows == [(*side, step) for side in (("before", "steplog-v1.jsonl"), ("after", "trace")) for step in "12"]
+    for text in ("After: Seconds", "Before: steplog-v1.jsonl", "Filters: Seconds from 0.02 to the end."):
+        assert text in report.read_text()
+
+
+def test_a_filter_that_only_one_side_has_leaves_the_other_whole_and_says_so(tmp_path, capsys):
+    assert run(["trace", "--example", "two-ranks", "--against", str(make.STEP_LOG), "--rank", "1", "--json"]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert (found["filters"], len(found["lanes"]), found["before"]["steps"]) == (["Rank 1"], 1, 3)
+    assert "only the other side" in found["before"]["filters"][0]
 
 
 def test_exit_statuses(tmp_path, capsys):

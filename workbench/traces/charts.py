@@ -1,42 +1,30 @@
 """What each chart draws, as Plotly series. Where a trace lacks the data, a sentence says what would supply it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from html import escape
-from typing import Any, Literal
 
 import numpy as np
 
 from workbench.messages import Message
+from workbench.traces.drawing import COLOURS, Axis, Drawing, Series, thinned_caption, tooltip
 from workbench.traces.summary import gauge
-from workbench.traces.table import DECODE, MIXED, OTHER, PREFILL, Column, Table
+from workbench.traces.table import DECODE, ENCODE, MIXED, OTHER, PREFILL, Column, Table
 from workbench.traces.thinning import BUCKETS, peak_rows, scatter_rows
 from workbench.traces.trace import Trace
+from workbench.traces.waterfall import waterfall
 
-Axis = Literal["time", "step"]
-Series = dict[str, Any]
-
-COLOURS = {PREFILL: "#f08c3a", DECODE: "#4f7cf0", MIXED: "#c765d6", OTHER: "#8a93a6"}
 _LANE_COLOURS = ("#2fb08a", "#e05468", "#c9a722", "#3fb3d4", "#c765d6", "#8a93a6")
 _MOST_BARS = 40
-_MOST_REQUESTS = 150
 _PHASE_NAMES = {
     PREFILL: Message("Prefill"),
     DECODE: Message("Decode"),
     MIXED: Message("Mixed"),
     OTHER: Message("Other"),
+    ENCODE: Message("Encoding pictures"),
 }
 _NO_BATCHES = Message("This needs batches: a profile, or a log with a line for each step.")
 _NO_TIMES = Message("This needs step times, as in a profile, vLLM's per-step log or TensorRT-LLM's statistics.")
-
-
-@dataclass
-class Drawing:
-    series: list[Series]
-    x_title: Message
-    y_title: Message
-    caption: Message | None = None
-    y_axis: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -60,12 +48,22 @@ def _x_axis(trace: Trace, table: Table, axis: Axis) -> tuple[Column, Message]:
     return table["number"].astype(float), Message("Step") if trace.fidelity == "exact" else Message("Logged step")
 
 
-def _thinned_caption(shown: int, total: int) -> Message | None:
-    if shown >= total:
-        return None
-    return Message(
-        "The peaks: {shown:,} of {total:,} points. Narrow the range for finer ones.", shown=shown, total=total
-    )
+def _x_kind(table: Table, x: Column, trace: Trace) -> Axis | None:
+    if x is table["start"]:
+        return "time"
+    return "step" if table is trace.steps else None
+
+
+def _step_tooltip(steps: Table, rows: Column) -> Series:
+    columns = {
+        Message("Step"): "number",
+        Message("Step time, ms"): "duration_ms",
+        Message("Requests prefilling"): "prefill_requests",
+        Message("Prefill tokens"): "prefill_tokens",
+        Message("Requests decoding"): "decode_requests",
+        Message("Decode tokens"): "decode_tokens",
+    }
+    return tooltip({label: steps[name][rows].astype(float) for label, name in columns.items()})
 
 
 def _line(name: Message | str, colour: str, x: Column, y: Column, *, joined: bool) -> Series:
@@ -79,23 +77,31 @@ def _stacked(trace: Trace, axis: Axis, layers: dict[int, Column], y_title: Messa
     x, x_title = _x_axis(trace, steps, axis)
     layers = {phase: np.nan_to_num(values) for phase, values in layers.items() if (values > 0).any()}
     rows = peak_rows(x, *layers.values(), np.sum(list(layers.values()), axis=0))
-    caption = _thinned_caption(len(rows), len(steps))
+    caption = thinned_caption(len(rows), len(steps))
     series = []
     if trace.fidelity != "exact":
         for phase, values in layers.items():
             logged = rows[values[rows] > 0]
-            series.append(_line(_PHASE_NAMES[phase], COLOURS[phase], x[logged], values[logged], joined=False))
+            points = _line(_PHASE_NAMES[phase], COLOURS[phase], x[logged], values[logged], joined=False)
+            series.append(points | _step_tooltip(steps, logged))
         caption = caption or Message("Each point is a logged step; those between are unknown.")
-        return Drawing(series, x_title, y_title, caption)
+        return Drawing(series, x_title, y_title, caption, x_kind=_x_kind(steps, x, trace))
     seconds = np.nan_to_num(steps["duration_ms"][rows]) / 1000 if x is steps["start"] else np.ones(len(rows))
     edges, held = _outline(x[rows], seconds, per_bucket=len(layers) + 1 if caption else 0)
     for phase, values in layers.items():
         colour = COLOURS[phase]
-        filled = {"stackgroup": "steps", "fillcolor": colour, "line": {"color": colour, "shape": "hv", "width": 0}}
+        filled = {
+            "hoverinfo": "skip",
+            "stackgroup": "steps",
+            "fillcolor": colour,
+            "line": {"color": colour, "shape": "hv", "width": 0},
+        }
         series.append(_line(_PHASE_NAMES[phase], colour, edges, np.append(values[rows], 0)[held], joined=True) | filled)
+    # The top layer's tooltip speaks for the whole step. Where a gap begins, that is the step which has just ended.
+    series[-1] |= {"hoverinfo": "all", **_step_tooltip(steps, rows[np.maximum.accumulate(held)])}
     if caption is None and len(steps.lane_rows()) > 1:
         caption = Message("Steps of several ranks are interleaved. Filter to see one.")
-    return Drawing(series, x_title, y_title, caption)
+    return Drawing(series, x_title, y_title, caption, x_kind=_x_kind(steps, x, trace))
 
 
 def _outline(starts: Column, lengths: Column, per_bucket: int) -> tuple[Column, Column]:
@@ -119,10 +125,15 @@ def _batch_sizes(trace: Trace, axis: Axis) -> Drawing | Message:
         PREFILL: steps["prefill_requests"],
         MIXED: steps["requests"] * np.isnan(steps["prefill_requests"]),
         OTHER: steps["requests"] * (steps["phase"] == OTHER),
+        ENCODE: (steps["phase"] == ENCODE).astype(float),  # one request's picture
     }
     if not (steps["requests"] > 0).any() or not any((values > 0).any() for values in layers.values()):
         return _NO_BATCHES
-    return _stacked(trace, axis, layers, Message("Requests"))
+    return replace(_stacked(trace, axis, layers, Message("Requests")), flat=_one_at_a_time(trace))
+
+
+def _one_at_a_time(trace: Trace) -> bool:
+    return not (trace.steps["requests"] > 1).any()
 
 
 def _tokens(trace: Trace, axis: Axis) -> Drawing | Message:
@@ -145,7 +156,7 @@ def _distribution(trace: Trace, axis: Axis) -> Drawing | Message:
         name, marker = _PHASE_NAMES[phase], {"color": COLOURS[phase]}
         series.append({"type": "bar", "name": name, "x": x, "y": counts, "marker": marker})
     y_title = Message("Steps") if trace.fidelity == "exact" else Message("Logged steps")
-    return Drawing(series, Message("Requests"), y_title)
+    return Drawing(series, Message("Requests in the step"), y_title, flat=_one_at_a_time(trace))
 
 
 def _step_time(trace: Trace, axis: Axis) -> Drawing | Message:
@@ -156,27 +167,37 @@ def _step_time(trace: Trace, axis: Axis) -> Drawing | Message:
         total += len(rows)
         rows = rows[scatter_rows(sizes[rows], times[rows])]
         if len(rows):
-            series.append(_line(name, COLOURS[phase], sizes[rows], times[rows], joined=False))
+            series.append(
+                _line(name, COLOURS[phase], sizes[rows], times[rows], joined=False) | _step_tooltip(trace.steps, rows)
+            )
     if not series:
         return _NO_TIMES
     drawn = sum(len(one["x"]) for one in series)
     caption = Message("Points that would overlap are drawn once.") if drawn < total else None
     wide = np.nanmax(times) > 30 * times[times > 0].min()
-    return Drawing(series, Message("Requests"), Message("Step time, ms"), caption, {"type": "log"} if wide else {})
+    titles = Message("Requests in the step"), Message("Step time, ms")
+    return Drawing(series, *titles, caption, {"type": "log"} if wide else {}, flat=_one_at_a_time(trace))
 
 
 def _time_by_phase(trace: Trace, axis: Axis) -> Drawing | Message:
     times = np.nan_to_num(trace.steps["duration_ms"])
     if not times.any():
         return _NO_TIMES
-    shares = {phase: times[trace.steps["phase"] == phase].sum() / times.sum() for phase in COLOURS}
+    rows = {phase: trace.steps["phase"] == phase for phase in COLOURS}
+    rows = {phase: mask for phase, mask in rows.items() if phase != ENCODE or mask.any()}
+    shares = {phase: times[mask].sum() / times.sum() for phase, mask in rows.items()}
+    tokens = np.nansum([trace.steps["prefill_tokens"], trace.steps["decode_tokens"]], axis=0)
+    figures = {Message("Total, ms"): times, Message("Steps"): np.ones(len(times))}
+    figures |= {Message("Tokens"): tokens} if tokens.any() else {}
     bars = {
         "type": "bar",
         "x": [_PHASE_NAMES[phase] for phase in shares],
         "y": list(shares.values()),
         "text": [f"{share:.1%}" for share in shares.values()],
-        "marker": {"color": list(COLOURS.values())},
-        "hoverinfo": "x+text",
+        "marker": {"color": [COLOURS[phase] for phase in shares]},
+        **tooltip(
+            {label: np.array([values[mask].sum() for mask in rows.values()]) for label, values in figures.items()}
+        ),
     }
     return Drawing([bars], Message("Phase"), Message("Share of step time"), y_axis={"tickformat": ".0%"})
 
@@ -200,8 +221,9 @@ def _levels(trace: Trace, axis: Axis, table: Table, columns: dict[str, Message],
             name = Message("{name} ({lane})", name=name, lane=escape(str(trace.lanes[lane])))
         colour = _LANE_COLOURS[place % len(_LANE_COLOURS)]
         series.append(_line(name, colour, x[rows][kept], values[kept], joined=joined))
-    caption = _thinned_caption(sum(len(one["x"]) for one in series), sum(len(rows) for *_, rows in lines))
-    return Drawing(series, x_title, y_title, caption)
+    caption = thinned_caption(sum(len(one["x"]) for one in series), sum(len(rows) for *_, rows in lines))
+    flat = not any((one["y"] > 0).any() for one in series)
+    return Drawing(series, x_title, y_title, caption, x_kind=_x_kind(table, x, trace), flat=flat)
 
 
 def _concurrency(trace: Trace, axis: Axis) -> Drawing | Message:
@@ -226,6 +248,8 @@ def _queue(trace: Trace, axis: Axis) -> Drawing | Message:
 def _cache(trace: Trace, axis: Axis) -> Drawing | Message:
     if (table := _gauge_table(trace, axis, "kv_usage")).has("kv_usage"):
         drawing = _levels(trace, axis, table, {"kv_usage": Message("In use")}, Message("In use"))
+        if table is trace.steps and table.has("kv_pool"):
+            drawing.caption = drawing.caption or Message("The cache has several pools. Each point is the fullest one.")
         drawing.y_axis = {"tickformat": ".1~%"}
         return drawing
     if trace.samples.has("kv_free_blocks"):
@@ -233,43 +257,14 @@ def _cache(trace: Trace, axis: Axis) -> Drawing | Message:
     return Message("This needs KV cache readings, as in kvcache.csv, a raw capture or a vLLM or SGLang log.")
 
 
-def _waterfall(trace: Trace, axis: Axis) -> Drawing | Message:
-    requests = trace.requests.take(~np.isnan(np.fmax(trace.requests["total_ms"], trace.requests["first_token_ms"])))
-    if not len(requests):
-        return Message("This needs requests: a raw capture, request.csv, a llama-server log or benchmark results.")
-    total = len(requests)
-    places = np.arange(total, dtype=float)
-    requests = requests.take(
-        peak_rows(places, requests["first_token_ms"], requests["total_ms"], buckets=_MOST_REQUESTS // 2)
-    )
-    stages = (
-        (Message("Queued"), COLOURS[OTHER], "queue_ms"),
-        (Message("To first token"), COLOURS[PREFILL], "first_token_ms"),
-        (Message("Decoding") if requests.has("first_token_ms") else Message("Served"), COLOURS[DECODE], "total_ms"),
-    )
-    names = [escape(trace.texts[int(label)][:80]) for label in requests["label"]]
-    arrived, reached, series = np.nan_to_num(requests["start"]), np.zeros(len(requests)), []
-    for name, colour, column in stages:
-        if requests.has(column):
-            end = np.fmax(requests[column] / 1000, reached)
-            bars = {"x": end - reached, "base": arrived + reached, "y": np.arange(1, len(requests) + 1)}
-            look = {"name": name, "hovertext": names, "marker": {"color": colour, "line": {"width": 0}}}
-            series.append({"type": "bar", "orientation": "h", **bars, **look})
-            reached = end
-    x_title = Message("Seconds") if requests.has("start") else Message("Seconds from each request's start")
-    return Drawing(
-        series, x_title, Message("Request"), _thinned_caption(len(requests), total), {"autorange": "reversed"}
-    )
-
-
 CHARTS = {
-    "batch_sizes": Chart(Message("Batch size"), _batch_sizes, zooms=True),
+    "batch_sizes": Chart(Message("Batch size, in requests"), _batch_sizes, zooms=True),
     "concurrency": Chart(Message("Concurrency, not batches"), _concurrency, zooms=True),
+    "waterfall": Chart(Message("Request waterfall"), waterfall),
     "distribution": Chart(Message("How often each batch size ran"), _distribution),
     "tokens": Chart(Message("Tokens per step"), _tokens, zooms=True),
     "step_time": Chart(Message("Step time against batch size"), _step_time),
     "time_by_phase": Chart(Message("Share of time by phase"), _time_by_phase),
     "queue": Chart(Message("Queue length"), _queue, zooms=True),
     "kv_cache": Chart(Message("KV cache"), _cache, zooms=True),
-    "waterfall": Chart(Message("Request waterfall"), _waterfall),
 }

@@ -67,4 +67,6 @@ def open_example(name: str) -> Trace:
         )
     trace = read_bytes(name, EXAMPLES[name].write())
     label = Message("Generated example: a simulated server with invented traffic, not a measurement.")
-    return replace(trace, fidelity_note=Message("Every step is a simulated batch."), notes=(label, *trace.notes))
+    return replace(
+        trace, fidelity_note=Message("Every step is a simulated batch."), notes=(label, *trace.notes), name=name
+    )

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from html import escape
+from typing import Any, Literal
 
 from workbench.core.tables import Translate
 from workbench.messages import Message
-from workbench.traces.charts import CHARTS, Axis, Drawing, Series
+from workbench.traces.charts import CHARTS
+from workbench.traces.drawing import Axis, Drawing, Series
+from workbench.traces.marks import Mark
 from workbench.traces.trace import Trace
 
 
@@ -16,10 +19,13 @@ class Panel:
     caption: str
     figure: Any
     """A Plotly figure, or None where the caption says what is missing."""
+    content: Literal["full", "flat", "missing"]
 
 
-def draw_panels(traces: Sequence[Trace], axis: Axis, translate: Translate = str) -> dict[str, Panel]:
-    """Every chart that applies, for one trace or for one before and one after."""
+def draw_panels(
+    traces: Sequence[Trace], axis: Axis, translate: Translate = str, mark: Mark | None = None
+) -> dict[str, Panel]:
+    """Every chart that applies, for one trace or for one before and one after. Those with most to show come first."""
     panels = {}
     for name, chart in CHARTS.items():
         drawings = [chart.draw(trace, axis) for trace in traces]
@@ -34,10 +40,17 @@ def draw_panels(traces: Sequence[Trace], axis: Axis, translate: Translate = str)
             # The page narrows the trace when a chart with this mark is zoomed.
             follows = chart.zooms and all((title == Message("Seconds")) == (axis == "time") for title in titles)
             barmode = "overlay" if name == "waterfall" else "group"
-            figure.update_layout(barmode=barmode, meta={"narrows": follows})
+            axes: list[str | None] = [drawing.x_kind if isinstance(drawing, Drawing) else None for drawing in drawings]
+            figure.update_layout(barmode=barmode, meta={"narrows": follows, "axes": axes})
+            if any(series.stackgroup for series in figure.data if series.type == "scatter"):
+                figure.update_layout(hovermode="x", hoverdistance=-1)
+            figure.update_layout(shapes=mark.shapes(axes) if mark else [])
             figure.update_yaxes(fixedrange=follows)
-        panels[name] = Panel(translate(chart.title), caption, figure)
-    return panels
+        full = any(isinstance(drawing, Drawing) and not drawing.flat for drawing in drawings)
+        panels[name] = Panel(
+            translate(chart.title), caption, figure, "full" if full else "flat" if drawn else "missing"
+        )
+    return dict(sorted(panels.items(), key=lambda item: ("full", "flat", "missing").index(item[1].content)))
 
 
 def _figure(drawings: Sequence[Drawing | Message], translate: Translate) -> Any:
@@ -69,4 +82,9 @@ def _translated(series: Series, translate: Translate) -> Series:
             return [text(item) for item in value]
         return translate(value) if isinstance(value, Message) else value
 
-    return {key: text(value) for key, value in series.items()}
+    translated = {key: text(value) for key, value in series.items() if key != "tooltip"}
+    if labels := series.get("tooltip"):
+        lines = [f"{escape(translate(label))}: %{{customdata[{place}]:,.1~f}}" for place, label in enumerate(labels)]
+        heading = ["<b>%{hovertext}</b>"] if "hovertext" in series else []
+        translated["hovertemplate"] = "<br>".join([*heading, *lines]) + "<extra></extra>"
+    return translated

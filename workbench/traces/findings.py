@@ -6,16 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.messages import Message
+from workbench.traces.causes import CAUSES, main_causes
 from workbench.traces.table import DECODE, PREFILL, Column, Table, known
 from workbench.traces.trace import Trace
+from workbench.traces.warm_up import FEWEST_STEPS, warm_up_rows
 
-FEWEST_STEPS = 5
 STALL_FACTOR, STALL_MS = 4, 50
 PINNED_SHARE = 0.2
 FULL = 0.9
 IDLE_SECONDS, IDLE_FACTOR, IDLE_SHARE = 1.0, 20, 0.1
 IMBALANCE = 1.5
-WARM_UP_STEPS, WARM_UP_FACTOR, WARM_UP_SKEW = 3, 5, 1.2
+WARM_UP_SKEW = 1.2
+SLOW_FIRST_TOKEN_MS = 3000
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,36 @@ def find(trace: Trace) -> list[Finding]:
 Lanes = dict[int, Table]
 
 
+def _slow_first_token(trace: Trace, lanes: Lanes) -> Iterator[Finding]:
+    slow = trace.requests.take(trace.requests["first_token_ms"] >= SLOW_FIRST_TOKEN_MS)
+    causes = main_causes(slow, until_first_token=True)
+    # A queue behind a cap has a finding of its own.
+    left_out = (None, "queued") if len(slow) and next(_pinned_at_cap(trace, lanes), None) else (None,)
+    explained = [row for row, cause in enumerate(causes) if cause not in left_out]
+    if not explained:
+        return
+    row = max(explained, key=slow["first_token_ms"].__getitem__)
+    cause, cached, prefilled = CAUSES[str(causes[row])], slow["cached_tokens"][row], slow["prefilled_tokens"][row]
+    evidence = Message(
+        "Requests that waited {limit:.0f} s or more: {count:,} of {total:,}. "
+        "Request {request} waited {seconds:,.1f} s. Main cause: {cause}.",
+        limit=SLOW_FIRST_TOKEN_MS / 1000,
+        count=len(slow),
+        total=len(trace.requests),
+        request=trace.texts[int(slow["label"][row])][:80],
+        seconds=slow["first_token_ms"][row] / 1000,
+        cause=cause.name,
+    )
+    if causes[row] in ("cache miss", "long prompt") and cached >= 0:
+        evidence = Message(
+            "{evidence} Of its {whole:,.0f} prompt tokens, {cached:,.0f} were cached.",
+            evidence=evidence,
+            whole=cached + prefilled,
+            cached=cached,
+        )
+    yield Finding("slow_first_token", Message("First tokens come late."), evidence, cause.advice)
+
+
 def _stalled_decode(trace: Trace, lanes: Lanes) -> Iterator[Finding]:
     stalls: list[tuple[float, int]] = []
     usual = []
@@ -49,7 +81,7 @@ def _stalled_decode(trace: Trace, lanes: Lanes) -> Iterator[Finding]:
         long = steps["duration_ms"] > max(STALL_FACTOR * median, median + STALL_MS)
         held_up = (steps["decode_requests"] > 0) | _interrupts_decode(steps)
         rows = long & held_up & (steps["prefill_requests"] > 0)
-        rows[_warm_up_rows(steps)] = False
+        rows[warm_up_rows(steps)] = False
         if rows.any():
             stalls += zip(steps["duration_ms"][rows].tolist(), steps["number"][rows].tolist(), strict=True)
             usual.append(median)
@@ -108,7 +140,9 @@ def _pinned_at_cap(trace: Trace, lanes: Lanes) -> Iterator[Finding]:
             "pinned_at_cap",
             Message("Batches are pinned at a cap while a queue waits."),
             evidence,
-            Message(
+            Message("The cache was near full while they waited, so it sets the limit. Give it more memory first.")
+            if (table["kv_usage"][table["waiting"] > 0] >= FULL).any()
+            else Message(
                 "If the KV cache has room, raise that cap: --max-num-seqs or --max-num-batched-tokens in vLLM, "
                 "--max-running-requests in SGLang, slots in the workbench."
             ),
@@ -135,6 +169,8 @@ def _cache_near_full(trace: Trace, lanes: Lanes) -> Iterator[Finding]:
             level=FULL,
             share=(usage >= FULL).mean(),
         )
+        if pool := trace.fullest_pool:
+            evidence = Message("The fullest pool is {pool}. {evidence}", pool=pool, evidence=evidence)
     for rows in trace.samples.lane_rows().values():
         # With no reading of the usage, free blocks stand in: the cache has at least as many as were ever free.
         free = known(trace.samples["kv_free_blocks"][rows])
@@ -156,16 +192,18 @@ def _cache_near_full(trace: Trace, lanes: Lanes) -> Iterator[Finding]:
 def _idle_gaps(trace: Trace, lanes: Lanes) -> Iterator[Finding]:
     if trace.fidelity != "exact":
         return
-    for steps in lanes.values():
+    for lane, steps in lanes.items():
         intervals = np.diff(steps["start"])
         if len(known(intervals)) < FEWEST_STEPS:
             continue
         gaps = intervals - np.nan_to_num(np.fmax(steps["duration_ms"], steps["device_ms"])[:-1]) / 1000
         idle = gaps > max(IDLE_SECONDS * (1 + trace.coarse_clock), IDLE_FACTOR * np.nanmedian(intervals))
+        idle &= _someone_waited(trace, lane, steps, gaps)
+        gaps[~idle] = 0
         if idle.any() and (share := gaps[idle].sum() / np.nansum(intervals)) >= IDLE_SHARE:
             yield Finding(
                 "idle_gaps",
-                Message("The engine sits idle between steps."),
+                Message("The engine sits idle while requests wait."),
                 Message(
                     "Gaps with no step: {count:,}, making {share:.0%} of the time. The longest, after step {step}, "
                     "lasts {longest:,.1f} s.",
@@ -174,10 +212,16 @@ def _idle_gaps(trace: Trace, lanes: Lanes) -> Iterator[Finding]:
                     step=int(steps["number"][np.nanargmax(gaps)]),
                     longest=np.nanmax(gaps),
                 ),
-                Message("Requests were waiting, so look at the scheduler, the tokenizer and the host's CPU.")
-                if (steps["waiting"][:-1][idle] > 0).any()
-                else Message("If no requests were being sent, narrow the range before judging throughput."),
+                Message("Requests were waiting, so look at the scheduler, the tokenizer and the host's CPU."),
             )
+
+
+def _someone_waited(trace: Trace, lane: int, steps: Table, gaps: Column) -> Column:
+    """For each gap, whether a queue was left before it, or a request was open in its middle."""
+    requests = trace.requests.take((trace.requests["lane"] == lane) & ~np.isnan(trace.requests["total_ms"]))
+    middles = steps["start"][1:] - gaps / 2
+    open_until = np.fmax.accumulate(np.append(-np.inf, requests["start"] + requests["total_ms"] / 1000))
+    return (steps["waiting"][:-1] > 0) | (open_until[np.searchsorted(requests["start"], middles)] > middles)
 
 
 def _unbalanced_ranks(trace: Trace, lanes: Lanes) -> Iterator[Finding]:
@@ -216,7 +260,7 @@ def _overlap(one: Table, other: Table) -> bool:
 
 def _warm_up(trace: Trace, lanes: Lanes) -> Iterator[Finding]:
     for steps in lanes.values():
-        if rows := _warm_up_rows(steps):
+        if rows := warm_up_rows(steps):
             durations = steps["duration_ms"]
             mean, without = np.nanmean(durations), np.nanmean(np.delete(durations, rows))
             slowest = max(rows, key=durations.__getitem__)
@@ -236,27 +280,8 @@ def _warm_up(trace: Trace, lanes: Lanes) -> Iterator[Finding]:
                 )
 
 
-def _warm_up_rows(steps: Table) -> list[int]:
-    """First steps that are far slower than later ones, even allowing for their prompts."""
-    durations, later = steps["duration_ms"], slice(WARM_UP_STEPS, None)
-    if len(known(durations[later])) < FEWEST_STEPS or not steps["first"][0]:
-        return []
-    rows = []
-    for row in range(WARM_UP_STEPS):
-        alike = known(durations[later][steps["prefill_requests"][later] > 0])
-        if not steps["prefill_requests"][row] > 0:
-            expected = np.nanpercentile(durations[later], 90)
-        elif len(alike):
-            most_tokens = np.nan_to_num(steps["prefill_tokens"][later]).max()
-            expected = alike.max() * np.fmax(1, steps["prefill_tokens"][row] / max(most_tokens, 1))
-        else:  # only decode to compare with, which a prefill may well outlast many times
-            expected = np.nanmedian(durations[later]) * np.fmax(20, steps["prefill_tokens"][row] / 50)
-        if durations[row] > WARM_UP_FACTOR * expected:
-            rows.append(row)
-    return rows
-
-
 CHECKS: tuple[Callable[[Trace, Lanes], Iterator[Finding]], ...] = (
+    _slow_first_token,
     _stalled_decode,
     _pinned_at_cap,
     _cache_near_full,

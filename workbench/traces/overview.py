@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from workbench.core.formatting import MISSING, format_number
-from workbench.core.tables import Cell, Table
+from workbench.core.tables import Cell, Table, Translate
 from workbench.messages import Message
-from workbench.traces.table import PHASES
 from workbench.traces.trace import Trace
 
 Figures = Mapping[str, Any]
@@ -22,16 +21,31 @@ FORMAT_NAMES = {
     "vllm-bench": "vllm bench serve",
     "workbench": "Edge LLM Workbench",
 }
+TERMS = Message(
+    "A step is one run of the model on a batch of requests. Prefill reads a prompt, and decode writes a reply, as a "
+    "rule one token a step. The KV cache holds what has been read. p50, p90 and p99 are the values that 50%, 90% and "
+    "99% stay within."
+)
 
 
 def fidelity_line(trace: Trace) -> Message:
     word = {"exact": Message("exact"), "sampled": Message("sampled"), "concurrency": Message("concurrency")}
+    meaning = {
+        "exact": Message("the trace records every step"),
+        "sampled": Message("the trace records only some steps"),
+        "concurrency": Message("the trace records how many requests ran at once, and no steps"),
+    }
     return Message(
-        "{format}, fidelity: {fidelity}. {note}",
+        "{format}, fidelity: {fidelity} ({meaning}). {note}",
         format=FORMAT_NAMES[trace.format],
         fidelity=word[trace.fidelity],
+        meaning=meaning[trace.fidelity],
         note=trace.fidelity_note,
     )
+
+
+def filters_line(trace: Trace, say: Translate = str) -> str:
+    return say(Message("Filters: {filters}.", filters="; ".join(map(say, trace.filters)) or Message("none")))
 
 
 def headline(figures: Figures) -> list[Row]:
@@ -47,37 +61,43 @@ def headline(figures: Figures) -> list[Row]:
     elif figures["samples"]:
         rows = [(Message("Samples"), _joined(figures, "samples"))]
     if figures["decoding"]:
-        rows.append((Message("Most in flight"), _joined(figures["running"], "max")))
+        rows.append((Message("Most requests in flight"), _joined(figures["running"], "max")))
     else:
-        rows.append((Message("Running, mean / max"), _joined(figures["running"], "mean", "max")))
+        rows.append((Message("Requests running, mean / max"), _joined(figures["running"], "mean", "max")))
     rows += [
         (Message("Step time, median"), _joined(figures["step_ms"], "p50", unit=" ms")),
         (Message("Longest step"), _joined(figures["step_ms"], "max", unit=" ms")),
-        (Message("Longest queue"), _joined(figures["waiting"], "max")),
+        (Message("Most requests queued"), _joined(figures["waiting"], "max")),
         (Message("Peak KV cache use"), f"{figures['kv_usage']['max']:.1%}" if figures["kv_usage"] else MISSING),
+        (Message("Fullest cache pool"), figures["fullest_pool"] or MISSING),
         (Message("Requests"), _joined(figures.get("requests"), "count")),
     ]
     return [row for row in rows if row[1] != MISSING]
 
 
 def details(figures: Figures) -> list[Row]:
+    servers = len(figures["servers"])
     rows = [(Message("Seconds covered"), _joined(figures, "seconds"))]
     if figures["steps"]:
         # A log that leaves out decode steps has not measured zero.
         unlogged = figures["fidelity"] == "sampled" and not figures["decode_requests"]["sum"]
         figures = {**figures, "decode_requests": None, "decode_tokens": None} if unlogged else figures
+        by_phase, times = figures["steps_by_phase"], figures["time_by_phase_ms"] or {}
         rows += [
-            (Message("Steps: prefill / decode / mixed / other"), _joined(figures["steps_by_phase"], *PHASES)),
+            (Message("Steps: prefill / decode / mixed / other"), _joined(by_phase, *by_phase)),
+            (Message("Of the other steps, encoding pictures"), format_number(figures["encode_steps"] or None)),
+            (Message("Time encoding pictures"), _joined(times if "encode" in times else None, "encode", unit=" ms")),
             (Message("Mixed steps that cannot be split"), format_number(figures["unsplit_steps"] or None)),
             (Message("Prefill requests: sum / max"), _joined(figures["prefill_requests"], "sum", "max")),
             (Message("Decode requests: sum / max"), _joined(figures["decode_requests"], "sum", "max")),
             (Message("Prefill tokens: sum / max"), _joined(figures["prefill_tokens"], "sum", "max")),
             (Message("Decode tokens: sum / max"), _joined(figures["decode_tokens"], "sum", "max")),
-            (Message("Largest batch"), _joined(figures["batch_size"], "max")),
+            (Message("Requests in the largest batch"), _joined(figures["batch_size"], "max")),
             (Message("Step time, ms: p50 / p99 / max"), _joined(figures["step_ms"], "p50", "p99", "max")),
             (Message("Device time, ms: p50 / p99 / max"), _joined(figures["device_ms"], "p50", "p99", "max")),
         ]
     rows += [
+        (Message("Servers, processes or ranks"), format_number(servers) if servers > 1 else MISSING),
         (Message("Most waiting or prefilling"), _joined(figures["waiting_or_prefilling"], "max")),
         (Message("Most decoding"), _joined(figures["decoding"], "max")),
     ]

@@ -76,7 +76,7 @@ def _read(reading: Reading, given: list[str]) -> Trace:
     notes = [*trace.notes, *(error.message for error in refusals), *_left_out(reading, best, found, taken)]
     if cut_off:
         notes.insert(0, Message("Cut off before its end: {names}. What it holds is shown.", names=_listed(cut_off)))
-    return replace(trace, notes=tuple(notes), truncated=bool(cut_off))
+    return replace(trace, notes=tuple(notes), truncated=bool(cut_off), name=_listed(given))
 
 
 def _left_out(reading: Reading, best: Recorder, found: list[Recorder], taken: set[Source]) -> Iterable[Message]:

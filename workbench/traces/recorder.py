@@ -6,6 +6,7 @@ from math import nan
 import numpy as np
 
 from workbench.messages import Message
+from workbench.traces.breakdown import add_breakdown
 from workbench.traces.concurrency import add_concurrency
 from workbench.traces.repeats import repeated_lanes
 from workbench.traces.table import Gap, Request, Rows, Sample, Step, Table, known, phase_of
@@ -40,12 +41,15 @@ class Recorder:
         """For rows that name no scheduler: the only lane so far, or else one without a name."""
         return 0 if len(self._lanes) == 1 else self.lane(origin, Lane())
 
-    def forget_host(self, origin: object) -> None:
+    def forget_host(self, origin: object, name: str) -> None:
         """For a host name that tells nothing apart, such as that of a log's only container."""
         self._lanes = {
-            (source, lane._replace(host="") if source is origin else lane): place
+            (source, lane._replace(host="") if source is origin and lane.host == name else lane): place
             for (source, lane), place in self._lanes.items()
         }
+
+    def hosts(self, origin: object) -> set[str]:
+        return {lane.host for source, lane in self._lanes if source is origin}
 
     def text(self, text: str) -> int:
         return self._texts.setdefault(text, len(self._texts))
@@ -82,6 +86,7 @@ class Recorder:
         steps, samples, requests, gaps = map(_in_order, tables)
         steps.columns["first"] = np.zeros(len(steps), dtype=bool)  # only a lane's first steps can be warm-up
         steps["first"][[rows[0] for rows in steps.lane_rows().values()]] = True
+        add_breakdown(requests, steps, exact=self.fidelity == "exact")
         for name, count in self.unreadable.items():
             self.note(Message("Rows of {name} that could not be read: {count:,}.", name=name, count=count))
         return Trace(

@@ -3,6 +3,7 @@
 import gzip
 import io
 import tempfile
+import time
 import zlib
 from collections.abc import Iterator
 from functools import cached_property
@@ -18,6 +19,9 @@ from workbench.messages import Message
 HEAD_BYTES = 1 << 16
 CHUNK_BYTES = 1 << 20
 _DEEPEST_ARCHIVE = 3
+_BEST_GZIP_RATIO = 1032
+# Parsing that has gone on this long, and this many times longer than its unpacking, can afford to unpack twice.
+_SLOW_SECONDS, _SLOW_FACTOR = 1.0, 5
 
 
 class Allowance:
@@ -25,6 +29,16 @@ class Allowance:
 
     def __init__(self, limit: int) -> None:
         self.limit = self.left = limit
+        self.unmeasured: list[Source] = []
+        """Gzipped files, whose unpacked size only unpacking tells."""
+
+    def measure(self) -> None:
+        """Unpack the gzipped files and only count: parsing them up to the limit could take an hour."""
+        sources, self.unmeasured = self.unmeasured, []
+        if sum(source.size for source in sources) * _BEST_GZIP_RATIO > self.left:
+            for source in sources:
+                for _ in source.chunks():
+                    pass
 
     def spend(self, size: int) -> None:
         self.left -= size
@@ -42,9 +56,11 @@ class Source:
         self.path, self.name, self.size = path, path.name, path.stat().st_size
         self.cut_off = False
         self._allowance, self._progress = allowance, progress
-        self._counted, self._measured = self.size, False
+        self._counted = self.size
         with path.open("rb") as file:
             self.gzipped = file.read(2) == b"\x1f\x8b"
+        if self.gzipped:
+            allowance.unmeasured.append(self)
 
     @cached_property
     def head(self) -> bytes:
@@ -70,13 +86,11 @@ class Source:
             self._allowance.spend(position - self._counted)
             self._counted = position
 
-    def refuse_early_if_too_large(self, position: int, packed_position: int) -> None:
-        """If the file is on course to pass the limit, find out by unpacking alone: parsing it would take minutes."""
+    def refuse_early_if_too_large(self, position: int, packed_position: int, slow: bool) -> None:
+        """Check the limit if the file is on course to pass it. That course is only an estimate, so also if `slow`."""
         expected = position * self.size / packed_position
-        if expected - self._counted > self._allowance.left and not self._measured:
-            self._measured = True
-            for _ in self.chunks():
-                pass
+        if slow or expected - self._counted > self._allowance.left:
+            self._allowance.measure()
 
 
 class _Stream(io.RawIOBase):
@@ -84,6 +98,7 @@ class _Stream(io.RawIOBase):
 
     def __init__(self, source: Source) -> None:
         self._source, self._position, self._broken = source, 0, False
+        self._opened, self._seconds_reading = time.monotonic(), 0.0
         self._file = source.path.open("rb")
         self._content = gzip.GzipFile(fileobj=self._file) if source.gzipped else self._file
 
@@ -91,14 +106,17 @@ class _Stream(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
+        began = time.monotonic()
         try:
             count = 0 if self._broken else self._content.readinto1(buffer)
         except (EOFError, zlib.error, gzip.BadGzipFile):
             self._source.cut_off = self._broken = True
             return 0
+        self._seconds_reading += time.monotonic() - began
         if (self._position + count) // CHUNK_BYTES > self._position // CHUNK_BYTES:
             self._source.report(self._file.tell(), self._source.size)
-            self._source.refuse_early_if_too_large(self._position + count, self._file.tell())
+            slow = began - self._opened > max(_SLOW_SECONDS, _SLOW_FACTOR * self._seconds_reading)
+            self._source.refuse_early_if_too_large(self._position + count, self._file.tell(), slow)
         self._position += count
         self._source.count_unpacked(self._position)
         return count
@@ -121,6 +139,7 @@ def gather(paths: list[Path], scratch: Path, max_bytes: int, progress: OnProgres
             progress(Progress(Message("Unpacking {name}", name=source.name)))
             members = sorted(set(unpack(file, Path(tempfile.mkdtemp(dir=scratch)), allowance.left)))
             allowance.spend(sum(member.stat().st_size for member in members))
+            allowance.unmeasured = [other for other in allowance.unmeasured if other is not source]
             waiting += [(member, depth + 1) for member in members]
         else:
             allowance.spend(0 if depth else source.size)

@@ -5,24 +5,36 @@ from typing import Any
 import numpy as np
 
 from workbench.traces.findings import find
+from workbench.traces.request_rows import request_rows
 from workbench.traces.table import PHASES, Column, Table, known
-from workbench.traces.trace import Trace
+from workbench.traces.trace import Lane, Trace
 
 SUMMARY_VERSION = 1
 _SIZE_COLUMNS = ("prefill_requests", "decode_requests", "prefill_tokens", "decode_tokens")
 
 
-def summarize(trace: Trace, before: Trace | None = None) -> dict[str, Any]:
-    """What `workbench trace --json` prints. The summary of `before` stands under that key."""
+def summarize(trace: Trace, before: Trace | None = None, *, requests: bool = True) -> dict[str, Any]:
+    """What `workbench trace --json` prints. The summary of `before` stands under that key.
+
+    `requests=False` leaves out `request_rows`, which has a row for every request.
+    """
     findings = [finding.to_dict() for finding in find(trace)]
     summary = {**measure(trace), "findings": findings, "notes": [str(note) for note in trace.notes]}
-    return {**summary, "before": summarize(before)} if before else summary
+    summary["filters"] = [str(one) for one in trace.filters]
+    if requests:
+        summary["request_rows"] = request_rows(trace)
+    return {**summary, "before": summarize(before, requests=requests)} if before else summary
 
 
 def measure(trace: Trace) -> dict[str, Any]:
     steps, samples = trace.steps, trace.samples
     phases = {name: steps["phase"] == code for code, name in enumerate(PHASES)}
     time_by_phase = {name: _rounded(np.nansum(steps["duration_ms"][rows])) for name, rows in phases.items()}
+    # `steps_by_phase` has four fixed keys that add up to `steps`, so there encoding is among the other steps.
+    encoding = phases.pop("encode")
+    phases["other"] |= encoding
+    if not encoding.any():
+        del time_by_phase["encode"]
     figures = {
         "version": SUMMARY_VERSION,
         "format": trace.format,
@@ -30,6 +42,7 @@ def measure(trace: Trace) -> dict[str, Any]:
         "fidelity_note": str(trace.fidelity_note),
         "steps": len(steps),
         "steps_by_phase": {name: int(rows.sum()) for name, rows in phases.items()},
+        "encode_steps": int(encoding.sum()),
         "unsplit_steps": int(np.isnan(steps["prefill_requests"]).sum()),
         **{name: _sizes(steps[name]) for name in _SIZE_COLUMNS},
         "batch_size": _sizes(steps["requests"]),
@@ -40,6 +53,8 @@ def measure(trace: Trace) -> dict[str, Any]:
         "samples": len(samples),
         **{name: _levels(samples[name]) for name in ("running", "waiting_or_prefilling", "decoding")},
         **{name: _gauge_levels(trace, name) for name in ("waiting", "kv_usage")},
+        "fullest_pool": trace.fullest_pool,
+        "servers": [lane._asdict() for lane in _lanes_in_use(trace)],
         "lanes": [
             {
                 **trace.lanes[lane]._asdict(),
@@ -54,6 +69,13 @@ def measure(trace: Trace) -> dict[str, Any]:
     if len(trace.requests):
         figures["requests"] = _requests(trace)
     return figures
+
+
+def _lanes_in_use(trace: Trace) -> list[Lane]:
+    counts = sum(
+        np.bincount(table["lane"], minlength=len(trace.lanes)) for table in (trace.steps, trace.samples, trace.requests)
+    )
+    return [trace.lanes[place] for place in np.flatnonzero(counts)]
 
 
 def gauge(trace: Trace, name: str) -> Table:

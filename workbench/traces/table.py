@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Mapping, Sequence
-from math import nan
+from math import isnan, nan
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 Column = NDArray[Any]
 
-PHASES = ("prefill", "decode", "mixed", "other")
-PREFILL, DECODE, MIXED, OTHER = range(4)
+PHASES = ("prefill", "decode", "mixed", "other", "encode")
+PREFILL, DECODE, MIXED, OTHER, ENCODE = range(5)
 
 # No count, time or duration comes near this; a larger value is damage, and would overflow sums.
 _LARGEST = 1e12
@@ -33,6 +33,8 @@ class Step(NamedTuple):
     waiting: float = nan
     kv_usage: float = nan
     device_ms: float = nan
+    kv_pool: float = nan
+    """Of a cache with several pools, the place in the trace's texts of the fullest one's name."""
 
 
 class Sample(NamedTuple):
@@ -49,7 +51,7 @@ class Sample(NamedTuple):
 
 
 class Request(NamedTuple):
-    """One request. Its durations all run from its arrival."""
+    """One request. `first_token_ms` and `total_ms` run from its arrival; the other durations are parts of them."""
 
     lane: int
     label: int
@@ -60,6 +62,21 @@ class Request(NamedTuple):
     prompt_tokens: float = nan
     output_tokens: float = nan
     unfinished: float = 0
+    cached_tokens: float = nan
+    prefilled_tokens: float = nan
+    """The prompt without what was cached."""
+    prefill_ms: float = nan
+    encode_ms: float = nan
+    prefill_stalled_ms: float = nan
+    """The part of its prefill that went to other requests' prompts."""
+    decode_stalled_ms: float = nan
+    pushed_out: float = nan
+    pushed_out_ms: float = nan
+    warm_up_ms: float = nan
+    paused_ms: float = nan
+    """Pauses in its output for which the source gives no reason."""
+    first_step: float = nan
+    last_step: float = nan
 
 
 class Gap(NamedTuple):
@@ -78,6 +95,14 @@ def phase_of(prefill: float, decode: float) -> int:
 
 def known(values: Column) -> Column:
     return values[~np.isnan(values)]
+
+
+def plain_values(column: Column) -> list[Any]:
+    """For JSON and CSV: NaN becomes None, and a whole number is written without ".0"."""
+    if column.dtype.kind != "f":
+        return column.tolist()
+    values = [int(value) if value.is_integer() else value for value in column.round(6).tolist()]
+    return [None if isnan(value) else value for value in values]
 
 
 class Table:

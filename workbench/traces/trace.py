@@ -11,6 +11,7 @@ from workbench.messages import Message
 from workbench.traces.table import Column, Table, known
 
 Fidelity = Literal["exact", "sampled", "concurrency"]
+PARTS = {"host": Message("Host"), "process": Message("Process"), "rank": Message("Rank")}
 
 
 class Lane(NamedTuple):
@@ -44,6 +45,17 @@ class Trace:
     truncated: bool = False
     coarse_clock: bool = False
     """Times are stamped to the second."""
+    name: str = ""
+    filters: tuple[Message, ...] = ()
+    """How `select` has narrowed it."""
+
+    @property
+    def fullest_pool(self) -> str | None:
+        """Of a cache with several pools, the one in which use peaked."""
+        if not (self.steps.has("kv_pool") and self.steps.has("kv_usage")):
+            return None
+        pool = self.steps["kv_pool"][np.nanargmax(self.steps["kv_usage"])]
+        return None if np.isnan(pool) else self.texts[int(pool)]
 
     @property
     def has_clock(self) -> bool:
@@ -87,7 +99,21 @@ class Trace:
                 if table.has("start") and not (by == "step" and name == main):
                     masks[name] &= _between(table["start"], low, high)
         narrowed = {name: table.take(masks[name]) for name, table in tables.items()}
-        return replace(self, **narrowed)
+        filters = [name_filter(part, value) for part, value in zip(PARTS, wanted, strict=True) if value is not None]
+        if start is not None or end is not None:
+            filters.append(_range_filter(start, end, by))
+        return replace(self, **narrowed, filters=(*self.filters, *filters))
+
+
+def name_filter(part: str, value: object) -> Message:
+    return Message("{part} {value}", part=PARTS[part], value=value)
+
+
+def _range_filter(start: float | None, end: float | None, by: str) -> Message:
+    first = Message("the start") if start is None else f"{start:.10g}"
+    last = Message("the end") if end is None else f"{end:.10g}"
+    unit = Message("Seconds") if by == "time" else Message("Steps")
+    return Message("{unit} from {first} to {last}", unit=unit, first=first, last=last)
 
 
 def _between(values: Column, low: float, high: float) -> Column:

@@ -10,7 +10,7 @@ from workbench.messages import Message
 from workbench.traces.readers.context import Reading
 from workbench.traces.recorder import Recorder
 from workbench.traces.sources import Source
-from workbench.traces.table import Request
+from workbench.traces.table import ENCODE, Request, Step
 from workbench.traces.trace import Lane
 
 
@@ -61,7 +61,18 @@ def _read_header(line: str, name: str) -> steplog.Header:
 def _record(
     record: steplog.Step | steplog.RequestRecord, header: steplog.Header, recorder: Recorder, lane: int
 ) -> None:
-    if isinstance(record, steplog.Step):
+    if isinstance(record, steplog.RequestRecord):
+        recorder.requests.add(_request(record, lane, recorder.text(str(record.id))))
+        return
+    # The rest of the cache is prefixes, which are given up when room is needed.
+    usage = record.active_cache_tokens / header.cache_capacity if header.cache_capacity else nan
+    if record.encoded_tiles:
+        step = Step(lane, ENCODE, recorder.text(f"{record.encoded_tiles} tiles"), record.start, record.seconds * 1000)
+        no_batch = dict.fromkeys(
+            ("requests", "prefill_requests", "decode_requests", "prefill_tokens", "decode_tokens"), 0
+        )
+        recorder.steps.add(step._replace(waiting=record.waiting, kv_usage=usage, **no_batch))
+    else:
         recorder.batch(
             lane,
             "",
@@ -72,15 +83,28 @@ def _record(
             prefill_tokens=record.prefill_tokens,
             decode_tokens=record.decode_tokens,
             waiting=record.waiting,
-            # The rest of the cache is prefixes, which are given up when room is needed.
-            kv_usage=record.active_cache_tokens / header.cache_capacity if header.cache_capacity else nan,
+            kv_usage=usage,
         )
-        return
+
+
+def _request(record: steplog.RequestRecord, lane: int, label: int) -> Request:
     queue, first_token, total = (
         nan if moment is None else (moment - record.arrived) * 1000
         for moment in (record.started, record.first_token, record.ended)
     )
-    unfinished = record.finish_reason in ("error", "cancelled")
-    tokens = record.prompt_tokens, record.completion_tokens
-    label = recorder.text(str(record.id))
-    recorder.requests.add(Request(lane, label, record.arrived, queue, first_token, total, *tokens, unfinished))
+    return Request(
+        lane,
+        label,
+        record.arrived,
+        total if record.started is None and record.finish_reason == "cancelled" else queue,
+        first_token,
+        total,
+        record.prompt_tokens,
+        record.completion_tokens,
+        unfinished=record.finish_reason in ("error", "cancelled"),
+        cached_tokens=nan if record.started is None else record.cached_tokens,
+        encode_ms=record.encode_seconds * 1000 or nan,
+        decode_stalled_ms=record.stalled_seconds * 1000 or nan,
+        pushed_out=record.pushed_out,
+        pushed_out_ms=record.pushed_out_seconds * 1000 or nan,
+    )

@@ -9,7 +9,7 @@ from workbench.messages import Message
 from workbench.traces.readers.clock import StartEstimator, parse_stamp
 from workbench.traces.readers.context import Reading
 from workbench.traces.readers.jsonstream import ObjectStream
-from workbench.traces.recorder import Recorder
+from workbench.traces.readers.servers import Log
 from workbench.traces.sources import Source
 from workbench.traces.trace import Lane
 
@@ -77,15 +77,15 @@ def read(source: Source, reading: Reading) -> None:
 
 
 class Parser:
-    def __init__(self, recorder: Recorder, source: Source, host: str) -> None:
-        self._recorder, self._source, self._host = recorder, source, host
+    def __init__(self, log: Log, server: Lane) -> None:
+        self._recorder, self._source, self._server = log.recorder, log.source, server
         self._estimator = StartEstimator()
 
     def feed(self, line: str) -> None:
         values = {key: float(value) * (1000 if seconds else 1) for key, value, seconds in _PAIR.findall(line)}
         prefill = values.get("num_ctx_requests", 0) if "states = {}" in line else values["num_ctx_requests"]
         rank = values.get("global_rank", values.get("rank"))
-        lane = self._recorder.lane(self._source, Lane(self._host, rank="" if rank is None else f"{rank:.0f}"))
+        lane = self._recorder.lane(self._source, self._server._replace(rank="" if rank is None else f"{rank:.0f}"))
         self._recorder.replicas[lane] = ""
         stamp = parse_stamp(line.partition("timestamp")[2], month_first=True)
         duration = values.get("host_step_time", values.get("elapsed_time", nan))

@@ -5,8 +5,7 @@ from math import nan
 
 from workbench.messages import Message
 from workbench.traces.readers.clock import StartEstimator, parse_stamp
-from workbench.traces.recorder import Recorder
-from workbench.traces.sources import Source
+from workbench.traces.readers.servers import Log
 from workbench.traces.table import OTHER, Sample, Step
 from workbench.traces.trace import Lane
 
@@ -26,15 +25,15 @@ _HALF_A_YEAR = 183 * 86400
 
 
 class Parser:
-    def __init__(self, recorder: Recorder, source: Source, host: str) -> None:
-        self._recorder, self._source, self._host = recorder, source, host
+    def __init__(self, log: Log, server: Lane) -> None:
+        self._recorder, self._source, self._server = log.recorder, log.source, server
         self._estimator = StartEstimator()
-        self._year, self._last_stamp = _LEAP_YEAR, 0.0
+        self._calendar = log.facts
 
     def feed(self, line: str) -> None:
         process, engine, usage = _PROCESS.search(line), _ENGINE.search(line), _KV_USAGE.search(line)
         rank = str(int(engine[1] or engine[2])) if engine else ""
-        lane = self._recorder.lane(self._source, Lane(self._host, process[1] if process else "", rank))
+        lane = self._recorder.lane(self._source, Lane(self._server.host, process[1] if process else "", rank))
         stamp, kv_usage = self._stamp(line), float(usage[1]) / 100 if usage else nan
         if "Iteration(" not in line:
             counts = {name: float(count) for name, count in _COUNTS.findall(line)}
@@ -74,9 +73,10 @@ class Parser:
         """Stamps have no year, so a jump back of over half a year is taken for New Year."""
         if not (match := _STAMP.search(line)):
             return nan
-        stamp = parse_stamp(f"{self._year}-{match[2]}")
-        if stamp < self._last_stamp - _HALF_A_YEAR:
-            self._year += 1
-            stamp = parse_stamp(f"{self._year}-{match[2]}")
-        self._last_stamp = stamp
+        year = self._calendar.get("year", _LEAP_YEAR)
+        stamp = parse_stamp(f"{year}-{match[2]}")
+        if stamp < self._calendar.get("last stamp", 0) - _HALF_A_YEAR:
+            self._calendar["year"] = year + 1
+            stamp = parse_stamp(f"{year + 1}-{match[2]}")
+        self._calendar["last stamp"] = stamp
         return stamp

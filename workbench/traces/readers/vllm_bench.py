@@ -4,6 +4,7 @@ import json
 import re
 from itertools import zip_longest
 from math import nan
+from statistics import median_low
 from typing import Any
 
 from workbench.core.formatting import format_bytes
@@ -16,6 +17,7 @@ from workbench.traces.table import Request
 from workbench.traces.trace import Lane
 
 MAX_BYTES = 500_000_000
+_PAUSE_FACTOR = 4
 _KEYS = ("ttfts", "itls", "start_times", "input_lens", "output_lens", "errors")
 
 
@@ -25,15 +27,11 @@ def recognises(head: bytes) -> bool:
 
 
 def read(source: Source, reading: Reading) -> None:
-    with source.open_text() as stream:
-        text = stream.read(MAX_BYTES)
-        if stream.read(1):
-            raise LimitError(
-                "{name} is over the limit of {limit} for benchmark results. Run fewer prompts.",
-                name=source.name,
-                limit=format_bytes(MAX_BYTES),
-            )
-    source.cut_off |= not text.rstrip().endswith(("}", "}]", "}\n]"))
+    text = ""
+    if _has_request_times(source):
+        with source.open_text() as stream:
+            text = stream.read()
+        source.cut_off |= not text[-4096:].rstrip().endswith(("}", "}]", "}\n]"))
     # --append-result writes several runs to one file.
     runs = list(zip_longest(*(_arrays(text, key) for key in _KEYS), fillvalue=[]))
     if not any(run[0] for run in runs):
@@ -59,6 +57,21 @@ def read(source: Source, reading: Reading) -> None:
                 recorder.unreadable[source.name] += not source.cut_off
 
 
+def _has_request_times(source: Source) -> bool:
+    """Goes through the file a megabyte at a time, so that one which will be refused is never held in memory."""
+    size, found, tail = 0, False, b""
+    for chunk in source.chunks():
+        size += len(chunk)
+        if max(size, source.size) > MAX_BYTES:
+            raise LimitError(
+                "{name} is over the limit of {limit} for benchmark results. Run fewer prompts.",
+                name=source.name,
+                limit=format_bytes(MAX_BYTES),
+            )
+        found, tail = found or b'"ttfts"' in tail + chunk, chunk[-8:]
+    return found
+
+
 def _arrays(text: str, key: str) -> list[list[Any]]:
     """Each array is decoded on its own, so that those before a cut survive it and the texts are never built."""
     arrays = []
@@ -79,5 +92,8 @@ def _record(recorder: Recorder, lane: int, place: int, ttft: float, gaps: list[f
     gaps_ms = [float(gap) * 1000 for gap in gaps or ()]
     first_token = float(ttft) * 1000
     total = nan if gaps is None else first_token + sum(gaps_ms)
-    recorder.requests.add(Request(lane, label, start, nan, first_token, total, prompt_tokens, output_tokens))
+    usual = median_low(gaps_ms or [0])
+    paused = sum(gap - usual for gap in gaps_ms if gap > _PAUSE_FACTOR * usual) if usual else nan
+    request = Request(lane, label, start, nan, first_token, total, prompt_tokens, output_tokens, paused_ms=paused)
+    recorder.requests.add(request)
     recorder.gaps.extend(len(gaps_ms), lane=lane, start=start, duration_ms=gaps_ms)

@@ -69,7 +69,7 @@ def _form_of(source: Source, reading: Reading) -> str | None:
     if "msproftxex" in tables:
         raise WorkbenchError(
             "{name} is the oldest msServiceProfiler form (msproftx.db), timed in CPU ticks. Export the capture with "
-            "'python -m ms_service_profiler.parse --input-path FOLDER' and open its output folder.",
+            "the profiler's own parser, ms_service_profiler.parse, and open its output folder.",
             name=source.name,
         )
     if lacks_journal(source, reading):

@@ -22,6 +22,8 @@ class Batches:
         """Each distinct code, text and data-parallel rank."""
         self.members: dict[int, list[tuple[str, int]]] = {}
         """By batch, its requests' ids and phases: of the first batches, or with `keep_members` of all."""
+        self.cached_tokens: dict[str, float | None] = {}
+        """With `keep_members`, what each request had already computed when it first ran."""
         self.mislabelled = 0
         self._keep_members, self._may_repeat = keep_members, may_repeat
         self._blocks: list[Column] = []
@@ -71,6 +73,11 @@ class Batches:
             run = iter(phases.tolist())
             for place, batch in zip(places, batches, strict=True):
                 self.members[place] = [(id_of(member), next(run)) for member in batch]
+        if self._keep_members:
+            for row in np.flatnonzero(found.prefill_requests > 0).tolist():
+                for member in batches[row]:
+                    if type(member) is Member and member.type == 0:
+                        self.cached_tokens.setdefault(id_of(member), member.computed)
 
     def table(self, role: str) -> Table:
         """The batches in order of their start. `place` is where each came in."""

@@ -155,9 +155,13 @@ def _latest(readings: Column, times: Column) -> Column:
 
 
 def _follow_members(batches: Batches, table: Table, ends: Column, lanes: Column, lives: dict[str, Life]) -> None:
-    for place, end, lane in zip(table["place"].tolist(), ends.tolist(), lanes.tolist(), strict=True):
+    columns = (table["place"], table["start"], ends, lanes)
+    for place, start, end, lane in zip(*(column.tolist() for column in columns), strict=True):
         for name, phase in batches.members[place]:
             life = lives[name]
+            if life.lane is None:
+                life.reach("scheduled", start)
+                life.cached_tokens = batches.cached_tokens.get(name)
             life.lane = lane
             if phase == PREFILL:
                 life.prefill_ends.append(end)

@@ -30,6 +30,7 @@ class Member(msgspec.Struct, gc=False):
     type: float | None = None
     tokens: float | None = field(default=None, name="num_scheduled_tokens")
     tokens_gauge: float | None = field(default=None, name="num_scheduled_tokens=")
+    computed: float | None = field(default=None, name="num_computed_tokens")
 
 
 Members = list[Member | Id | None]
@@ -64,6 +65,27 @@ class Event(msgspec.Struct, gc=False):
     output_tokens: float | None = field(default=None, name="replyTokenSize=")
     old_output_tokens: float | None = field(default=None, name="=replyTokenSize")
     msg: Any = None
+    # ReqState adds 1 to the state that a request enters and takes 1 from the one it leaves, by name or by number.
+    waiting: float | None = field(default=None, name="WAITING+")
+    old_waiting: float | None = field(default=None, name="+WAITING")
+    numbered_waiting: float | None = field(default=None, name="0+")
+    swapped: float | None = field(default=None, name="SWAPPED+")
+    old_swapped: float | None = field(default=None, name="+SWAPPED")
+    numbered_swapped: float | None = field(default=None, name="4+")
+    recompute: float | None = field(default=None, name="RECOMPUTE+")
+    old_recompute: float | None = field(default=None, name="+RECOMPUTE")
+    numbered_recompute: float | None = field(default=None, name="5+")
+    preempted: float | None = field(default=None, name="PREEMPTED+")
+
+    @property
+    def waiting_change(self) -> float:
+        return self.waiting or self.old_waiting or self.numbered_waiting or 0
+
+    @property
+    def loses_cache(self) -> bool:
+        swapped = self.swapped or self.old_swapped or self.numbered_swapped
+        recompute = self.recompute or self.old_recompute or self.numbered_recompute
+        return max(swapped or 0, recompute or 0, self.preempted or 0) > 0
 
 
 EVENT = msgspec.json.Decoder(Event, strict=False)

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from math import isnan, nan
 
+import numpy as np
+
 from workbench.traces.readers.msprofiler.events import (
     EVENT,
     EXECUTION,
@@ -46,6 +48,8 @@ def add_batch(sheet: Sheet, row: Row, place: int, processes: Processes) -> None:
     host, pid = host_and_pid(origin)
     host, pid = host or sheet.text(row, "hostname") or "", pid or sheet.text(row, "pid") or origin
     total, used = sheet.number(row, "total_blocks"), sheet.number(row, "used_blocks")
+    if total and used and used > total:
+        raise ValueError(used)
     processes.add(host, pid, name, start, start + duration, event)
     if total:
         status = Event(total_blocks=total, used_blocks=used, free_blocks=sheet.number(row, "free_blocks"))
@@ -71,8 +75,12 @@ def add_request(sheet: Sheet, row: Row, lane: int, recorder: Recorder) -> None:
     prompt, output = (
         _number(sheet, row, f"{side}_token_size", f"{side}tokensize", f"{side}tokensize=") for side in ("recv", "reply")
     )
-    label = recorder.text(id_of(sheet.text(row, "http_rid")))
-    recorder.requests.add(Request(lane, label, start, queue, first_token or nan, total, prompt, output, not total > 0))
+    if (name := sheet.text(row, "http_rid")) is None:
+        raise ValueError(row)
+    hit_rate = _number(sheet, row, "cache_hit_rate")
+    cached = float(np.round(prompt * (hit_rate / 100 if hit_rate > 1 else hit_rate)))
+    times = start, queue, first_token or nan, total
+    recorder.requests.add(Request(lane, recorder.text(id_of(name)), *times, prompt, output, not total > 0, cached))
 
 
 def add_cache_status(sheet: Sheet, row: Row, lane: int, recorder: Recorder) -> None:

@@ -1,10 +1,11 @@
 """Following each request from arrival to reply, across the processes of a capture."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from math import isnan, nan
+from math import inf, isnan, nan
 
 from workbench.traces.readers.msprofiler.events import Event, id_of, members_of
 from workbench.traces.recorder import Recorder
@@ -32,6 +33,17 @@ class Life:
     prefill_ends: list[float] = field(default_factory=list)
     decode_ends: list[float] = field(default_factory=list)
     lane: int | None = None
+    cached_tokens: float | None = None
+    queueings: list[float] = field(default_factory=list)
+    """When it entered the waiting queue."""
+    pushed_out: list[float] = field(default_factory=list)
+
+    @property
+    def admitted(self) -> float:
+        """When it left the queue, by the queue's own events, or else by its state, or else by its first batch."""
+        return next(
+            (self.moments[key] for key in ("dequeued", "stopped waiting", "scheduled") if key in self.moments), nan
+        )
 
     def reach(self, milestone: str, time: float) -> None:
         self.moments[milestone] = min(time, self.moments.get(milestone, time))
@@ -41,6 +53,9 @@ class Life:
             self.reach(milestone, time)
         self.prompt_tokens = other.prompt_tokens if isnan(self.prompt_tokens) else self.prompt_tokens
         self.output_tokens = other.output_tokens if isnan(self.output_tokens) else self.output_tokens
+        self.cached_tokens = other.cached_tokens if self.cached_tokens is None else self.cached_tokens
+        # Judged within one process, since on a decode node every request queues a second time.
+        self.pushed_out += [*other.pushed_out, *(time for time in other.queueings if time > other.admitted)]
         self.prefill_ends += other.prefill_ends
         self.decode_ends += other.decode_ends
         # A request belongs to the scheduler that decoded it.
@@ -65,14 +80,23 @@ class Lifecycles:
                 event.prompt_tokens or event.old_prompt_tokens,
                 event.output_tokens or event.old_output_tokens,
             )
+            waiting = event.waiting_change if name == "ReqState" else 0
+            queues = waiting > 0 or (milestone == "queued" and "wait" in str(event.queue_name).lower())
+            pushed_out = name == "SwapOut" or (name == "ReqState" and event.loses_cache)
             try:
-                members = members_of(event) if milestone or prompt or output else []
+                members = members_of(event) if milestone or prompt or output or waiting or pushed_out else []
             except ValueError:
                 continue  # the request keeps its other events, and shows as unfinished if it needed this one
             for member in members:
                 life = self.lives[id_of(member)]
                 if milestone:
                     life.reach(milestone, start if milestone == "arrived" else end)
+                if waiting < 0:
+                    life.reach("stopped waiting", end)
+                if queues:
+                    life.queueings.append(start)
+                if pushed_out:
+                    life.pushed_out.append(start)
                 life.prompt_tokens, life.output_tokens = prompt or life.prompt_tokens, output or life.output_tokens
 
 
@@ -87,8 +111,27 @@ def record_request(recorder: Recorder, lane: int, name: str, life: Life) -> None
     outputs = [max(prefills), *decodes] if prefills else decodes
     signs = [*outputs[:1], *(moments[key] for key in ("detokenized", "sent") if key in moments)]
     first_token, total = (max(signs, default=nan) - arrived) * 1000, (moments.get("ended", nan) - arrived) * 1000
-    queue = (moments.get("dequeued", nan) - moments.get("queued", arrived)) * 1000
+    queued = moments.get("queued", arrived)
+    queue = (life.admitted - (queued if queued <= life.admitted else arrived)) * 1000
     tokens = life.prompt_tokens, life.output_tokens
-    recorder.requests.add(Request(lane, recorder.text(name), arrived, queue, first_token, total, *tokens, isnan(total)))
+    absences = _absences(life, outputs)
+    request = Request(lane, recorder.text(name), arrived, queue, first_token, total, *tokens, isnan(total))._replace(
+        cached_tokens=nan if life.cached_tokens is None else life.cached_tokens,
+        prefill_ms=first_token - (life.admitted - arrived) * 1000,
+        pushed_out=len(absences),
+        pushed_out_ms=sum(absences) * 1000 if absences else nan,
+    )
+    recorder.requests.add(request)
     gaps = [(later - earlier) * 1000 for earlier, later in pairwise(outputs)]
     recorder.gaps.extend(len(gaps), lane=lane, start=arrived, duration_ms=gaps)
+
+
+def _absences(life: Life, outputs: list[float]) -> list[float]:
+    """The seconds from each time that it was pushed out until its next token. Several events may mark the same one."""
+    resumed = [*outputs, life.moments.get("ended", inf)]
+    # A recomputation shows that it lost its cache after the token before, even where no state says so.
+    recomputed = [outputs[bisect_right(outputs, end) - 1] for end in life.prefill_ends if outputs and end > outputs[0]]
+    left_at: dict[int, float] = {}
+    for time in sorted([*life.pushed_out, *recomputed]):
+        left_at.setdefault(bisect_right(outputs, time), time)
+    return [max(0, resumed[place] - time) for place, time in left_at.items()]

@@ -29,6 +29,8 @@ from workbench.traces.readers.msprofiler.process import Processes
 
 _ROWS_AT_ONCE = 8000
 _RUN = "^name^:^modelExec^"
+# The states that say why a request waited. The others change with every token.
+_RARE_STATES = ("WAITING", "SWAPPED", "RECOMPUTE", "PREEMPTED", "0+", "4+", "5+")
 _NUMBERS = msgspec.json.Decoder(list[int])
 
 Range = tuple[int, int]
@@ -92,9 +94,10 @@ def host_and_pid(name: str) -> tuple[str, str]:
 class _Reader:
     def __init__(self, database: sqlite3.Connection, layout: Layout, host: str, processes: Processes) -> None:
         self._database, self._layout, self._host, self._processes = database, layout, host, processes
-        wanted = layout.without_states
-        if not processes.with_requests:
-            wanted = f"{layout.without_responses} AND {wanted}"
+        wanted = f"{layout.without_responses} AND {layout.without_states}"
+        if processes.with_requests:
+            rare_states = (f"instr({layout.attributes}, '{state}')" for state in _RARE_STATES)
+            wanted = " OR ".join((layout.without_states, *rare_states))
         self._rows = f"FROM {layout.table} WHERE rowid BETWEEN ? AND ? AND ({wanted}) IS NOT FALSE"
 
     def read(self) -> None:

@@ -12,6 +12,7 @@ from workbench.web.jobs import Run, Runner
 from workbench.web.page import Page
 from workbench.web.tabs.load_test.results import Results
 from workbench.web.tabs.traces.opening import TraceOpener
+from workbench.web.tabs.traces.state import OpenTraces
 
 
 def build(page: Page, traces: TraceOpener) -> None:
@@ -34,7 +35,7 @@ def build(page: Page, traces: TraceOpener) -> None:
         runner.mark_stale_when_changed(inputs)
         results = Results(page)
 
-    def measure(run: Run, levels: str | None, rounds: int, words: int, tokens: int) -> Updates:
+    def measure(run: Run, levels: str | None, rounds: int, words: int, tokens: int, opened: OpenTraces) -> Updates:
         page.policy.check_local()
         concurrency = parse_levels(str(levels or ""))
         plan = LoadPlan(concurrency=concurrency, rounds=rounds, prompt_words=words, max_tokens=tokens)
@@ -43,6 +44,7 @@ def build(page: Page, traces: TraceOpener) -> None:
         run.show(results.show(report))
         if not report.step_log:
             return {}
-        return traces.open_log(run, t("Load test of {model}", model=report.model), report.step_log)
+        return traces.open_log(run, t("Load test of {model}", model=report.model), report.step_log, opened)
 
-    runner.on(start.click, measure, inputs, [*results.outputs, *traces.results.outputs], api_name="load_test")
+    outputs = [*results.outputs, *traces.results.outputs]
+    runner.on(start.click, measure, [*inputs, traces.results.state], outputs, api_name="load_test")

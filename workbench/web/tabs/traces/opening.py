@@ -15,6 +15,7 @@ from workbench.web.jobs import Run, Runner
 from workbench.web.page import Page
 from workbench.web.tabs.traces.results import Results
 from workbench.web.tabs.traces.state import NamedTrace, OpenTraces
+from workbench.web.tabs.traces.wording import errors_for_the_page
 
 
 class TraceOpener:
@@ -44,14 +45,14 @@ class TraceOpener:
             typed = str(Path.home() / typed[2:])
         return self.results.show(opened.showing(self._read_files(run, [typed]))) if typed else {}
 
-    def open_log(self, run: Run, name: str, content: bytes) -> Updates:
-        """Updates for `results.outputs` that show a step log under a display name."""
+    def open_log(self, run: Run, name: str, content: bytes, opened: OpenTraces | None = None) -> Updates:
+        """Updates for `results.outputs` that show a step log under `name`, beside any trace kept in `opened`."""
         trace = run.in_process(partial(read_bytes, name, content, max_bytes=self._page.settings.limits.unpacked_bytes))
-        return self.results.show(OpenTraces(NamedTrace(name, trace)))
+        return self.results.show((opened or OpenTraces()).showing(NamedTrace(name, trace)))
 
-    def open_example(self, run: Run, name: str) -> Updates:
+    def open_example(self, run: Run, opened: OpenTraces, name: str) -> Updates:
         earlier = EXAMPLES[name].before
-        return self.results.show(OpenTraces(self._example(name), self._example(earlier) if earlier else None))
+        return self.results.show(opened.showing(self._example(name), self._example(earlier) if earlier else None))
 
     def _example(self, name: str) -> NamedTrace:
         return NamedTrace(self._page.t(EXAMPLES[name].title), open_example(name), is_example=True)
@@ -62,4 +63,5 @@ class TraceOpener:
         if len(paths) > 3:
             name += f" (+{len(paths) - 3})"
         read = partial(read_trace, paths, max_bytes=self._page.settings.limits.unpacked_bytes)
-        return NamedTrace(name, run.in_process(read))
+        with errors_for_the_page(self._page.t):
+            return NamedTrace(name, run.in_process(read))

@@ -4,18 +4,21 @@ import json
 from dataclasses import replace
 from html import escape
 from typing import Any
+from uuid import uuid4
 
 import gradio as gr
 
 from workbench.errors import WorkbenchError
-from workbench.traces import html_report, steps_csv, summarize
+from workbench.traces import Trace, chrome_trace, html_report, requests_csv, steps_csv, summarize
 from workbench.traces.charts import CHARTS, default_axis
 from workbench.traces.figures import draw_panels
+from workbench.traces.marks import Mark
 from workbench.web import markup, widgets
 from workbench.web.events import QUIET, Updates
 from workbench.web.page import Page
-from workbench.web.tabs.traces import summary
+from workbench.web.tabs.traces import requests, summary
 from workbench.web.tabs.traces.state import Filters, NamedTrace, OpenTraces
+from workbench.web.tabs.traces.wording import for_the_page
 
 # gr.Plot has no zoom event. Charts come and go, so each is listened to when the pointer reaches it.
 _REPORT_ZOOMS = """
@@ -51,10 +54,12 @@ class Results:
                 self._details = widgets.html(elem_id="traces-details")
             self._build_filters()
             self._build_buttons()
+            self._requests = widgets.html(js_on_load=requests.REPORT_CHOICE, elem_id="traces-requests")
+            self._marked = widgets.html(elem_id="traces-marked")
             self._build_charts()
         self._zooms = gr.HTML("", js_on_load=_REPORT_ZOOMS, elem_id="traces-zooms")
         charts = [part for parts in self._charts.values() for part in parts]
-        own = [self.state, self.status, self._heading, self._summary, self._details]
+        own = [self.state, self.status, self._heading, self._summary, self._details, self._requests, self._marked]
         self.outputs = [*own, *self._filters, self._compare, self._stop_comparing, *charts]
         self._connect()
 
@@ -100,8 +105,10 @@ class Results:
             self._stop_comparing = gr.Button(t("Stop comparing"), size="sm")
             exports = (
                 (t("Steps as CSV"), self._csv),
+                (t("Requests as CSV"), self._requests_csv),
                 (t("Summary as JSON"), self._json),
                 (t("Report as HTML"), self._html),
+                (t("Chrome trace for Perfetto"), self._chrome_trace),
             )
             for label, produce in exports:
                 widgets.download_button(page, label, produce, inputs, visible=not page.policy.is_kiosk)
@@ -121,6 +128,7 @@ class Results:
         gr.on(changes, self._draw, inputs, self.outputs, trigger_mode="always_last", **QUIET)
         self._axis.input(self._change_axis, inputs, self.outputs, **QUIET)
         self._zooms.select(self._zoom, inputs, self.outputs, trigger_mode="always_last", **QUIET)
+        self._requests.select(self._mark, inputs, self.outputs, trigger_mode="always_last", **QUIET)
         self._reset.click(self.show, self.state, self.outputs, **QUIET)
         self._compare.click(self._keep_as_before, self.state, self.outputs, **QUIET)
         self._stop_comparing.click(
@@ -150,29 +158,54 @@ class Results:
         except WorkbenchError as error:
             return {self.status: widgets.error_notice(self._page, error)}
         headline, details = summary.figures_and_findings(t, sides)
+        traces = [side.trace for side in sides] if details else []
         updates: Updates = {self.status: "", self._summary: headline, self._details: details}
-        panels = draw_panels([side.trace for side in sides], Filters(*values).axis, t) if details else {}
+        # The script marks the chosen row in the browser, and only a changed text is drawn anew, without that mark.
+        updates[self._requests] = f"{requests.tables(t, traces)}<!-- {uuid4()} -->"
+        return updates | self._draw_charts(traces, Filters(*values), None)
+
+    def _mark(self, event: gr.SelectData, opened: OpenTraces, *values: Any) -> Updates:
+        with widgets.errors_as_toasts(self._page):
+            traces = [side.trace for side in _narrowed(opened, values)]
+        return self._draw_charts(traces, Filters(*values), requests.chosen_mark(traces, event.index))
+
+    def _draw_charts(self, traces: list[Trace], filters: Filters, mark: Mark | None) -> Updates:
+        t = self._page.t
+        updates: Updates = {self._marked: markup.notice("info", t(mark.sentence)) if mark else ""}
+        panels = draw_panels(traces, filters.axis, t, mark) if traces else {}
         for name, (title, plot) in self._charts.items():
             panel = panels.get(name)
             figure = widgets.themed(panel.figure, 300) if panel and panel.figure is not None else None
             caption = markup.note(panel.caption) if panel and panel.caption else ""
-            updates[title] = f"<h3>{escape(panel.title)}</h3>{caption}" if panel else ""
+            updates[title] = f'<h3 class="traces-{panel.content}">{escape(panel.title)}</h3>{caption}' if panel else ""
             updates[plot] = gr.update(value=figure, visible=figure is not None)
         return updates
 
     def _csv(self, opened: OpenTraces, *values: Any) -> tuple[str, str]:
-        return "steps.csv", steps_csv(_narrowed(opened, values)[-1].trace)
+        return "steps.csv", steps_csv(*_newest_first(opened, values))
+
+    def _requests_csv(self, opened: OpenTraces, *values: Any) -> tuple[str, str]:
+        traces = _newest_first(opened, values)
+        if not any(len(trace.requests) for trace in traces):
+            raise WorkbenchError("This trace records no single requests, or none that match the filters.")
+        return "requests.csv", requests_csv(*traces)
 
     def _json(self, opened: OpenTraces, *values: Any) -> tuple[str, str]:
-        newest_first = [side.trace for side in reversed(_narrowed(opened, values))]
-        return "summary.json", json.dumps(summarize(*newest_first), indent=2)
+        return "summary.json", json.dumps(summarize(*_newest_first(opened, values)), indent=2)
 
     def _html(self, opened: OpenTraces, *values: Any) -> tuple[str, str]:
-        *earlier, (name, trace, _) = _narrowed(opened, values)
-        before = earlier[0].trace if earlier else None
-        return "report.html", html_report(
-            trace, before=before, title=name, axis=Filters(*values).axis, say=self._page.t
-        )
+        trace, *earlier = _newest_first(opened, values)
+        before = earlier[0] if earlier else None
+        axis, say = Filters(*values).axis, for_the_page(self._page.t)
+        return "report.html", html_report(trace, before=before, title=trace.name, axis=axis, say=say)
+
+    def _chrome_trace(self, opened: OpenTraces, *values: Any) -> tuple[str, bytes]:
+        return "chrome-trace.json", chrome_trace(*_newest_first(opened, values))
+
+
+def _newest_first(opened: OpenTraces, values: tuple[Any, ...]) -> list[Trace]:
+    """Each under the name that the page shows."""
+    return [replace(side.trace, name=side.name) for side in reversed(_narrowed(opened, values))]
 
 
 def _narrowed(opened: OpenTraces, values: tuple[Any, ...]) -> list[NamedTrace]:

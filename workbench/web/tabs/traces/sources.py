@@ -52,5 +52,5 @@ def build(page: Page, opener: TraceOpener) -> gr.Row:
         # Emptied, the box takes the next trace; otherwise it would add to this one.
         opener.open_on(box.upload, task, [box, state]).then(lambda: None, None, box, **QUIET)
     for name, button in examples.items():
-        opener.open_on(button.click, partial(opener.open_example, name=name), api_name=f"example_{name}")
+        opener.open_on(button.click, partial(opener.open_example, name=name), [state], api_name=f"example_{name}")
     return other_sources

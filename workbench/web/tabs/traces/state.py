@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from workbench.traces.charts import Axis
-from workbench.traces.trace import Trace
+from workbench.traces.comparison import narrow
+from workbench.traces.drawing import Axis
+from workbench.traces.trace import PARTS, Trace
 
 
 class NamedTrace(NamedTuple):
@@ -22,9 +23,9 @@ class OpenTraces:
     def sides(self) -> list[NamedTrace]:
         return [named for named in (self.before, self.current) if named]
 
-    def showing(self, named: NamedTrace) -> "OpenTraces":
-        """A new trace keeps the one to compare with, unless that came with an example."""
-        return OpenTraces(named, None if self.before and self.before.is_example else self.before)
+    def showing(self, named: NamedTrace, its_before: NamedTrace | None = None) -> "OpenTraces":
+        """A new trace keeps the one that the visitor chose to compare with. One that came with an example goes."""
+        return OpenTraces(named, self.before if self.before and not self.before.is_example else its_before)
 
 
 class Filters(NamedTuple):
@@ -38,10 +39,4 @@ class Filters(NamedTuple):
     end: float | None = None
 
     def apply(self, trace: Trace) -> Trace:
-        # A name that only the other side has leaves this side whole: process ids change with every run.
-        names = {
-            part: value
-            for part, value in zip(("host", "process", "rank"), self, strict=False)
-            if value in trace.choices(part)
-        }
-        return trace.select(**names, start=self.start, end=self.end, by=self.axis)
+        return narrow(trace, dict(zip(PARTS, self, strict=False)), self.start, self.end, self.axis)

@@ -8,6 +8,7 @@ from workbench.traces.summary import measure
 from workbench.web import markup
 from workbench.web.i18n import Translator
 from workbench.web.tabs.traces.state import NamedTrace
+from workbench.web.tabs.traces.wording import for_the_page
 
 
 def heading(t: Translator, sides: list[NamedTrace]) -> str:
@@ -15,7 +16,7 @@ def heading(t: Translator, sides: list[NamedTrace]) -> str:
     parts = []
     for title, (_, trace, _) in zip(_titles(t, sides), sides, strict=True):
         damaged = trace.truncated or trace.unreadable_rows
-        line, notes = t(overview.fidelity_line(trace)), " ".join(map(t, trace.notes))
+        line, notes = for_the_page(t)(overview.fidelity_line(trace)), " ".join(map(t, trace.notes))
         parts.append(f"<h2>{escape(title)}</h2>")
         parts.append(markup.note(line) if trace.fidelity == "exact" else markup.notice("info", line))
         if notes:
@@ -34,7 +35,16 @@ def figures_and_findings(t: Translator, sides: list[NamedTrace]) -> tuple[str, s
             top += markup.figures((t(label), value) for label, value in latencies)
     else:
         top = _table(t, [overview.headline(one) + overview.latencies(one) for one in figures])
-    return top + _findings(t, sides), _table(t, [overview.details(one) for one in figures])
+    details = _table(t, [overview.details(one) for one in figures])
+    return _filters(t, sides) + top + markup.note(t(overview.TERMS)) + _findings(t, sides), details
+
+
+def _filters(t: Translator, sides: list[NamedTrace]) -> str:
+    """The controls show the filters, unless they do not touch both sides alike."""
+    if len(sides) == 1 or sides[0].trace.filters == sides[1].trace.filters:
+        return ""
+    lines = zip((t("Before"), t("After")), sides, strict=True)
+    return "".join(markup.notice("info", f"{lead} · {overview.filters_line(side.trace, t)}") for lead, side in lines)
 
 
 def _titles(t: Translator, sides: list[NamedTrace]) -> list[str]:
@@ -54,7 +64,7 @@ def _findings(t: Translator, sides: list[NamedTrace]) -> str:
         findings = find(side.trace)
         parts += [
             f'<div class="wb-notice wb-warning"><b>{escape(lead + t(one.title))}</b> {escape(t(one.evidence))}'
-            f"{markup.note(t(one.advice))}</div>"
+            f"{markup.note(for_the_page(t)(one.advice))}</div>"
             for one in findings
         ]
         if not findings:
