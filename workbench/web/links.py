@@ -16,6 +16,7 @@ from workbench.web.tabs.chat import ChatTab
 from workbench.web.tabs.inspect.opening import CheckpointOpener
 from workbench.web.tabs.tokens import TokensTab
 from workbench.web.tabs.traces.opening import TraceOpener
+from workbench.web.tabs.traces.state import OpenTraces
 from workbench.web.tabs.workshop import Workshop
 
 _QUIET: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private"}
@@ -60,14 +61,14 @@ class Links:
     def to_traces(self, traces: TraceOpener) -> None:
         page = self._page
 
-        def open_engine_log(run: Run) -> Updates:
-            return traces.open_log(run, page.chat.require_info().model, page.chat.step_log())
+        def open_engine_log(run: Run, opened: OpenTraces) -> Updates:
+            return traces.open_log(run, page.chat.require_info().model, page.chat.step_log(), opened)
 
         from_chat = _button(self._chat.links, page.t("Chart the engine's batches"), "link-traces")
         from_traces = _button(traces.sources, page.t("Open the chat engine's own batches"), "traces-engine")
         for button in (from_chat, from_traces):
             arrived, _ = self._switch_tab(button, "traces", page.chat.check_step_log, [])
-            traces.open_on(arrived.success, open_engine_log)
+            traces.open_on(arrived.success, open_engine_log, [traces.results.state])
 
     def from_inspect(self, inspect: CheckpointOpener) -> None:
         page = self._page
