@@ -30,7 +30,7 @@ def files(tmp_path, monkeypatch):
 @pytest.fixture
 def chat(small_gguf, capsys):
     def printed(*arguments):
-        assert run(["chat", "--model", str(small_gguf), "--temperature", "0", "--max-tokens", "40", *arguments]) == 0
+        assert run(["chat", "--model", str(small_gguf), "--temperature", "0", "--max-tokens", "100", *arguments]) == 0
         return capsys.readouterr()
 
     return printed
@@ -54,10 +54,10 @@ def test_json_lists_the_calls(chat):
 
 @pytest.mark.slow
 def test_in_a_conversation_the_line_after_a_call_is_its_result(chat, monkeypatch):
-    monkeypatch.setattr(sys, "stdin", io.StringIO("Weather in Rome?\nSunny.\n"))
+    monkeypatch.setattr(sys, "stdin", io.StringIO("Weather in Rome?\nSunny.\nSunny.\n"))  # it may call twice
     printed = chat("--tools", "tools.json", "--require-tool")
     assert re.match(r'weather \{"city": "\w+"\}\n', printed.out)
-    assert re.search(r"tool_calls\]\nresult of weather> \[\d+ prompt", printed.err)
+    assert re.search(r"tool_calls\]\n(result of weather> )+\[\d+ prompt", printed.err)
 
 
 @pytest.mark.parametrize(
