@@ -2,6 +2,7 @@
 
 import json
 import random
+from types import SimpleNamespace
 
 import jsonschema
 import numpy as np
@@ -116,6 +117,26 @@ def test_what_a_template_writes_is_allowed_and_read_back(prepare, name):
         for step in (1, 7, 10_000):
             reply = read(prompt, text.encode(), step)
             assert (reply.text, calls_of(reply)) == ("", calls)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "model_type"), [(QWEN, "qwen2"), (QWEN35, "qwen3_5"), (GEMMA, "gemma4")])
+def test_transformers_reads_the_same_calls(prepare, name, model_type):
+    from transformers.cli.serving.utils import get_response_template
+    from transformers.utils.chat_parsing import parse_response
+
+    template, prompt = prepare(name, thinking=False)
+    trip = {key: TRIP[key] for key in ("cabin", "code", "price", "paid", "stops")} | {"note": "Two, please"}
+    text = written_by(template, prompt, [("book.trip", trip), ("clock", {})]).replace("book.trip", "book")
+    _, prompt = prepare(name, tools=(Tool("book", "", BOOK.parameters), CLOCK), thinking=False)
+    theirs = parse_response(
+        text,
+        get_response_template(None, SimpleNamespace(model_type=model_type)),
+        prefix="",
+        tools=[tool.to_message() for tool in prompt.shape.calls.tools],
+    )
+    functions = [call["function"] for call in theirs["tool_calls"]]
+    assert calls_of(read(prompt, text.encode())) == [(one["name"], one["arguments"]) for one in functions]
 
 
 @pytest.mark.parametrize("name", ONE_OF_EACH)

@@ -62,6 +62,15 @@ def test_a_stop_string_ends_the_reply(chat):
     assert (stopped.text, stopped.finished.finish_reason) == (whole[: whole.index(stop)], "stop")
 
 
+def test_the_next_turn_reuses_the_cache_and_the_log_shows_the_slices(chat):
+    turns, before = (Turn("user", "x" * 150),), len(steps(chat))
+    first = chat.submit(ChatRequest(messages=turns, max_tokens=1)).collect().finished
+    turns += (Turn("assistant", "Yes"), Turn("user", "More"))
+    second = chat.submit(ChatRequest(messages=turns, max_tokens=1)).collect().finished
+    assert (first.prompt_tokens, first.cached_tokens, second.cached_tokens) == (168, 0, 168)
+    assert [step["prefill_tokens"] for step in steps(chat)[before:]] == [128, 40, second.prompt_tokens - 168]
+
+
 SWITCH = {
     "type": "object",
     "properties": {"on": {"type": "boolean"}},
@@ -81,15 +90,6 @@ def test_a_random_model_is_held_to_a_call(chat):
     reply = chat.submit(request).collect()
     assert (reply.finished.finish_reason, [call.name for call in reply.tool_calls]) == ("tool_calls", ["lamp"])
     jsonschema.validate(json.loads(reply.tool_calls[0].arguments), SWITCH)
-
-
-def test_the_next_turn_reuses_the_cache_and_the_log_shows_the_slices(chat):
-    turns, before = (Turn("user", "x" * 150),), len(steps(chat))
-    first = chat.submit(ChatRequest(messages=turns, max_tokens=1)).collect().finished
-    turns += (Turn("assistant", "Yes"), Turn("user", "More"))
-    second = chat.submit(ChatRequest(messages=turns, max_tokens=1)).collect().finished
-    assert (first.prompt_tokens, first.cached_tokens, second.cached_tokens) == (168, 0, 168)
-    assert [step["prefill_tokens"] for step in steps(chat)[before:]] == [128, 40, second.prompt_tokens - 168]
 
 
 def test_others_queue_and_get_the_reply_that_they_would_get_alone(chat):
