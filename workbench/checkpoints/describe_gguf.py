@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from workbench.checkpoints import kv_cache
 from workbench.checkpoints.metadata import flatten
 from workbench.checkpoints.report import Report
+from workbench.checkpoints.scales import missing_scales
 from workbench.messages import Message
 from workbench.models.config import text, whole
 from workbench.models.findings import Finding, info, warning
@@ -40,12 +41,12 @@ def describe_gguf(found: Located, max_header_bytes: int) -> Report:
         dimensions=kv_cache.from_gguf(metadata, vocabulary or 0),
         gguf_layout=GgufLayout.from_metadata(metadata),
     )
-    report.findings += _check_label(precision, report)
+    report.findings += [*_check_label(precision, report), *missing_scales(report.tensors)]
     for share in report.types:
         if not ggml.can_decode(share.type):
             message = Message(
-                "The type {type} is unknown to the gguf package or has no decoder there, so its tensors ({count:,}) "
-                "are only listed. Upgrading gguf may add it.",
+                "The type {type} is not one that this release's llama.cpp has, so its tensors ({count:,}) "
+                "are only listed. Upgrading the workbench may add it.",
                 type=share.type,
                 count=share.tensors,
             )

@@ -8,6 +8,7 @@ import numpy as np
 from workbench.checkpoints import kv_cache
 from workbench.checkpoints.metadata import flatten
 from workbench.checkpoints.report import Report
+from workbench.checkpoints.scales import missing_scales
 from workbench.errors import LimitError
 from workbench.messages import Message
 from workbench.models.config import as_text, items, language_model, text, whole
@@ -46,6 +47,7 @@ def describe_safetensors(found: Located, max_header_bytes: int) -> Report:
         findings=[
             *container.findings,
             *folded.findings,
+            *missing_scales(folded.tensors, one_recipe=contents.has_one_recipe),
             *side.findings,
             *_check_labels(precision, folded.tensors, contents, model_id),
         ],

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from workbench.checkpoints.checksums import verify
 from workbench.checkpoints.config_shapes import can_fill_shapes, fill_shapes
 from workbench.checkpoints.describe_axera import describe_axera
 from workbench.checkpoints.describe_gguf import describe_gguf
@@ -96,7 +97,7 @@ class Inspection:
             report.findings.append(info(SHAPES_UNKNOWN))
         if self.scan:
             scan_values(report, progress)
-            report.findings += side.verify(progress)
+            verify(found, report, progress)
         if found.others:
             names = name_some(found.others)
             report.findings.append(info(Message("Also here: {names}. Name a file to open it.", names=names)))

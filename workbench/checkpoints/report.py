@@ -12,6 +12,7 @@ from workbench.checkpoints.statistics import Statistics
 from workbench.core.tables import Table
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
+from workbench.models.file_names import name_some
 from workbench.models.findings import Finding, ranked
 from workbench.models.gguf_layout import GgufLayout
 from workbench.models.refs import HubRef, LocalRef
@@ -61,6 +62,8 @@ class Report:
     dimensions: Dimensions | None = None
     gguf_layout: GgufLayout | None = None
     scanned: bool = False
+    hashed: list[str] = field(default_factory=list)
+    """The files whose SHA-256 was compared with a known one."""
     statistics: dict[str, Statistics] = field(default_factory=dict)
     loss: Loss | None = None
     fit: Fit | None = None
@@ -91,6 +94,31 @@ class Report:
     def has_errors(self) -> bool:
         return any(finding.severity == "error" for finding in self.findings)
 
+    @property
+    def checked(self) -> list[Message]:
+        """What the findings rest on, and what was not looked at."""
+        if not self.scanned:
+            return [Message("Checked: the headers only. Damage inside a tensor shows only in a scan.")]
+        values = Message(
+            "Checked: the headers, and the values of {count:,} of {total:,} tensors for NaN, infinity, holes, "
+            "absurd magnitudes, identical codes and unusable scales.",
+            count=len(self.statistics),
+            total=len(self.tensors),
+        )
+        checksums = []
+        if self.hashed:
+            names = name_some(self.hashed)
+            checksums.append(
+                Message("The SHA-256 checksum was compared with the published one for {names}.", names=names)
+            )
+        if unknown := [name for name in self.files if name not in self.hashed]:
+            message = Message(
+                "No SHA-256 checksum is known for {names}, so damage that leaves plausible values would not show.",
+                names=name_some(unknown),
+            )
+            checksums.append(message)
+        return [values, *checksums]
+
     @cached_property
     def types(self) -> list[TypeShare]:
         """The largest first."""
@@ -116,7 +144,7 @@ class Report:
         """This later look at the same checkpoint, keeping the scan or comparison that only the earlier one made."""
         self.name, self.loss, self.fit = earlier.name, self.loss or earlier.loss, earlier.fit
         if earlier.scanned and not self.scanned:
-            self.scanned, self.statistics = True, earlier.statistics
+            self.scanned, self.statistics, self.hashed = True, earlier.statistics, earlier.hashed
             shapeless = any(tensor.shape is None for tensor in self.tensors)
             kept = [old for old in earlier.findings if shapeless or old.message != SHAPES_UNKNOWN]
             self.findings = ranked(dict.fromkeys([*kept, *self.findings]))
@@ -126,8 +154,10 @@ class Report:
         document: dict[str, Any] = {"version": JSON_VERSION} | {name: getattr(self, name) for name in _SUMMARY}
         if self.loss:
             document |= {"relative_error": self.relative_error, "loss": self.loss.to_dict()}
+        summary = " ".join(map(str, self.checked))
         return document | {
             "fit": self.fit.to_dict() if self.fit else None,
+            "checked": {"scanned_tensors": len(self.statistics), "sha256": self.hashed, "summary": summary},
             "findings": [finding.to_dict() for finding in self.findings],
             "types": [share._asdict() for share in self.types],
             "metadata": self.metadata,

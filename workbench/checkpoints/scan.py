@@ -5,13 +5,24 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from workbench.checkpoints.holes import find_hole
 from workbench.checkpoints.report import Report
+from workbench.checkpoints.roles import has_wide_range, is_matrix, is_scale, is_unbounded, may_be_zero
+from workbench.checkpoints.scales import unusable_scales
 from workbench.checkpoints.statistics import Statistics
 from workbench.core.progress import OnProgress, Progress
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
 from workbench.models.findings import Finding, error, info, warning
-from workbench.models.tensor import Decoder, Tensor
+from workbench.models.tensor import Decoder, Floats, Tensor
+
+_SAMPLES_PER_CHUNK = 100
+# Fewer values than this can all be alike by design.
+_ENOUGH_CODES, _ENOUGH_VALUES = 256, 4096
+# Flipping the top bit of the exponent multiplies a float16 by 65,536 and a wider float by 2^128. The largest weights
+# of trained models are some hundreds of times their tensor's usual size.
+_ABSURD_RATIO = 1e4
+_ABSURD_WEIGHT, _ABSURD_STATISTIC, _VANISHED = 1e6, 1e15, 1e-12
 
 
 @dataclass
@@ -20,30 +31,40 @@ class _Tally:
     bad_scales: int = 0
     impossible: int = 0
     underflowed: int = 0
-    """Weights that have a nonzero code, but decode to zero because their scale was rounded to zero."""
+    """Weights that have a nonzero code, but decode to zero because their scale is zero."""
+    medians: list[float] = field(default_factory=list)
+    """Of the nonzero magnitudes in a sample of each chunk. Unlike a mean, no damaged value moves them."""
 
     def add(self, decoder: Decoder, first: int, last: int, count: int) -> None:
         scales = decoder.scales(first, last)
         values = decoder.values(first, last, scales).ravel()[:count]
         self.statistics.add(values)
+        sample = np.abs(values[:: values.size // _SAMPLES_PER_CHUNK | 1])  # an odd step meets every column of a block
+        if (sample := np.sort(sample[sample > 0])).size:
+            self.medians.append(float(sample[(sample.size - 1) // 2]))
         if decoder.impossible_code is not None:
             code = decoder.impossible_code - decoder.first_code
             self.impossible += int(np.count_nonzero(decoder.codes(first, last) == code))
         if scales is None:
             return
         self.bad_scales += scales.size - int(np.count_nonzero(np.isfinite(scales)))
-        if decoder.scales_can_underflow and not scales.all():
-            with_scales_of_one = decoder.values(first, last, np.where(scales == 0, np.float32(1), scales)).ravel()[
-                :count
-            ]
-            self.underflowed += int(np.count_nonzero(np.abs(with_scales_of_one - values) > 0))
+        if not scales.all():
+            restored = decoder.values(first, last, np.where(scales == 0, np.float32(1), scales))
+            self._count_lost(decoder, values, restored.ravel()[:count])
+
+    def _count_lost(self, decoder: Decoder, values: Floats, with_scales_of_one: Floats) -> None:
+        lost = np.abs(with_scales_of_one - values) > 0
+        if decoder.zeros_have_any_code:  # then only codes that vary within their block were weights
+            blocks = with_scales_of_one[: values.size // decoder.unit * decoder.unit].reshape(-1, decoder.unit)
+            lost = lost[: blocks.size] & np.repeat(np.ptp(blocks, axis=1) > 0, decoder.unit)
+        self.underflowed += int(np.count_nonzero(lost))
 
 
 def scan(report: Report, progress: OnProgress) -> None:
     """Adds the findings and each tensor's statistics to the report."""
     stage, done = Message("Scanning the values"), 0
 
-    def advance(count: int) -> None:
+    def advance(count: int = 0) -> None:
         nonlocal done
         done += count
         progress(Progress(stage, done, report.parameters))
@@ -52,14 +73,19 @@ def scan(report: Report, progress: OnProgress) -> None:
         if tensor.decoder is None:
             continue
         try:
-            tally = _tally(tensor, tensor.decoder, advance)
+            with np.errstate(all="ignore"):
+                tally = _tally(tensor, tensor.decoder, advance)
+                found = list(unusable_scales(tensor)) or list(_unreadable_values(tensor, tally))
+                # One fault shows in several ways, so a tensor is looked at no further once it has an error.
+                if tensor.is_weight and tensor.count and all(finding.severity != "error" for finding in found):
+                    found += _implausible_values(tensor, tally, report.architecture or "", advance)
             if message := tensor.decoder.check_data():
-                report.findings.append(warning(message, tensor.name))
+                found.append(warning(message, tensor.name))
         except WorkbenchError as failure:
             report.findings.append(error(failure.message, tensor.name))
             continue
         report.statistics[tensor.name] = tally.statistics
-        report.findings += _findings(tensor, tally, report.architecture or "")
+        report.findings += found
     if skipped := [tensor for tensor in report.tensors if tensor.decoder is None]:
         message = Message("Tensors not scanned, because they cannot be decoded: {count:,}.", count=len(skipped))
         report.findings.append(info(message))
@@ -68,15 +94,14 @@ def scan(report: Report, progress: OnProgress) -> None:
 
 def _tally(tensor: Tensor, decoder: Decoder, advance: Callable[[int], None]) -> _Tally:
     tally = _Tally()
-    with np.errstate(all="ignore"):
-        for first, last in tensor.spans():
-            count = min(last * decoder.unit, tensor.count) - first * decoder.unit
-            tally.add(decoder, first, last, count)
-            advance(count)
+    for first, last in tensor.spans():
+        count = min(last * decoder.unit, tensor.count) - first * decoder.unit
+        tally.add(decoder, first, last, count)
+        advance(count)
     return tally
 
 
-def _findings(tensor: Tensor, tally: _Tally, architecture: str) -> Iterator[Finding]:
+def _unreadable_values(tensor: Tensor, tally: _Tally) -> Iterator[Finding]:
     name, statistics = tensor.name, tally.statistics
     if tally.bad_scales:
         message = Message(
@@ -96,7 +121,7 @@ def _findings(tensor: Tensor, tally: _Tally, architecture: str) -> Iterator[Find
                 "Infinity in {count:,} of its values. If they overflowed, export it in a wider type such as bf16.",
                 count=statistics.infinities,
             )
-            yield info(message, name) if "mask" in name.lower() else error(message, name)
+            yield info(message, name) if is_unbounded(name) else error(message, name)
     if tally.impossible:
         message = Message(
             "An impossible code, which the quantizer never writes, in {count:,} of its values. "
@@ -104,27 +129,99 @@ def _findings(tensor: Tensor, tally: _Tally, architecture: str) -> Iterator[Find
             count=tally.impossible,
         )
         yield error(message, name)
-    if tally.underflowed:
-        message = Message(
-            "Scales that underflowed to zero wipe out {count:,} of its weights ({share:.2%}). "
-            "That is harmless for unused rows; otherwise keep this tensor in a wider type.",
-            count=tally.underflowed,
-            share=tally.underflowed / tensor.count,
-        )
-        yield info(message, name) if _only_unused_rows_underflowed(tensor, tally) else warning(message, name)
-    elif tensor.is_weight and tensor.count and statistics.zeros == tensor.count:
-        if _may_be_zero(tensor, architecture):
+
+
+def _implausible_values(
+    tensor: Tensor, tally: _Tally, architecture: str, keep_alive: Callable[[], None]
+) -> Iterator[Finding]:
+    name, is_empty = tensor.name, tally.statistics.zeros == tensor.count
+    zeros_are_usual = may_be_zero(tensor, architecture)
+    if is_empty and not tally.underflowed:
+        if zeros_are_usual:
             yield info(Message("All its values are zero, which is usual for a tensor of this kind."), name)
         else:
             yield warning(Message("All its values are zero. Check the download and the source model."), name)
+        return
+    if is_unbounded(name):
+        return
+    if magnitude := _absurd_magnitude(tensor, tally):
+        yield magnitude
+    elif zeros_are_usual:
+        return
+    elif uniform := _all_the_same(tensor, tally.statistics, keep_alive):
+        yield uniform
+    elif hole := find_hole(tensor, keep_alive):
+        yield hole
+    elif tally.underflowed:
+        yield _underflow(tensor, tally.underflowed)
 
 
-def _only_unused_rows_underflowed(tensor: Tensor, tally: _Tally) -> bool:
+def _absurd_magnitude(tensor: Tensor, tally: _Tally) -> Finding | None:
+    if not tally.medians:
+        return None
+    peak = max(tally.statistics.maximum, -tally.statistics.minimum)
+    usual = sorted(tally.medians)[(len(tally.medians) - 1) // 2]
+    if has_wide_range(tensor.name):
+        limit = _ABSURD_STATISTIC
+    else:
+        # Trained biases and norms have a few large values among tiny ones.
+        always_plausible = 1e4 if "bias" in tensor.name else 100 if is_matrix(tensor) else 2000
+        limit = min(_ABSURD_WEIGHT, max(always_plausible, _ABSURD_RATIO * usual))
+    if peak > limit:
+        message = Message(
+            "It holds a value of absurd magnitude, {peak:.3g}, where its usual size is {usual:.2g}. "
+            "A flipped bit or a damaged scale does that. Download or export it again.",
+            peak=peak,
+            usual=usual,
+        )
+        return error(message, tensor.name)
+    if peak < _VANISHED and is_matrix(tensor):
+        message = Message(
+            "Its values are absurdly small: the largest is {peak:.3g}. Check its scales and the source model.",
+            peak=peak,
+        )
+        return warning(message, tensor.name)
+    return None
+
+
+def _all_the_same(tensor: Tensor, statistics: Statistics, keep_alive: Callable[[], None]) -> Finding | None:
+    decoder = tensor.decoder
+    if decoder is None or tensor.count < _ENOUGH_CODES or not is_matrix(tensor):
+        return None
+    if not tensor.scheme:
+        message = Message(
+            "All its values are the same, {value:.6g}, which no trained matrix has. Check the source model.",
+            value=statistics.minimum,
+        )
+        is_constant = tensor.count >= _ENOUGH_VALUES and statistics.minimum == statistics.maximum
+        return warning(message, tensor.name) if is_constant else None
+    # In a healthy tensor the first few codes differ, which settles it.
+    if (code := decoder.only_code(0, -(-_ENOUGH_CODES // decoder.unit))) is None:
+        return None
+    for span in tensor.spans():
+        keep_alive()
+        if decoder.only_code(*span) != code:
+            return None
+    message = Message(
+        "All its codes (the small numbers that stand for its weights) are the same, so the weights are lost. "
+        "Download or quantize it again."
+    )
+    return error(message, tensor.name)
+
+
+def _underflow(tensor: Tensor, lost: int) -> Finding:
     """Healthy language models have a few rows of tiny values, such as the embeddings of untrained tokens."""
-    return tensor.scheme != "laya-ad" and tally.underflowed < tensor.count / 100
-
-
-def _may_be_zero(tensor: Tensor, architecture: str) -> bool:
-    name = tensor.name.lower()
-    offset_norm = "norm" in name and architecture.lower().startswith(("gemma", "qwen3next", "qwen3_5"))
-    return offset_norm or tensor.count == 1 or any(word in name for word in ("bias", "mask", "running_mean"))
+    values = {"count": lost, "share": lost / tensor.count}
+    block_scales = next((part for part in tensor.parts[1:] if is_scale(part.name)), None)
+    if block_scales and block_scales.dtype in ("F32", "BF16"):  # these reach far too low to underflow
+        message = Message(
+            "Scales of zero wipe out {count:,} of its weights ({share:.2%}). Download or quantize it again.", **values
+        )
+        return error(message, tensor.name)
+    message = Message(
+        "Scales that underflowed to zero wipe out {count:,} of its weights ({share:.2%}). "
+        "That is harmless for unused rows; otherwise keep this tensor in a wider type.",
+        **values,
+    )
+    is_harmless = tensor.scheme != "laya-ad" and lost < tensor.count / 100
+    return info(message, tensor.name) if is_harmless else warning(message, tensor.name)

@@ -14,6 +14,7 @@ from workbench.checkpoints.statistics import distribution
 from workbench.cli.options import AsJson, Config, ContextSize
 from workbench.cli.output import print_json, print_table, printable, show_progress
 from workbench.core.formatting import format_bytes, format_number
+from workbench.core.staging import check_not_an_input, write_output
 from workbench.core.tables import Cell, Table
 from workbench.models.tensor import format_shape
 from workbench.settings import load_settings
@@ -37,6 +38,7 @@ def command(
     config: Config = None,
 ) -> None:
     """Show what a checkpoint holds, whether it is intact, what it lost and whether it fits."""
+    check_not_an_input([csv], [Path(name) for name in (ref, against, config) if name])
     with show_progress() as progress:
         report = inspect_checkpoint(
             ref,
@@ -51,7 +53,7 @@ def command(
         )
         values = None if tensor is None else distribution(report.tensor(tensor), progress).to_dict()
     if csv:
-        csv.write_text(report.to_csv(), encoding="utf-8-sig", newline="")
+        write_output(csv, report.to_csv(), encoding="utf-8-sig")
     if as_json:
         print_json(report.to_dict() | ({"distribution": values} if values else {}))
     else:
@@ -153,3 +155,5 @@ def _print_findings(report: Report) -> None:
         print(printable(": ".join(filter(None, (finding.severity, finding.tensor, str(finding.message))))))
     if all(finding.severity == "info" for finding in report.findings):
         print("No problems found.")
+    for line in report.checked:
+        print(printable(str(line)))

@@ -5,6 +5,7 @@ that was cut off never appears under its final name.
 """
 
 import json
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from workbench.errors import LimitError, WorkbenchError
 from workbench.messages import Message
 from workbench.models.refs import HubRef
 from workbench.settings import Settings
+
+_SHA256 = re.compile(r"[0-9a-f]{64}")
 
 
 class HubError(WorkbenchError):
@@ -102,6 +105,20 @@ class Hub:
         _check_names(ref, name)
         folder = self._mirrored(ref) or self._snapshot(ref)
         return folder / name if folder and (folder / name).is_file() else None
+
+    def sha256(self, ref: HubRef, name: str) -> str | None:
+        """What the hub says that a downloaded file's SHA-256 is. It says so only for large files, such as weights."""
+        if (path := self.cached(ref, name)) is None:
+            return None
+        if (recorded := recorded_sha256(path)) or path.is_symlink() or self._mirrored(ref):
+            return recorded
+        from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+        # A cache without links keeps no record, so ask about the commit that the copy's folder is named for.
+        commit = path.parents[name.count("/")].name
+        with suppress(HubError), self._online(ref, name):
+            return _as_sha256(get_hf_file_metadata(hf_hub_url(ref.repo, name, revision=commit)).etag or "")
+        return None
 
     def fetch(
         self, ref: HubRef, names: Sequence[str], optional: Sequence[str] = (), progress: OnProgress = no_progress
@@ -206,6 +223,23 @@ class Hub:
             raise
         except Exception as error:  # the client's transport errors share no narrower base with its own
             raise _explain(error, ref.repo, name) from error
+
+
+def recorded_sha256(path: Path) -> str | None:
+    """The SHA-256 that the hub gave when its client downloaded this file, into its cache or into a folder."""
+    with suppress(OSError, ValueError):
+        if path.is_symlink():  # the cache's links lead to files that are named by their hash
+            targets = (path.readlink(), path.resolve())
+            return next((_as_sha256(target.name) for target in targets if target.parent.name == "blobs"), None)
+        for folder in path.parents:
+            record = folder / ".cache/huggingface/download" / f"{path.relative_to(folder)}.metadata"
+            if record.is_file():  # its lines are the commit, the hash and a time
+                return next(filter(None, map(_as_sha256, record.read_text().split())), None)
+    return None
+
+
+def _as_sha256(tag: str) -> str | None:
+    return tag if _SHA256.fullmatch(tag) else None
 
 
 def _check_names(ref: HubRef, *names: str) -> None:

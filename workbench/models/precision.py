@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from workbench.models.config import Config
+from workbench.models.formats.ggml_types import file_type_name
 from workbench.models.schemes import UNKNOWN
 from workbench.models.stored import Container
 from workbench.models.tensor import Tensor
@@ -59,11 +60,8 @@ def checkpoint_precision(tensors: Sequence[Tensor]) -> str:
 
 
 def _file_type(metadata: Config) -> str | None:
-    from gguf import LlamaFileType
-
-    names = {kind.value: kind.name.partition("_")[2] for kind in LlamaFileType}
     number = metadata.get("general.file_type")
-    return names.get(number) or None if isinstance(number, int) else None
+    return file_type_name(number) if isinstance(number, int) else None
 
 
 def _family(label: str) -> str:

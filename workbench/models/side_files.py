@@ -1,21 +1,16 @@
 """The small files beside safetensors weights: configs, tokenizer, and laya-ad's labels and checksums."""
 
-import hashlib
 import posixpath
 import re
-from collections.abc import Iterator
 
-from workbench.core.progress import OnProgress, Progress
 from workbench.errors import WorkbenchError
-from workbench.messages import Message
 from workbench.models.config import Config, ConfigFiles, as_text, items, section, text
 from workbench.models.file_names import TOKENIZER_FILES
 from workbench.models.files import Listing
-from workbench.models.findings import Finding, error, info, warning
+from workbench.models.findings import Finding, warning
 
 VERIFICATION = "VERIFICATION.txt"
 _CHECKSUM = re.compile(r"([0-9a-fA-F]{64})\s+\*?(\S.*?)(?:\s*\([\d,]+ bytes\))?")
-_BLOCK = 1 << 22
 
 
 class SideFiles(ConfigFiles):
@@ -48,32 +43,3 @@ class SideFiles(ConfigFiles):
         """The SHA-256 that VERIFICATION.txt gives for each file."""
         lines = (_CHECKSUM.fullmatch(line.strip()) for line in self.text(VERIFICATION).splitlines() if len(line) < 600)
         return {posixpath.basename(line[2].replace("\\", "/")): line[1].lower() for line in lines if line}
-
-    def verify(self, progress: OnProgress) -> Iterator[Finding]:
-        if not self.has(VERIFICATION):
-            return
-        if not (checksums := self.checksums()):
-            yield warning(Message("VERIFICATION.txt lists no SHA-256 checksums, so nothing was verified."))
-            return
-        matched = 0
-        for name, expected in checksums.items():
-            if not self.has(name):
-                message = Message("VERIFICATION.txt lists {name}, which is missing. Get the whole release.", name=name)
-                yield error(message) if name.lower().endswith(".safetensors") else warning(message)
-            elif self._sha256(name, progress) == expected:
-                matched += 1
-            else:
-                yield error(
-                    Message("The SHA-256 of {name} is not the one in VERIFICATION.txt. Download it again.", name=name)
-                )
-        if matched == len(checksums):
-            yield info(Message("Every checksum in VERIFICATION.txt matches ({count}).", count=matched))
-
-    def _sha256(self, name: str, progress: OnProgress) -> str:
-        digest, done, stage = hashlib.sha256(), 0, Message("Verifying {name}", name=name)
-        while True:
-            block, size = self._files[name.lower()].read(done, _BLOCK)
-            digest.update(block)
-            progress(Progress(stage, done := done + len(block), size))
-            if not block or done >= size:
-                return digest.hexdigest()

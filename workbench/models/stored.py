@@ -10,7 +10,8 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.errors import WorkbenchError
+from workbench.core.formatting import format_bytes
+from workbench.errors import LimitError, WorkbenchError
 from workbench.messages import Message
 from workbench.models.findings import Finding, error
 
@@ -156,6 +157,21 @@ def check_truncation(tensors: Iterable[StoredTensor], file_size: int) -> Iterato
             count=len(cut),
         )
         yield error(message, cut[0].name)
+
+
+def header_over_limit(name: str, length: int, file_size: int, limit: int) -> LimitError:
+    """Only a header that claims more than its whole file is known to be damaged."""
+    sizes = {"name": name, "size": format_bytes(length), "limit": format_bytes(limit)}
+    if length > file_size:
+        return LimitError(
+            "The header of {name} claims {size}, over the limit of {limit}. The file is damaged; download it again.",
+            **sizes,
+        )
+    return LimitError(
+        "The header of {name} takes at least {size}, over the limit of {limit}. The file may be sound: "
+        "raise the max_header_bytes setting to open it.",
+        **sizes,
+    )
 
 
 def absurd_header(name: str) -> WorkbenchError:

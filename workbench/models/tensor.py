@@ -26,7 +26,8 @@ class Decoder:
     first_code = 0
     """What people call code 0, such as -128."""
     impossible_code: int | None = None
-    scales_can_underflow = True
+    zeros_have_any_code = False
+    """Whether a unit of zeros is stored as a scale of zero over codes that need not mean zero."""
 
     def values(self, start: int, stop: int, scales: Floats | None) -> Floats:
         """In row-major order, in any shape. The scales are passed in so that a scan can ask what others would give."""
@@ -38,6 +39,11 @@ class Decoder:
     def codes(self, start: int, stop: int) -> Codes:
         """Each below `code_count`, in any order."""
         raise NotImplementedError
+
+    def only_code(self, start: int, stop: int) -> bytes | None:
+        """The code that fills these units, if they hold no other."""
+        codes = self.codes(start, stop).ravel()
+        return codes[:1].tobytes() if (codes == codes[0]).all() else None
 
     def check_data(self) -> Message | None:
         """A warning that needs the module's data, and so cannot come from the headers."""
@@ -115,7 +121,8 @@ class Tensor:
     def _decoder(self) -> Decoder:
         if self.decoder is None:
             raise WorkbenchError(
-                "{tensor} cannot be decoded: it is damaged or of an unknown type. See the findings.", tensor=self.name
+                "{tensor} cannot be decoded: it is damaged, of an unknown type or past a limit. See the findings.",
+                tensor=self.name,
             )
         return self.decoder
 

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from workbench.core.formatting import format_bytes
 from workbench.errors import LimitError, WorkbenchError
 from workbench.messages import Message
 from workbench.models.file_names import SPLIT, split_parts
 from workbench.models.files import File, Listing, LocalFile, list_folder
 from workbench.models.findings import Finding, error, raise_first_error
 from workbench.models.formats.bad_files import cut_header, is_gguf, refuse_impostor
-from workbench.models.stored import ABSURD, Container, StoredTensor, absurd_header, check_truncation
+from workbench.models.formats.ggml_types import block_of, type_name
+from workbench.models.stored import ABSURD, Container, StoredTensor, absurd_header, check_truncation, header_over_limit
 from workbench.settings import LOCAL_LIMITS
 
 MAX_KEYS = 65_536
@@ -26,6 +26,7 @@ _STRING, _ARRAY = 8, 9
 _WHOLE_ARRAY = 1024  # per-layer arrays are shorter than this, and vocabularies longer
 _PREVIEW = 8
 _MAX_RANK = 4
+_SMALLEST_RECORD, _SMALLEST_PAIR = 24, 13  # bytes
 
 
 @dataclass(frozen=True)
@@ -108,14 +109,6 @@ def read_header(file: File, max_header_bytes: int) -> Container:
     return container
 
 
-def block_of(dtype: str) -> tuple[int, int] | None:
-    """Elements and bytes in one block of a type, if the gguf package knows it."""
-    from gguf import GGML_QUANT_SIZES, GGMLQuantizationType
-
-    known = GGMLQuantizationType.__members__.get(dtype)
-    return None if known is None else GGML_QUANT_SIZES.get(known)
-
-
 def _read_counts(cursor: "_Cursor") -> tuple[int, int]:
     name = cursor.file.name
     refuse_impostor(name, cursor.data)
@@ -135,24 +128,28 @@ def _read_counts(cursor: "_Cursor") -> tuple[int, int]:
         )
     tensor_count, key_count = cursor.number("Q"), cursor.number("Q")
     if tensor_count > MAX_TENSORS or key_count > MAX_KEYS:
-        raise absurd_header(name)
+        if tensor_count * _SMALLEST_RECORD + key_count * _SMALLEST_PAIR > cursor.size:
+            raise absurd_header(name)
+        raise LimitError(
+            "{name} has {tensors:,} tensors and {keys:,} metadata keys, past the workbench's limit of "
+            "{most_tensors:,} and {most_keys:,}. The file may be sound: open it with llama.cpp's own tools.",
+            name=name,
+            tensors=tensor_count,
+            keys=key_count,
+            most_tensors=MAX_TENSORS,
+            most_keys=MAX_KEYS,
+        )
     return tensor_count, key_count
 
 
 def _read_record(cursor: "_Cursor") -> tuple[str, str, tuple[int, ...], int]:
-    from gguf import GGMLQuantizationType
-
     name, rank = cursor.string(), cursor.number("I")
     if rank > _MAX_RANK:
         raise absurd_header(cursor.file.name)
     *dimensions, type_id, offset = cursor.unpack(f"<{rank}QIQ")
     if offset >= ABSURD or math.prod(filter(None, dimensions)) >= ABSURD:
         raise absurd_header(cursor.file.name)
-    try:
-        dtype = GGMLQuantizationType(type_id).name
-    except ValueError:
-        dtype = f"unknown({type_id})"
-    return name, dtype, tuple(reversed(dimensions)), offset
+    return name, type_name(type_id), tuple(reversed(dimensions)), offset
 
 
 def _measure(tensors: Sequence[StoredTensor], start: int, alignment: int, file_size: int) -> Iterator[Finding]:
@@ -198,13 +195,7 @@ class _Cursor:
         if end <= len(self.data):
             return
         if end > self._limit:
-            raise LimitError(
-                "The header of {name} claims {size}, over the limit of {limit}. "
-                "The file is damaged; download it again.",
-                name=self.file.name,
-                size=format_bytes(end),
-                limit=format_bytes(self._limit),
-            )
+            raise header_over_limit(self.file.name, end, self.size, self._limit)
         if end <= self.size:
             have = len(self.data)
             self.data += self.file.read(have, min(max(end, have + min(have, 1 << 24)), self._limit) - have)[0]
@@ -233,8 +224,14 @@ class _Cursor:
             return self.number(_SCALARS[kind])
         if kind == _STRING:
             return self.string()
-        if kind != _ARRAY or nested:  # llama.cpp reads no array of arrays either
+        if kind != _ARRAY:
             raise absurd_header(self.file.name)
+        if nested:
+            raise WorkbenchError(
+                "The metadata of {name} holds an array of arrays, which neither the workbench nor llama.cpp reads. "
+                "Convert the model again.",
+                name=self.file.name,
+            )
         kind, count = self.unpack("<IQ")
         width = struct.calcsize(_SCALARS.get(kind, "Q"))
         self.require(count * width)

@@ -10,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from workbench.core.formatting import format_bytes
 from workbench.errors import LimitError, WorkbenchError
 from workbench.messages import Message
 from workbench.models.file_names import INDEX_SUFFIX, SHARD, safetensors_sets
@@ -23,7 +22,15 @@ from workbench.models.formats.bad_files import (
     pickle_refusal,
     refuse_impostor,
 )
-from workbench.models.stored import ABSURD, DTYPES, Container, StoredTensor, absurd_header, check_truncation
+from workbench.models.stored import (
+    ABSURD,
+    DTYPES,
+    Container,
+    StoredTensor,
+    absurd_header,
+    check_truncation,
+    header_over_limit,
+)
 from workbench.settings import LOCAL_LIMITS
 
 _FIRST_READ = 1 << 16
@@ -59,26 +66,46 @@ def read_set(listing: Listing, name: str, max_header_bytes: int) -> Container:
     else:
         names = sorted(set(weight_map.values())) or [name]
 
-    whole = Container()
-    present = [listing[part] for part in names if part in listing]
+    whole, shards = Container(), {}
+    present = [part for part in names if part in listing]
     with ThreadPoolExecutor(8) as pool:  # on the hub, each header is a round trip or two
-        for part in pool.map(lambda file: _read_shard(file, max_header_bytes), present):
+        headers = pool.map(lambda shard: _read_shard(listing[shard], max_header_bytes), present)
+        for home, part in zip(present, headers, strict=True):
             if isinstance(part, Container):
-                whole.merge(part)
+                shards[home] = part
             elif len(present) == 1 or isinstance(part, LimitError):
                 raise part
             else:
                 whole.findings.append(error(part.message))
+    whole.findings += _drop_stale_copies(shards, weight_map)
+    for container in shards.values():
+        whole.merge(container)
     for missing in (part for part in names if part not in listing):
         message = Message("The shard {name} is missing. Put all the shards in one folder or upload.", name=missing)
         whole.findings.append(error(message))
     if not whole.file_sizes:
         raise_first_error(whole.findings)
     for tensor, home in weight_map.items():
-        if tensor not in whole.tensors and home in listing and listing[home].name in whole.file_sizes:
+        if home in shards and tensor not in shards[home].tensors:
             message = Message("The index places it in {name}, where it is missing. Download both again.", name=home)
             whole.findings.append(error(message, tensor))
     return whole
+
+
+def _drop_stale_copies(shards: dict[str, Container], weight_map: dict[str, str]) -> Iterator[Finding]:
+    """Where two shards hold a tensor, the index says which one counts. A patch is often published that way."""
+    for shard, container in shards.items():
+        for name in list(container.tensors):
+            home = weight_map.get(name, shard)
+            if home != shard and home in shards and name in shards[home].tensors:
+                del container.tensors[name]
+                message = Message(
+                    "It is read from {home}, as the index says. {other} holds a stale copy, "
+                    "which loaders that read every shard may take instead. Export the model again to remove it.",
+                    home=home,
+                    other=shard,
+                )
+                yield warning(message, name)
 
 
 def read_header(file: File, max_header_bytes: int) -> Container:
@@ -128,12 +155,7 @@ def _header_length(name: str, head: bytes, size: int, limit: int) -> int:
     if length > size and 0 < int.from_bytes(head[:8], "big") <= size - 8:
         raise WorkbenchError("{name} is big-endian, which safetensors does not allow. Export it again.", name=name)
     if length > limit or not is_safetensors(head):
-        raise LimitError(
-            "The header of {name} claims {size}, over the limit of {limit}. The file is damaged; download it again.",
-            name=name,
-            size=format_bytes(length),
-            limit=format_bytes(limit),
-        )
+        raise header_over_limit(name, length, size, limit)
     if 8 + length > size:
         raise cut_header(name, size)
     return length
@@ -144,9 +166,15 @@ def _tensor(name: str, entry: dict[str, Any], file: str, path: Path | None, data
     if not isinstance(dtype, str) or not isinstance(shape, list):
         raise TypeError(name)
     (name + dtype).encode()  # JSON can spell half a surrogate pair, which is not text
-    if len(shape) > _MAX_RANK or not all(
-        type(number) is int and 0 <= number < ABSURD for number in (*shape, begin, end)
-    ):
+    if len(shape) > _MAX_RANK:
+        raise LimitError(
+            "A tensor in {name} has {count:,} dimensions, past the workbench's limit of {limit}. "
+            "Open it with the tool that wrote it.",
+            name=file,
+            count=len(shape),
+            limit=_MAX_RANK,
+        )
+    if not all(type(number) is int and 0 <= number < ABSURD for number in (*shape, begin, end)):
         raise absurd_header(file)
     if math.prod(filter(None, shape)) >= ABSURD:
         raise absurd_header(file)

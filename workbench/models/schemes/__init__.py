@@ -70,6 +70,13 @@ def _read_module(module: Module, findings: list[Finding]) -> Tensor | None:
         if damage.message:
             findings.append(error(damage.message, module.name))
     findings += (warning(message, module.name) for message in module.warnings)
+    if decoder and decoder.unit > _MAX_UNIT:
+        message = Message(
+            "Its rows hold {count:,} values, past the workbench's limit of {limit:,}, so it is listed and not read.",
+            count=decoder.unit,
+            limit=_MAX_UNIT,
+        )
+        findings.append(warning(message, module.name))
     if decoder and not (0 < decoder.unit <= _MAX_UNIT and all(part.intact for part in module.parts)):
         decoder = None
     parts = tuple(module.parts)

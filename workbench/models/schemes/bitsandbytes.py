@@ -13,7 +13,7 @@ _COMPANIONS = ("absmax", "quant_map", "nested_absmax", "nested_quant_map")
 
 
 class FourBit(NibbleGroups):
-    scales_can_underflow = False  # they are float32, and a block of zeros has the scale 0 under any codes
+    zeros_have_any_code = True
 
     def __init__(self, module: Module, state: Config, block: int) -> None:
         blocks, own = ceil_div(module.count, block), module.suffix
@@ -46,19 +46,20 @@ class Int8(ScaledBytes):
 
 
 def read(module: Module) -> Decoder | None:
-    codes, own = module.codes, module.suffix
-    if codes.dtype == "I8" and own == "weight" and (module.peek("SCB") or module.contents.method == "bitsandbytes"):
+    codes, own, contents = module.codes, module.suffix, module.contents
+    if codes.dtype == "I8" and own == "weight" and ("SCB" in contents.suffixes or contents.method == "bitsandbytes"):
         module.claim("bnb-int8", "SCB", "weight_format")
         if len(codes.shape) != 2:
             raise UnknownLayout
         module.reshape(*codes.shape)
         rows, width = codes.shape
         return Int8(codes, module.need("SCB", FLOATS, (rows,)), width, (1, width))
-    if not module.contents.suffixes & {"absmax", "quant_map"}:
+    if not contents.suffixes & {"absmax", "quant_map"} and contents.method != "bitsandbytes":
         return None
     kind = "fp4" if module.peek(f"{own}.quant_state.bitsandbytes__fp4") else "nf4"
     record, companions = f"{own}.quant_state.bitsandbytes__{kind}", [f"{own}.{name}" for name in _COMPANIONS]
-    if not any(map(module.peek, (record, *companions))):
+    looks_packed = own == "weight" and codes.dtype == "U8" and codes.shape[1:] == (1,)
+    if not looks_packed and not any(map(module.peek, (record, *companions))):
         return None
     module.claim(f"bnb-{kind}", record, *companions)
     module.count = 2 * codes.size

@@ -16,7 +16,9 @@ def read(module: Module) -> Decoder | None:
         return None
     name = f"{module.suffix}_scale_inv"
     scale = module.peek(name)
-    if not scale and not (codes.dtype != "I8" and module.suffix == "weight" and name in contents.suffixes):
+    declared = items(contents.quantization, "weight_block_size")
+    by_config = bool(declared) and module.suffix == "weight" and "weight_scale" not in contents.suffixes
+    if not scale and (codes.dtype == "I8" or not (name in contents.suffixes or by_config)):
         return None
     *outer, rows, width = codes.shape
     module.claim("block-fp4" if codes.dtype == "I8" else "block-fp8", name, "activation_scale", "input_scale")
@@ -26,7 +28,6 @@ def read(module: Module) -> Decoder | None:
             raise UnknownLayout
         return NibbleGroups(codes, module.need(name, _SCALE_TYPES, (*outer, rows, width // 16)), 32, "F8_E8M0")
     module.reshape(*codes.shape)
-    declared = items(contents.quantization, "weight_block_size")
     if scale and scale.count == 1 and not declared:
         return ScaledBytes(codes, module.need(name, _SCALE_TYPES), width, (math.prod(outer) * rows, width))
     # Edge blocks may be partial, so the block's size cannot be had by dividing the shapes.

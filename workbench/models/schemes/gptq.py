@@ -75,10 +75,12 @@ class Gptq(Transposed):
 def read(module: Module) -> Decoder | None:
     if module.suffix != "qweight":
         return None
-    contents, codes, scales, zeros = module.contents, module.codes, module.peek("scales"), module.peek("qzeros")
+    contents, codes, zeros = module.contents, module.codes, module.peek("qzeros")
     config = contents.quantization
     layout = text(config, "checkpoint_format", "packing_format", "format").lower()
-    named = contents.method in ("gptq", "auto-round") or (not contents.method and scales and zeros)
+    named = contents.method in ("gptq", "auto-round") or (
+        not contents.method and {"scales", "qzeros"} <= contents.suffixes
+    )
     if not named or layout not in _ZERO_OFFSETS or codes.dtype != "I32" or len(codes.shape) != 2 or not codes.count:
         raise UnknownLayout
     rows = codes.shape[1]

@@ -18,7 +18,7 @@ FLOATS = ("F16", "BF16", "F32")
 Shape = tuple[int, ...]
 # Companions whose data, a few bytes each, is needed to tell a module's shape.
 RECORD_SUFFIXES = (".__pad__", ".weight_shape", ".bitsandbytes__nf4", ".bitsandbytes__fp4")
-MAX_RECORD_BYTES = 4096
+MAX_RECORD_BYTES = 1 << 14
 
 
 class DamagedModule(Exception):
@@ -51,6 +51,12 @@ class Contents:
     @cached_property
     def layout(self) -> str:
         return text(self.quantization, "checkpoint_format", "packing_format", "format", "version").lower()
+
+    @property
+    def has_one_recipe(self) -> bool:
+        """Whether the config quantizes in one way all the modules that it quantizes."""
+        overrides = any(self.quantization.get(key) for key in ("dynamic", "extra_config", "quantized_layers"))
+        return len(section(self.quantization, "config_groups")) <= 1 and not overrides
 
     @cached_property
     def suffixes(self) -> set[str]:

@@ -52,7 +52,9 @@ def _treemap(t: Translator, grid: Grid) -> Any:
     for (module, _), size in sizes.items():
         modules[module] += size
     ids = {module: f"m{index}" for index, module in enumerate(modules)}
-    tiles = [(ids[module], "", label(module), size) for module, size in modules.items()]
+    # A lone top-level tile would be taken for the root, which is not coloured, so the modules get a root of their own.
+    tiles = [("all", "", " ", modules.total())]
+    tiles += [(ids[module], "all", label(module), size) for module, size in modules.items()]
     if len(sizes) <= _MOST_TILES:
         inner = ((module, layer, size) for (module, layer), size in sizes.items() if layer is not None)
         tiles += [(f"{ids[module]}/{layer}", ids[module], str(layer), size) for module, layer, size in inner]

@@ -57,6 +57,12 @@ def _draw(t: Translator, opened: OpenCheckpoint | None) -> tuple[str, Any, str]:
         (t("Tensors matched"), f"{len(loss.tensors):,}"),
     ]
     totals = markup.note(t("Against {name}", name=loss.reference)) + markup.figures(figures)
+    totals += markup.note(
+        t(
+            "Relative error is the size of the difference over the size of the reference's weights: about 0.006 for "
+            "8 bits and 0.1 for 4. Cosine is 1 when both point the same way. Largest error is that of one weight."
+        )
+    )
     totals += "".join(markup.notice("warning", t(note)) for note in loss.notes)
     errors = Grid.of(opened.report.tensors).errors(loss.tensors)
     return totals, gr.update(value=_heat_map(t, errors), visible=bool(errors)), _details(t, loss)

@@ -37,7 +37,13 @@ def _draw(t: Translator, opened: OpenCheckpoint | None) -> tuple[str, str]:
         return "", ""
     report = opened.report
     origin = markup.note(t("A generated example with random weights.")) if opened.generated else ""
-    return f"<h2>{escape(report.name)}</h2>{origin}{_figures(t, report)}{_facts(t, report)}", _health(t, report)
+    terms = markup.note(
+        t(
+            "Precision is the type that most weights are stored in. Bits per weight includes the scales, the factors "
+            "that turn a quantized tensor's small codes back into weights. Context is the most tokens it can hold."
+        )
+    )
+    return f"<h2>{escape(report.name)}</h2>{origin}{_figures(t, report)}{terms}{_facts(t, report)}", _health(t, report)
 
 
 def _figures(t: Translator, report: Report) -> str:
@@ -90,7 +96,8 @@ def _health(t: Translator, report: Report) -> str:
         notices.insert(0, markup.notice("ok", verdict))
     shown, rest = "".join(notices[:_FINDINGS_IN_VIEW]), notices[_FINDINGS_IN_VIEW:]
     more = escape(t("{count:,} more findings", count=len(rest)))
-    return f"{shown}<details><summary>{more}</summary>{''.join(rest)}</details>" if rest else shown
+    folded = f"<details><summary>{more}</summary>{''.join(rest)}</details>" if rest else ""
+    return shown + folded + markup.note(" ".join(map(t, report.checked)))
 
 
 def _stem(report: Report) -> str:

@@ -71,6 +71,8 @@ def _figures(t: Translator, found: Distribution) -> str:
     ]
     if found.codes:
         figures.append((t("Codes used"), f"{sum(map(bool, found.codes.values()))} / {len(found.codes)}"))
+        meaning = t("A code is the small number stored for a weight. A healthy tensor uses most of the possible ones.")
+        return markup.figures(figures) + markup.note(meaning)
     return markup.figures(figures)
 
 
