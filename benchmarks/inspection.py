@@ -4,12 +4,15 @@ Memory is read from /proc, so this runs on Linux.
 """
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import time
+import urllib.request
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import gguf
@@ -17,8 +20,11 @@ import numpy as np
 import psutil
 from safetensors.numpy import save_file
 
+from benchmarks.servers import running, workbench_command
 from benchmarks.timing import alternate
 from workbench.checkpoints import inspect_checkpoint
+from workbench.checkpoints.fit import estimate_memory
+from workbench.core.memory import peak_memory
 from workbench.settings import Settings
 
 MB = 1e6
@@ -72,11 +78,6 @@ def write_model(path: Path, megabytes: int) -> Path:
     return path
 
 
-def peak_bytes(pid: int) -> int:
-    """The peak resident size, which is at least the private memory."""
-    return 1024 * int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0])
-
-
 def streaming() -> None:
     script = "import sys, workbench.checkpoints as c; c.inspect_checkpoint(sys.argv[1], {}); print(flush=True); input()"
     with tempfile.TemporaryDirectory() as folder:
@@ -87,29 +88,41 @@ def streaming() -> None:
                 with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
                     assert child.stdout
                     child.stdout.readline()
-                    peak, cpu = peak_bytes(child.pid), sum(psutil.Process(child.pid).cpu_times()[:2])
+                    peak, cpu = peak_memory(child.pid) or 0, sum(psutil.Process(child.pid).cpu_times()[:2])
                     child.communicate(b"\n")
                 print(f"{option}, {model.stem} MB: {cpu:.1f} s of CPU, peak {peak / MB:.0f} MB")
 
 
-def fit() -> None:
-    from workbench.chat.contract import ChatRequest
-    from workbench.chat.service import ChatService
-    from workbench.convert import cached_gguf
-    from workbench.models.hub import Hub
-    from workbench.models.refs import HubRef
+def fit(*files: str) -> None:
+    """Estimates beside measured peaks: for these GGUF files, or else for three types of both SmolLM2 models."""
+    from workbench.convert import quantize
 
-    files = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"]
-    for name in ("HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-360M-Instruct"):
-        path = cached_gguf(Hub().fetch(HubRef(name), files), Settings().cache, name=name)
-        for context in (2048, 8192):
-            with ChatService(Settings(context=context, threads=1)) as chat:
-                chat.load(str(path))
-                chat.submit(ChatRequest(prompt="one two three " * 200, max_tokens=8)).collect()
-                assert chat.pid
-                peak = peak_bytes(chat.pid)
-            total = inspect_checkpoint(path).estimate_fit(context).total
-            print(f"{name}, {context}: estimate {total / MB:.0f} MB, peak {peak / MB:.0f} MB, {total / peak - 1:+.1%}")
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(file) for file in files]
+        for size, kind in product(() if files else ("135M", "360M"), ("Q8_0", "Q4_K_M", "Q4_0")):
+            paths.append(Path(folder) / f"SmolLM2-{size}-{kind}.gguf")
+            quantize(f"HuggingFaceTB/SmolLM2-{size}-Instruct", kind, paths[-1])
+        print("| Model | Context | Engine: estimate, peak | Server | With the server: estimate, peak |")
+        for path, (context, page) in product(paths, ((2048, True), (8192, False))):
+            estimate = estimate_memory(path, Settings(context=context, page=page))
+            engine, server = serving_peaks(path, context, page)
+            cells = (beside(estimate.total, engine), "page" if page else "routes")
+            whole = beside(estimate.product.bytes, engine + server)
+            print(f"| {path.stem} | {context:,} | {' | '.join(cells)} | {whole} |", flush=True)
+
+
+def serving_peaks(path: Path, context: int, page: bool) -> tuple[int, int]:
+    """Of the engine and of the server, after a prompt that fills a batch and whose answer can be drafted."""
+    variables = {"WORKBENCH_CONTEXT": str(context), "WORKBENCH_PAGE": str(page), "WORKBENCH_THREADS": "1"}
+    with running(workbench_command(path), os.environ | variables) as server:
+        if page:
+            urllib.request.urlopen(server.url).close()
+        server.chat([{"role": "user", "content": "Repeat: " + "one two three " * 200}], max_tokens=24, temperature=0)
+        return peak_memory(server.engine().pid) or 0, peak_memory(server.process.pid) or 0
+
+
+def beside(estimate: int, peak: int) -> str:
+    return f"{estimate / MB:,.0f}, {peak / MB:,.0f} MB ({estimate / peak - 1:+.1%})"
 
 
 if __name__ == "__main__":

@@ -19,8 +19,6 @@ from workbench.models.schemes import ggml
 def describe_gguf(found: Located, max_header_bytes: int) -> Report:
     container = gguf_file.read_set(found.files, found.entry, max_header_bytes)
     metadata, architecture = container.metadata, text(container.metadata, "general.architecture")
-    tokens = metadata.get("tokenizer.ggml.tokens")
-    vocabulary = len(tokens) if isinstance(tokens, list | gguf_file.LongArray) else None
     tokenizer = [text(metadata, f"tokenizer.ggml.{key}") for key in ("model", "pre")]
     precision = gguf_precision(container)
     report = Report(
@@ -35,10 +33,10 @@ def describe_gguf(found: Located, max_header_bytes: int) -> Report:
         architecture=architecture or None,
         context=whole(metadata, f"{architecture}.context_length"),
         tokenizer=" / ".join(filter(None, tokenizer)) or None,
-        vocabulary=vocabulary,
+        vocabulary=kv_cache.vocabulary_size(metadata),
         chat_template=text(metadata, "tokenizer.chat_template") or None,
         metadata=flatten(metadata),
-        dimensions=kv_cache.from_gguf(metadata, vocabulary or 0),
+        dimensions=kv_cache.from_gguf(metadata),
         gguf_layout=GgufLayout.from_metadata(metadata),
     )
     report.findings += [*_check_label(precision, report), *missing_scales(report.tensors)]

@@ -1,97 +1,219 @@
-"""Whether a model fits a device's memory: its weights, the KV cache, and an estimate of the rest."""
+"""The memory that running a model takes: the engine's process alone, and with the server in front of it."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
-from workbench.checkpoints.kv_cache import BATCH, CACHE_TYPES, CELL_STEP, Dimensions, padded_cells
+from workbench.checkpoints.kv_cache import BATCH, CACHE_TYPES, CELL_STEP, Dimensions, from_gguf, padded_cells
+from workbench.checkpoints.repacking import repacked_bytes
 from workbench.errors import WorkbenchError
+from workbench.llama import plan
 from workbench.messages import Message
+from workbench.models.formats.gguf_file import open_gguf
+from workbench.models.stored import StoredTensor
+from workbench.settings import Settings
 
+Setup = Literal["engine", "routes", "page"]
 MAX_CONTEXT = 1 << 24
-# The chat engine's process before it loads a model, and each token's share of llama.cpp's vocabulary tables.
-_PROCESS_BYTES = 58_000_000
+# These are measured; `python -m benchmarks.inspection fit` checks them.
+# The engine's process before it loads a model, and each token's share of llama.cpp's vocabulary tables.
+_PROCESS_BYTES = 55_000_000
 _TOKEN_BYTES = 330
-_LOGITS_ROWS = 24
+_SERVER_BYTES: dict[Setup, int] = {"engine": 0, "routes": 70_000_000, "page": 187_000_000}
+SETUP_NAMES: dict[Setup, Message] = {
+    "engine": Message("The engine alone"),
+    "routes": Message("Engine and routes, no page"),
+    "page": Message("Engine, routes and page"),
+}
+
+
+class Need(NamedTuple):
+    """What one way of running the model takes. All but `bytes` are None when no memory size was given."""
+
+    bytes: int
+    fits: bool | None = None
+    longest_context: int | None = None
+    """Up to the one that the model was trained for; 0 if none fits."""
+    limited_by: Literal["memory", "training"] | None = None
+
+    @property
+    def limit(self) -> Message:
+        if not self.longest_context:
+            return Message("No context fits.")
+        if self.limited_by == "training":
+            return Message("Training limits the context to {context:,} tokens.", context=self.longest_context)
+        return Message("Memory limits the context to {context:,} tokens.", context=self.longest_context)
 
 
 @dataclass(frozen=True)
 class Fit:
-    """Sizes in bytes. The weights and the KV cache are exact; `compute` and `runtime`, and so the total, are not."""
+    """Sizes in bytes. `compute` and `runtime`, and so every total, are estimates; the other parts are exact."""
 
     context: int
     cache_type: str
     weights: int
+    repacked: int
     kv_cache: int
+    recurrent_state: int
     compute: int
     runtime: int
+    prefix_cache: int
+    """The most that parked conversations may add. It fills only as they are parked, so it is in no total."""
     memory: int | None
-    longest_context: int | None
-    """The longest that fits `memory`, up to the one the model was trained for; 0 if none does."""
+    setups: dict[Setup, Need]
+    with_page: bool
     notes: tuple[Message, ...]
 
     @property
     def total(self) -> int:
-        return self.weights + self.kv_cache + self.compute + self.runtime
+        """The engine's process. `fits`, `longest_context` and `limited_by` are about the same."""
+        return self.setups["engine"].bytes
 
     @property
     def fits(self) -> bool | None:
-        return None if self.memory is None else self.total <= self.memory
+        return self.setups["engine"].fits
+
+    @property
+    def longest_context(self) -> int | None:
+        return self.setups["engine"].longest_context
+
+    @property
+    def limited_by(self) -> str | None:
+        return self.setups["engine"].limited_by
+
+    @property
+    def product(self) -> Need:
+        """The engine and the server together, with or without the page as the settings have it."""
+        return self.setups["page" if self.with_page else "routes"]
+
+    def parts(self) -> list[tuple[Message, int]]:
+        """What makes up the engine's total, leaving out what this model does not have."""
+        parts = [
+            (Message("Weights"), self.weights),
+            (Message("Repacked copy"), self.repacked),
+            (Message("KV cache"), self.kv_cache),
+            (Message("Recurrent state"), self.recurrent_state),
+            (Message("Compute (estimate)"), self.compute),
+            (Message("Runtime (estimate)"), self.runtime),
+        ]
+        return [(name, size) for name, size in parts if size]
 
     def to_dict(self) -> dict[str, Any]:
-        derived = {"total": self.total, "total_exact": False, "fits": self.fits, "notes": list(map(str, self.notes))}
-        return vars(self) | derived
+        engine = {name: getattr(self, name) for name in ("total", "fits", "longest_context", "limited_by")}
+        return (
+            vars(self)
+            | engine
+            | {
+                "total_exact": False,
+                "product_total": self.product.bytes,
+                "setups": {name: need._asdict() for name, need in self.setups.items()},
+                "notes": list(map(str, self.notes)),
+            }
+        )
+
+
+def estimate_memory(model: Path, settings: Settings, memory: int | None = None) -> Fit:
+    """What chatting with a GGUF under these settings takes, from its header alone."""
+    container = open_gguf(model, settings.limits.header_bytes)
+    return estimate_fit(container.tensors.values(), from_gguf(container.metadata), settings, memory=memory)
 
 
 def estimate_fit(
-    weights: int, model: Dimensions | None, context: int, cache_type: str, memory: int | None, *, full_window: bool
+    tensors: Collection[StoredTensor],
+    model: Dimensions | None,
+    settings: Settings,
+    *,
+    context: int | None = None,
+    cache_type: str | None = None,
+    memory: int | None = None,
+    full_window: bool | None = None,
 ) -> Fit:
-    """For the chat engine's set-up: one pool of cache, batches of 512 and flash attention, on the CPU."""
-    cache_type = cache_type.strip().lower()
-    if cache_type not in CACHE_TYPES:
+    """For the chat engine on a CPU. Whatever is None is as the engine would have it under these settings.
+
+    With `full_window`, sliding-window layers cache the whole context; without it, one conversation's window.
+    """
+    cache = (settings.cache_type if cache_type is None else cache_type).strip().lower()
+    if cache not in CACHE_TYPES:
         raise WorkbenchError(
-            "There is no cache type '{type}'. Choose from {types}.", type=cache_type[:40], types=", ".join(CACHE_TYPES)
+            "There is no cache type '{type}'. Choose from {types}.", type=cache[:40], types=", ".join(CACHE_TYPES)
         )
-    if not 1 <= context <= MAX_CONTEXT:
+    if context is not None and not 1 <= context <= MAX_CONTEXT:
         raise WorkbenchError("The context must be from 1 to {limit:,} tokens.", limit=MAX_CONTEXT)
     if model is None:
         raise WorkbenchError(
             "Fit needs the layers and attention heads of a model that llama.cpp runs. "
             "Give a GGUF, or safetensors with their config.json."
         )
-    runtime = _PROCESS_BYTES + _TOKEN_BYTES * model.vocabulary
+    most = min(model.trained_context or MAX_CONTEXT, MAX_CONTEXT)
+    context = context or min(settings.context, most)
+    windows = {None: plan.window_cells(model.window, settings), False: model.window + BATCH, True: MAX_CONTEXT}
+    weights, repacked = sum(tensor.size for tensor in tensors), repacked_bytes(tensors)
+    state, runtime = _state_bytes(model, settings), _PROCESS_BYTES + _TOKEN_BYTES * model.vocabulary
 
-    def cache_and_compute(tokens: int) -> tuple[int, int]:
-        return model.kv_bytes(tokens, cache_type, full_window), _compute_bytes(model, tokens)
+    def engine_bytes(tokens: int) -> int:
+        growing = model.kv_bytes(tokens, cache, windows[full_window]) + _compute_bytes(model, tokens, settings)
+        return weights + repacked + state + runtime + growing
 
-    longest = None
-    if memory is not None:
-        most = min(model.trained_context or MAX_CONTEXT, MAX_CONTEXT)
+    def need(server: int) -> Need:
+        total = server + engine_bytes(context)
+        if memory is None:
+            return Need(total)
         choices = range(CELL_STEP, padded_cells(most) + 1, CELL_STEP)
-        steps_that_fit = bisect_right(choices, memory - weights - runtime, key=lambda n: sum(cache_and_compute(n)))
-        longest = min(most, CELL_STEP * steps_that_fit)
-    notes = tuple(_notes(model, context))
-    return Fit(context, cache_type, weights, *cache_and_compute(context), runtime, memory, longest, notes)
+        longest = min(most, CELL_STEP * bisect_right(choices, memory - server, key=engine_bytes))
+        return Need(total, total <= memory, longest, "training" if longest == model.trained_context else "memory")
+
+    return Fit(
+        context=context,
+        cache_type=cache,
+        weights=weights,
+        repacked=repacked,
+        kv_cache=model.kv_bytes(context, cache, windows[full_window]),
+        recurrent_state=state,
+        compute=_compute_bytes(model, context, settings),
+        runtime=runtime,
+        prefix_cache=settings.prefix_memory if model.layers or model.recurrent_layers else 0,
+        memory=memory,
+        setups={name: need(server) for name, server in _SERVER_BYTES.items()},
+        with_page=settings.page,
+        notes=tuple(_notes(model, context, settings)),
+    )
 
 
-def _compute_bytes(model: Dimensions, context: int) -> int:
-    """One layer's float32 activations for a batch, the attention mask, and the logits with their copy."""
+def _state_bytes(model: Dimensions, settings: Settings) -> int:
+    one = 4 * model.state_values * model.recurrent_layers
+    copies = 1 + (plan.undoable_tokens(one, settings) if model.can_undo_drafts else 0)
+    return one * settings.slots * copies
+
+
+def _compute_bytes(model: Dimensions, context: int, settings: Settings) -> int:
+    """One layer's float32 activations for a batch, the attention's working space, and the logits."""
     cells = padded_cells(context)
-    batch = min(BATCH, cells)
+    batch = min(plan.tokens_per_batch(settings), cells)
     activations = 4 * batch * (3 * model.feed_forward + 4 * model.hidden)
-    return activations + 2 * batch * cells + 4 * _LOGITS_ROWS * model.vocabulary
+    # Flash attention needs only a float16 mask. Without it, every head's scores are held too.
+    bytes_per_pair = 2 if settings.flash_attention else 4 + 4 * model.heads
+    attention = bytes_per_pair * batch * cells if model.layers else 0
+    return activations + attention + 4 * plan.logits_rows(settings) * model.vocabulary
 
 
-def _notes(model: Dimensions, context: int) -> Iterator[Message]:
-    if not model.layers and not model.has_other_state:
+def _notes(model: Dimensions, context: int, settings: Settings) -> Iterator[Message]:
+    if not model.layers:
         yield Message("This model keeps no KV cache.")
-    elif model.from_config:
+    if model.from_config and (model.layers or model.recurrent_layers):
         yield Message(
             "The weights are counted as stored, and the cache as llama.cpp would size it. "
             "Chat converts safetensors to Q8_0 first: inspect that GGUF for its figure."
         )
-    if model.has_other_state:
-        yield Message("Some layers keep a recurrent state of fixed size, which is not counted.")
+    if model.recurrent_layers and model.state_values:
+        yield Message(
+            "Layers that keep a recurrent state, a summary of fixed size in place of a cache: {count:,}. "
+            "It is counted for {slots} conversations at once (the slots setting).",
+            count=model.recurrent_layers,
+            slots=settings.slots,
+        )
+    elif model.recurrent_layers:
+        yield Message("Some layers keep a recurrent state whose size these files do not give, so it is not counted.")
     if model.trained_context and context > model.trained_context:
         yield Message("The model was trained for a context of {context:,} tokens.", context=model.trained_context)

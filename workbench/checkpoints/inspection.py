@@ -40,9 +40,9 @@ def inspect_checkpoint(
     scan: bool = False,
     against: str | os.PathLike[str] | None = None,
     context: int | None = None,
-    cache_type: str = "f16",
+    cache_type: str | None = None,
     memory: int | str | None = None,
-    full_window: bool = True,
+    full_window: bool | None = None,
     settings: Settings | None = None,
     progress: OnProgress = no_progress,
 ) -> Report:
@@ -54,9 +54,8 @@ def inspect_checkpoint(
         reference = None if against is None else read_ref(against, settings)
         report = Inspection(settings, Path(scratch.name), read_ref(ref, settings), scan, reference).run(progress)
         if report.dimensions or context is not None or memory is not None:
-            tokens = min(settings.context, report.context or settings.context) if context is None else context
             if report.dimensions:
-                report.fit = report.estimate_fit(tokens, cache_type, memory_bytes, full_window=full_window)
+                report.fit = report.estimate_fit(context, cache_type, memory_bytes, full_window=full_window)
             else:
                 message = Message("No fit is given: these files do not state the model's layers and attention heads.")
                 report.findings.append(info(message))
@@ -101,7 +100,7 @@ class Inspection:
         if found.others:
             names = name_some(found.others)
             report.findings.append(info(Message("Also here: {names}. Name a file to open it.", names=names)))
-        report.findings = ranked(report.findings)
+        report.findings, report.settings = ranked(report.findings), self.settings
         return report
 
     def _open(

@@ -1,10 +1,12 @@
-"""The KV cache that llama.cpp allocates for a model, from GGUF metadata or a Hugging Face config."""
+"""The KV cache and recurrent state that llama.cpp allocates for a model, from GGUF metadata or a config."""
 
 from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from workbench.checkpoints import hybrids
 from workbench.models.config import Config, items, language_model, text, whole
+from workbench.models.formats.gguf_file import LongArray
 
 # Bytes for 32 values.
 CACHE_TYPES = {"f16": 64, "q8_0": 34, "q5_1": 24, "q5_0": 22, "q4_1": 20, "q4_0": 18, "bf16": 64, "f32": 128}
@@ -27,17 +29,21 @@ class Dimensions:
     """How many caching layers there are of each kind. An encoder has none."""
     window: int
     hidden: int
+    heads: int
     feed_forward: int
     """The width that one token passes through, over all its experts."""
     vocabulary: int
     trained_context: int | None
-    has_other_state: bool
-    """Whether some layers keep a recurrent state, which is not counted."""
+    recurrent_layers: int
+    state_values: int
+    """What each recurrent layer keeps for one conversation; 0 where the files do not say."""
+    can_undo_drafts: bool
     from_config: bool = False
 
-    def kv_bytes(self, context: int, cache_type: str, full_window: bool) -> int:
+    def kv_bytes(self, context: int, cache_type: str, window_cells: int) -> int:
+        """A sliding-window layer caches at most `window_cells` tokens."""
         cells = padded_cells(context)
-        sliding = cells if full_window else padded_cells(min(cells, self.window + BATCH))
+        sliding = padded_cells(min(cells, window_cells))
         values = sum(
             count * layer.values * (sliding if layer.sliding else cells) for layer, count in self.layers.items()
         )
@@ -48,33 +54,38 @@ def padded_cells(context: int) -> int:
     return -(-context // CELL_STEP) * CELL_STEP
 
 
-def from_gguf(metadata: Config, vocabulary: int) -> Dimensions | None:
+def vocabulary_size(metadata: Config) -> int | None:
+    tokens = metadata.get("tokenizer.ggml.tokens")
+    return len(tokens) if isinstance(tokens, list | LongArray) else None
+
+
+def from_gguf(metadata: Config) -> Dimensions | None:
     architecture = text(metadata, "general.architecture")
     keys = {key.removeprefix(f"{architecture}."): value for key, value in metadata.items()}
-    return _dimensions(architecture, keys, vocabulary, from_config=False)
+    return _dimensions(architecture, keys, vocabulary_size(metadata) or 0, None)
 
 
 def from_config(config: Config) -> Dimensions | None:
     """Restates the config in GGUF's keys, as a conversion would."""
     names = " ".join(map(str, items(config, "architectures")))
     config = language_model(config)
+    architecture = text(config, "model_type").removesuffix("_text").replace("_", "-")
     kinds = items(config, "layer_types")
     heads = whole(config, "num_attention_heads", "n_head")
     kv_heads = 1 if config.get("multi_query") is True else whole(config, "num_key_value_heads") or heads
+    head_width = whole(config, "head_dim", "attention_head_dim", "hidden_size_per_head")
     keys = {
-        "block_count": whole(config, "num_hidden_layers", "n_layer"),
+        "block_count": whole(config, "num_hidden_layers", "n_layer") or len(hybrids.listed_layers(config)),
         "context_length": whole(config, "max_position_embeddings", "n_positions"),
         "embedding_length": whole(config, "hidden_size", "n_embd"),
         "feed_forward_length": whole(config, "intermediate_size", "n_inner"),
         "expert_feed_forward_length": whole(config, "moe_intermediate_size"),
         "expert_used_count": whole(config, "num_experts_per_tok"),
-        "full_attention_interval": whole(config, "full_attention_interval"),
         "attention.causal": "CausalLM" in names or "LMHead" in names or "num_key_value_heads" in config,
         "attention.head_count": heads,
-        "attention.head_count_kv": [0 if kind in ("linear_attention", "conv", "mamba") else kv_heads for kind in kinds]
-        or kv_heads,
-        "attention.key_length": whole(config, "head_dim"),
-        "attention.value_length": whole(config, "head_dim"),
+        "attention.head_count_kv": kv_heads,
+        "attention.key_length": head_width,
+        "attention.value_length": head_width,
         "attention.sliding_window": whole(config, "sliding_window"),
         "attention.sliding_window_pattern": [kind == "sliding_attention" for kind in kinds]
         or whole(config, "sliding_window_pattern"),
@@ -84,11 +95,11 @@ def from_config(config: Config) -> Dimensions | None:
         width = rank + (whole(config, "qk_rope_head_dim") or 0)
         keys["attention.key_length"] = keys["attention.key_length_mla"] = width
         keys["attention.head_count_kv"] = 1
-    architecture = text(config, "model_type").removesuffix("_text").replace("_", "-")
-    return _dimensions(architecture, keys, whole(config, "vocab_size") or 0, from_config=True)
+    keys.update(hybrids.state_keys(config, architecture))
+    return _dimensions(architecture, keys, whole(config, "vocab_size") or 0, config)
 
 
-def _dimensions(architecture: str, keys: Config, vocabulary: int, *, from_config: bool) -> Dimensions | None:
+def _dimensions(architecture: str, keys: Config, vocabulary: int, config: Config | None) -> Dimensions | None:
     count, hidden = whole(keys, "block_count"), whole(keys, "embedding_length")
     if not count or not hidden or count > _MOST_LAYERS:
         return None
@@ -101,8 +112,12 @@ def _dimensions(architecture: str, keys: Config, vocabulary: int, *, from_config
 
     heads = per_layer("attention.head_count", [0] * count)
     kv_heads = per_layer("attention.head_count_kv", heads)
-    if interval := whole(keys, "full_attention_interval"):
-        kv_heads = [number if (index + 1) % interval == 0 else 0 for index, number in enumerate(kv_heads)]
+    widths = per_layer("feed_forward_length", [4 * hidden] * count)
+    if config is None:
+        mixers = hybrids.gguf_mixers(keys, architecture, kv_heads, widths)
+    else:
+        mixers = hybrids.config_mixers(config, architecture, count)
+    kv_heads = [number if mixer.attends else 0 for number, mixer in zip(kv_heads, mixers, strict=True)]
     window = 0 if architecture == "phi3" else whole(keys, "attention.sliding_window") or 0
     period = whole(keys, "attention.sliding_window_pattern") or _WINDOW_PERIODS.get(architecture, 1)
     sliding = [int((index + 1) % period != 0) for index in range(count)]
@@ -121,16 +136,19 @@ def _dimensions(architecture: str, keys: Config, vocabulary: int, *, from_config
     causal = keys.get("attention.causal") is not False
     caching = count - (whole(keys, "attention.shared_kv_layers") or 0) if causal else 0
     experts = whole(keys, "expert_used_count") or 1
-    widest = max(per_layer("feed_forward_length", [4 * hidden]))
+    widest = max(widths)
     return Dimensions(
         layers=dict(Counter(layer(index) for index in range(caching) if kv_heads[index])),
         window=window,
         hidden=hidden,
+        heads=max(heads),
         feed_forward=max(widest, experts * (whole(keys, "expert_feed_forward_length") or widest)),
         vocabulary=vocabulary,
         trained_context=whole(keys, "context_length"),
-        has_other_state=causal and not all(kv_heads),
-        from_config=from_config,
+        recurrent_layers=sum(mixer.recurrent for mixer in mixers) if causal else 0,
+        state_values=hybrids.state_values(keys, architecture, hidden, max(heads)),
+        can_undo_drafts=hybrids.can_undo_drafts(architecture),
+        from_config=config is not None,
     )
 
 

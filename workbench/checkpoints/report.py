@@ -17,6 +17,7 @@ from workbench.models.findings import Finding, ranked
 from workbench.models.gguf_layout import GgufLayout
 from workbench.models.refs import HubRef, LocalRef
 from workbench.models.tensor import Tensor, format_shape
+from workbench.settings import Settings
 
 JSON_VERSION = 1
 SHAPES_UNKNOWN = Message(
@@ -67,6 +68,8 @@ class Report:
     statistics: dict[str, Statistics] = field(default_factory=dict)
     loss: Loss | None = None
     fit: Fit | None = None
+    settings: Settings = field(default_factory=Settings, repr=False)
+    """Those that the fit is estimated for."""
     scratch: object = field(default=None, repr=False)
     """Keeps an unpacked archive on disk for as long as its tensors may be read."""
 
@@ -136,9 +139,23 @@ class Report:
         raise WorkbenchError("There is no tensor called {tensor}. Pick one from the table.", tensor=name)
 
     def estimate_fit(
-        self, context: int, cache_type: str = "f16", memory: int | None = None, *, full_window: bool = True
+        self,
+        context: int | None = None,
+        cache_type: str | None = None,
+        memory: int | None = None,
+        *,
+        full_window: bool | None = None,
     ) -> Fit:
-        return estimate_fit(self.weight_bytes, self.dimensions, context, cache_type, memory, full_window=full_window)
+        """Whatever is None is as the chat engine would have it."""
+        return estimate_fit(
+            [part for tensor in self.tensors for part in tensor.parts],
+            self.dimensions,
+            self.settings,
+            context=context,
+            cache_type=cache_type,
+            memory=memory,
+            full_window=full_window,
+        )
 
     def continuing(self, earlier: "Report") -> "Report":
         """This later look at the same checkpoint, keeping the scan or comparison that only the earlier one made."""

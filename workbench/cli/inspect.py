@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from workbench.checkpoints import inspect_checkpoint
-from workbench.checkpoints.fit import Fit
+from workbench.checkpoints.fit import SETUP_NAMES, Fit
 from workbench.checkpoints.loss import Loss
 from workbench.checkpoints.metadata import search
 from workbench.checkpoints.report import Report
@@ -25,10 +25,12 @@ def command(
     scan: Annotated[bool, typer.Option("--scan", help="Read every value and check it.")] = False,
     against: Annotated[str | None, typer.Option(metavar="REF", help="Measure the loss against this one.")] = None,
     context: ContextSize = None,
-    cache_type: Annotated[str, typer.Option(metavar="TYPE", help="The KV cache's type: f16, q8_0, q4_0...")] = "f16",
+    cache_type: Annotated[
+        str | None, typer.Option(metavar="TYPE", help="The KV cache's type: f16, q8_0, q4_0...")
+    ] = None,
     memory: Annotated[str | None, typer.Option(metavar="SIZE", help="The device's memory, such as 4GB.")] = None,
     trim_window: Annotated[
-        bool, typer.Option("--trim-window", help="Sliding layers cache only their window, as in llama-server.")
+        bool, typer.Option("--trim-window", help="Sliding layers cache one conversation's window.")
     ] = False,
     tensors: Annotated[bool, typer.Option("--tensors", help="List every tensor.")] = False,
     tensor: Annotated[str | None, typer.Option(metavar="NAME", help="One tensor's statistics and histogram.")] = None,
@@ -38,7 +40,7 @@ def command(
     config: Config = None,
 ) -> None:
     """Show what a checkpoint holds, whether it is intact, what it lost and whether it fits."""
-    check_not_an_input([csv], [Path(name) for name in (ref, against, config) if name])
+    check_not_an_input([csv], [ref, against, config])
     with show_progress() as progress:
         report = inspect_checkpoint(
             ref,
@@ -47,7 +49,7 @@ def command(
             context=context,
             cache_type=cache_type,
             memory=memory,
-            full_window=not trim_window,
+            full_window=False if trim_window else None,
             settings=load_settings({}, config),
             progress=progress,
         )
@@ -133,18 +135,19 @@ def _print_loss(loss: Loss) -> None:
 
 
 def _print_fit(fit: Fit) -> None:
-    sizes = {
-        "Weights": fit.weights,
-        "KV cache": fit.kv_cache,
-        "Compute buffer (estimate)": fit.compute,
-        "Runtime (estimate)": fit.runtime,
-        "Total (estimate)": fit.total,
-    }
-    rows = [(name, format_bytes(n), f"{n / 2**20:,.2f} MiB") for name, n in sizes.items()]
+    parts = [(str(name), format_bytes(size), f"{size / 2**20:,.2f} MiB") for name, size in fit.parts()]
+    print_table(Table((), parts), f"The engine's memory at {fit.context:,} tokens, {fit.cache_type} cache")
+    header, rows = ["what runs", "total (estimate)"], []
     if fit.memory is not None:
-        rows.append((f"Fits in {format_bytes(fit.memory)}", "yes" if fit.fits else "no", ""))
-        rows.append(("Longest context that fits", f"{fit.longest_context:,}", ""))
-    print_table(Table((), rows), f"Memory at {fit.context:,} tokens, {fit.cache_type} cache")
+        header += [f"fits in {format_bytes(fit.memory)}", "longest context"]
+    for name, need in fit.setups.items():
+        row = [str(SETUP_NAMES[name]), format_bytes(need.bytes)]
+        if fit.memory is not None:
+            row += ["yes" if need.fits else "no", str(need.limit)]
+        rows.append(row)
+    print_table(Table(header, rows), "Memory")
+    if fit.prefix_cache:
+        print(f"Parked conversations add up to {format_bytes(fit.prefix_cache)} (the prefix_cache_bytes setting).")
     for note in fit.notes:
         print(note)
 

@@ -4,7 +4,7 @@ from functools import partial
 
 import gradio as gr
 
-from workbench.checkpoints.fit import Fit
+from workbench.checkpoints.fit import SETUP_NAMES, Fit
 from workbench.checkpoints.kv_cache import CACHE_TYPES
 from workbench.core.formatting import format_bytes
 from workbench.core.sizes import parse_size
@@ -15,14 +15,17 @@ from workbench.web.tabs.inspect.opening import REDRAW, CheckpointOpener, OpenChe
 
 
 def build(opener: CheckpointOpener) -> None:
-    t = opener.page.t
+    t, settings = opener.page.t, opener.page.settings
     with gr.Accordion(t("Will it fit?"), open=False, elem_id="inspect-fit"):
         with gr.Row():
             controls = [
-                gr.Number(opener.page.settings.context, label=t("Context (tokens)"), precision=0, step=256),
-                gr.Dropdown(list(CACHE_TYPES), value="f16", label=t("KV cache type")),
+                gr.Number(settings.context, label=t("Context (tokens)"), precision=0, step=256),
+                gr.Dropdown(list(CACHE_TYPES), value=settings.cache_type, label=t("KV cache type")),
                 gr.Textbox("4 GB", label=t("Device memory"), max_lines=1),
-                gr.Checkbox(label=t("Sliding layers cache only their window"), info=t("As llama-server does")),
+                gr.Checkbox(
+                    label=t("Sliding layers cache one conversation"),
+                    info=t("Some models have layers that see only the latest tokens"),
+                ),
             ]
         result = widgets.html(elem_id="inspect-fit-result")
     changes = [opener.opened.change, *(control.change for control in controls)]
@@ -36,29 +39,57 @@ def _draw(
         return ""
     try:
         size = parse_size(memory) if memory and memory.strip() else None
-        fit = opened.report.estimate_fit(context or 0, cache_type or "", size, full_window=not trim)
+        fit = opened.report.estimate_fit(context or 0, cache_type or "", size, full_window=False if trim else None)
     except WorkbenchError as error:
         return markup.notice("warning", t(error))
     opened.report.fit = fit  # so that the JSON export holds what is shown
-    sizes = [
-        (t("Weights"), fit.weights),
-        (t("KV cache"), fit.kv_cache),
-        (t("Compute (estimate)"), fit.compute),
-        (t("Runtime (estimate)"), fit.runtime),
-        (t("Total (estimate)"), fit.total),
+    terms = [
+        t(
+            "The KV cache holds what the model has read, and q8_0 about halves it. Compute is working space for one "
+            "step, and runtime is the engine's own code and vocabulary."
+        )
     ]
-    figures = markup.figures((name, format_bytes(count)) for name, count in sizes)
-    return figures + _verdict(t, fit) + "".join(markup.note(t(note)) for note in fit.notes)
+    if fit.repacked:
+        terms.append(t("llama.cpp keeps a repacked copy of some weights, in an order that this CPU multiplies faster."))
+    rest = [t("Leave room for the operating system and, on a kiosk, the browser.")]
+    if fit.prefix_cache:
+        rest.append(
+            t(
+                "Conversations that are parked for reuse add up to {size} (the prefix_cache_bytes setting).",
+                size=format_bytes(fit.prefix_cache),
+            )
+        )
+    return "".join(
+        [
+            _verdict(t, fit),
+            markup.figures((t(name), format_bytes(size)) for name, size in fit.parts()),
+            markup.note(" ".join(terms)),
+            _setups(t, fit),
+            markup.note(" ".join(rest)),
+            *(markup.note(t(note)) for note in fit.notes),
+        ]
+    )
 
 
 def _verdict(t: Translator, fit: Fit) -> str:
     if not fit.memory:
         return ""
-    sizes = {"total": format_bytes(fit.total), "memory": format_bytes(fit.memory)}
-    verdict = t("Fits: about {total} of {memory}.", **sizes)
-    if not fit.fits:
-        verdict = t("Does not fit: it needs about {total}, and there is {memory}.", **sizes)
-    longest = t("No context fits.")
-    if fit.longest_context:
-        longest = t("The longest context that fits is {context:,} tokens.", context=fit.longest_context)
-    return markup.meter(f"{verdict} {longest}", fit.total / fit.memory, alarm=not fit.fits)
+    need = fit.product
+    sizes = {"total": format_bytes(need.bytes), "memory": format_bytes(fit.memory)}
+    if need.fits:
+        verdict = t("Fits: the whole workbench takes about {total} of {memory}.", **sizes)
+    else:
+        verdict = t("Does not fit: the whole workbench needs about {total}, and there is {memory}.", **sizes)
+    return markup.meter(f"{verdict} {t(need.limit)}", need.bytes / fit.memory, alarm=not need.fits)
+
+
+def _setups(t: Translator, fit: Fit) -> str:
+    header, rows = [t("What runs"), t("Total (estimate)")], []
+    if fit.memory:
+        header += [t("Fits?"), t("Longest context")]
+    for name, need in fit.setups.items():
+        row = [t(SETUP_NAMES[name]), format_bytes(need.bytes)]
+        if fit.memory:
+            row += [t("It fits") if need.fits else t("Too large"), t(need.limit)]
+        rows.append(row)
+    return markup.table(header, rows)
