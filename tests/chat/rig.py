@@ -29,9 +29,12 @@ class Rig:
             self.replies[number].add(event)
 
     def add(self, *texts, system=None, earlier=None, **options):
-        turns = tuple(Turn(("user", "assistant")[index % 2], text) for index, text in enumerate(texts))
+        turns = tuple(
+            text if isinstance(text, Turn) else Turn(("user", "assistant")[index % 2], text)
+            for index, text in enumerate(texts)
+        )
         request = ChatRequest(messages=(Turn("system", system), *turns) if system else turns, **options)
-        prompt = build_prompt(request, self.backend.vocabulary, self.backend.capabilities.context)
+        prompt = build_prompt(request, self.backend.vocabulary, self.backend.capabilities.context, self.backend.vision)
         constraint = ConstraintCompiler(self.backend.vocabulary).compile(prompt.grammar) if prompt.grammar else None
         number = len(self.prompts)
         self.prompts.append(prompt.ids)

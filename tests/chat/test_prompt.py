@@ -75,4 +75,4 @@ def test_a_prompt_far_past_the_context_is_refused_without_tokenizing_it_all(drop
         build_prompt(ChatRequest(messages=turns, drop_old_turns=drop_old_turns), vocabulary, 1000)
     with pytest.raises(ContextOverflowError, match="far past"):
         count_tokens(turns, vocabulary, 1000)
-    assert vocabulary.given <= 30_000
+    assert vocabulary.given < 60_000

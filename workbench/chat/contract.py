@@ -9,6 +9,7 @@ import msgspec
 from workbench.core.text import clean_text
 from workbench.errors import LimitError, WorkbenchError
 from workbench.messages import Message
+from workbench.tokens.messages import Picture as Picture
 from workbench.tokens.messages import Tool as Tool
 from workbench.tokens.messages import ToolCall as ToolCall
 from workbench.tokens.messages import Turn as Turn
@@ -205,6 +206,13 @@ class Accepted(msgspec.Struct, frozen=True):
     notice: Message | None = None
 
 
+class Encoding(msgspec.Struct, frozen=True):
+    """How many of the tiles of a prompt's pictures are ready. It comes only while some need encoding."""
+
+    done: int
+    total: int
+
+
 class Text(msgspec.Struct, frozen=True):
     text: str
     decode_rate: float | None = None
@@ -288,7 +296,7 @@ def decode_rate(tokens: int, seconds: float | None) -> float | None:
     return (tokens - 1) / seconds if seconds and tokens > 1 else None
 
 
-Event = Accepted | Text | Reasoning | TextWasReasoning | CallPart | Logprobs | Vectors | Finished
+Event = Accepted | Encoding | Text | Reasoning | TextWasReasoning | CallPart | Logprobs | Vectors | Finished
 
 
 class EngineInfo(msgspec.Struct, frozen=True, kw_only=True):
@@ -304,6 +312,10 @@ class EngineInfo(msgspec.Struct, frozen=True, kw_only=True):
     chats: bool = True
     embeds: bool = False
     """A remote server's model has both, since only asking it shows which it does."""
+    sees: bool = False
+    """Whether turns may hold pictures. A remote server is given them, and may refuse."""
+    image_tokens: int | None = None
+    """The budget for one picture, on a local model that sees."""
     has_thinking_switch: bool = False
     has_step_log: bool = False
     path: str | None = None

@@ -12,6 +12,7 @@ from typing import Self
 from workbench.chat.contract import (
     Accepted,
     CallPart,
+    Encoding,
     Event,
     Finished,
     Logprobs,
@@ -34,6 +35,7 @@ class Completion:
     accepted: Accepted | None = None
     finished: Finished | None = None
     decode_rate: float | None = None
+    encoding: Encoding | None = None
     tool_calls: list[ToolCall] = field(default_factory=list)
     logprobs: list[TokenLogprob] = field(default_factory=list)
     vectors: list["array[float]"] = field(default_factory=list)
@@ -57,6 +59,8 @@ class Completion:
                 self.logprobs += tokens
             case Vectors(rows):
                 self.vectors += rows
+            case Encoding():
+                self.encoding = event
             case Accepted():
                 self.accepted = event
             case Finished():

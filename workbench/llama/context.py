@@ -66,23 +66,23 @@ class Context:
             api.LLAMA_FLASH_ATTN_TYPE_AUTO if flash_attention else api.LLAMA_FLASH_ATTN_TYPE_DISABLED
         )
         library().log.clear()
-        self._pointer = api.llama_init_from_model(model.pointer, params)
-        if not self._pointer:
+        self.pointer = api.llama_init_from_model(model.pointer, params)
+        if not self.pointer:
             raise WorkbenchError(
                 "llama.cpp cannot make a context of {cells:,} tokens: {reason}. Try a smaller context.",
                 cells=cells,
                 reason=library().first_error(),
             )
-        self.undoable_tokens: int = api.llama_n_rs_seq(self._pointer)  # 0 where the architecture cannot
+        self.undoable_tokens: int = api.llama_n_rs_seq(self.pointer)  # 0 where the architecture cannot
         # llama.cpp asks after every operation whether to stop. A Python callback would slow each step, so C's
         # strlen answers: it is 1 once this text is not empty.
         self._stop_text = ctypes.create_string_buffer(2)
         asks = ctypes.cast(ctypes.CDLL(None).strlen, api.ggml_abort_callback)
-        api.llama_set_abort_callback(self._pointer, asks, ctypes.addressof(self._stop_text))
-        self._memory = api.llama_get_memory(self._pointer)
-        self.batch_size: int = api.llama_n_batch(self._pointer)
+        api.llama_set_abort_callback(self.pointer, asks, ctypes.addressof(self._stop_text))
+        self._memory = api.llama_get_memory(self.pointer)
+        self.batch_size: int = api.llama_n_batch(self.pointer)
         self._batch = batch = api.llama_batch_init(self.batch_size, 0, 1)
-        self.close = weakref.finalize(self, _free, self._pointer, batch, model)
+        self.close = weakref.finalize(self, _free, self.pointer, batch, model)
         self.close.atexit = False
 
     def decode(self, feeds: Sequence[Feed]) -> NDArray[np.float32]:
@@ -107,7 +107,14 @@ class Context:
                 wanted[row] = offset >= first_output
                 row += 1
         batch.n_tokens = row
-        status = self._api.llama_decode(self._pointer, batch)
+        self.check(self._api.llama_decode(self.pointer, batch))
+        shape = (sum(feed.outputs for feed in feeds), self._model.vocabulary_size)
+        if not shape[0]:
+            return np.empty(shape, np.float32)
+        return np.ctypeslib.as_array(self._api.llama_get_logits(self.pointer), shape)
+
+    def check(self, status: int) -> None:
+        """Raise for what a call of `llama_decode` returned, unless it worked."""
         self._stop_text.value = b""
         if status == _ABORTED:
             raise CancelledError("Cancelled.")
@@ -116,10 +123,6 @@ class Context:
                 "llama.cpp failed to run the model (status {status}). Try a smaller context or batch size.",
                 status=status,
             )
-        shape = (sum(feed.outputs for feed in feeds), self._model.vocabulary_size)
-        if not shape[0]:
-            return np.empty(shape, np.float32)
-        return np.ctypeslib.as_array(self._api.llama_get_logits(self._pointer), shape)
 
     def keep(self, slot: int, count: int) -> int:
         """Drop a sequence's tokens from `count` on. Returns how many remain: 0 if the model cannot drop a part."""
@@ -137,24 +140,24 @@ class Context:
 
     def state_size(self, slot: int, *, partial: bool = False) -> int:
         """`partial` is only the recurrent state and the sliding window, without the other layers' cache."""
-        return int(self._api.llama_state_seq_get_size_ext(self._pointer, slot, self._state_flags(partial)))
+        return int(self._api.llama_state_seq_get_size_ext(self.pointer, slot, self._state_flags(partial)))
 
     def save_state(self, slot: int, *, partial: bool = False) -> bytearray:
         state = bytearray(self.state_size(slot, partial=partial))
         self._api.llama_state_seq_get_data_ext(
-            self._pointer, _address(state), len(state), slot, self._state_flags(partial)
+            self.pointer, _address(state), len(state), slot, self._state_flags(partial)
         )
         return state
 
-    def load_state(self, slot: int, state: bytes | bytearray, *, partial: bool = False) -> bool:
+    def load_state(self, slot: int, state: bytes | bytearray | memoryview, *, partial: bool = False) -> bool:
         flags = self._state_flags(partial)
-        return bool(self._api.llama_state_seq_set_data_ext(self._pointer, _address(state), len(state), slot, flags))
+        return bool(self._api.llama_state_seq_set_data_ext(self.pointer, _address(state), len(state), slot, flags))
 
     def _state_flags(self, partial: bool) -> int:
         return int(self._api.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY) if partial else 0
 
 
-def _address(data: bytes | bytearray) -> object:
+def _address(data: bytes | bytearray | memoryview) -> object:
     return np.frombuffer(data, np.uint8).ctypes.data_as(ctypes.POINTER(ctypes.c_uint8))
 
 

@@ -26,6 +26,13 @@ class Library:
     def _remember(self, level: int, text: bytes, _: object) -> None:
         self.log.append((level, text.decode(errors="replace")))
 
+    def vision_api(self) -> Any:
+        """libmtmd, which keeps a log of its own."""
+        from llama_cpp import mtmd_cpp
+
+        mtmd_cpp.mtmd_helper_log_set(self._callback, ctypes.c_void_p(0))
+        return mtmd_cpp
+
     def first_error(self) -> str:
         """The first error since the log was last cleared; later ones only repeat that something failed."""
         for wanted in (_ERROR, _WARNING):

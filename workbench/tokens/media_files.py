@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from PIL import ExifTags, Image, ImageOps
 
@@ -37,7 +37,7 @@ class Upload:
 
 
 def read_image(path: Path) -> Media:
-    with _open_image(path) as image:
+    with open_image(path, path.name) as image:
         width, height = image.size
         # The base class's reader, as PNG's own decodes every pixel. A TIFF's size is already upright.
         if image.format != "TIFF" and _orientation(image) in (5, 6, 7, 8):
@@ -74,20 +74,32 @@ def _read_upload(path: Path) -> Upload:
             ) from error
         return Upload(media, _as_preview(frame.to_image().rotate(frame.rotation, expand=True)))
     try:
-        with _open_image(path) as image:
+        with open_image(path, path.name) as image:
             image.draft("RGB", _PREVIEW)
             too_large = image.width * image.height > _PREVIEW_PIXELS
-            return Upload(media, None if too_large else _as_preview(ImageOps.exif_transpose(image)))
+            return Upload(media, None if too_large else _as_preview(upright(image)))
     except WorkbenchError:
         return Upload(media)  # the header gives the count even when the pixels are cut off
 
 
 def _as_preview(image: Image.Image) -> bytes:
     image.thumbnail(_PREVIEW)
-    colours = image.convert("RGBA")
     preview = io.BytesIO()
-    Image.alpha_composite(Image.new("RGBA", image.size, "white"), colours).convert("RGB").save(preview, "JPEG")
+    on_white(image).save(preview, "JPEG")
     return preview.getvalue()
+
+
+def upright(image: Image.Image) -> Image.Image:
+    image.load()
+    return ImageOps.exif_transpose(image) if _orientation(image) else image
+
+
+def on_white(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I;16"):  # converting would cut these values off at 255, and leave a white picture
+        image = image.convert("I").point(lambda value: value / 256)
+    if not image.has_transparency_data:
+        return image.convert("RGB")
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
 
 
 def _orientation(image: Image.Image) -> object:
@@ -98,19 +110,18 @@ def _orientation(image: Image.Image) -> object:
 
 
 @contextmanager
-def _open_image(path: Path) -> Iterator[Image.Image]:
+def open_image(source: Path | IO[bytes], name: str | Message) -> Iterator[Image.Image]:
     try:
         with (
             warnings.catch_warnings(action="ignore"),
-            path.open("rb") as file,
-            Image.open(file, formats=_IMAGE_FORMATS) as image,
+            Image.open(source, formats=_IMAGE_FORMATS) as image,
         ):
             yield image
     except Image.DecompressionBombError as error:
-        raise LimitError("{name} has too many pixels to open. Type its size instead.", name=path.name) from error
+        raise LimitError("{name} has too many pixels to open. Type its size instead.", name=name) from error
     except Exception as error:  # each of Pillow's readers fails in its own way
         raise UnknownFormatError(
-            "{name} is not a readable image. Save it as JPEG, PNG or WebP, or type its size.", name=path.name
+            "{name} is not a readable image. Save it as JPEG, PNG or WebP, or type its size.", name=name
         ) from error
 
 

@@ -1,9 +1,12 @@
 """The one reader of OpenAI-style messages, so that the routes, Chat's Import and Tokens all mean the same prompt."""
 
+import base64
+import binascii
 import json
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -18,6 +21,7 @@ TOOL_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 SHORT_ID = re.compile(r"[A-Za-z0-9]{9}")
 # As llama-server and vLLM join them.
 _BETWEEN_PARTS = "\n"
+_PICTURE_KINDS = {b"\x89PNG": "png", b"RIFF": "webp", b"GIF8": "gif", b"BM": "bmp"}
 
 
 class Tool(msgspec.Struct, frozen=True):
@@ -49,6 +53,20 @@ class ToolCall(msgspec.Struct, frozen=True):
         return {"id": self.id, "type": "function", "function": {"name": self.name, "arguments": self.arguments}}
 
 
+class Picture(msgspec.Struct, frozen=True, omit_defaults=True):
+    data: bytes
+    """The bytes of its file: JPEG, PNG, WebP and so on."""
+    at: int = 0
+    """How many characters of its turn's text come before it."""
+
+    def to_url(self) -> str:
+        kind = next((kind for start, kind in _PICTURE_KINDS.items() if self.data.startswith(start)), "jpeg")
+        return f"data:image/{kind};base64,{base64.b64encode(self.data).decode()}"
+
+    def __repr__(self) -> str:
+        return f"Picture({len(self.data)} bytes, at={self.at})"
+
+
 class Turn(msgspec.Struct, frozen=True, omit_defaults=True):
     role: str
     """Whose turn it is: system, user, assistant, or tool for the result of a call."""
@@ -58,18 +76,30 @@ class Turn(msgspec.Struct, frozen=True, omit_defaults=True):
     tool_calls: tuple[ToolCall, ...] = ()
     tool_call_id: str = ""
     """In a tool's turn, the call that it answers."""
+    pictures: tuple[Picture, ...] = ()
+    """In the order in which they stand."""
 
     def __post_init__(self) -> None:
         for name in ("role", "content", "reasoning", "tool_call_id"):
             msgspec.structs.force_setattr(self, name, clean_text(getattr(self, name)))
 
     def to_message(self) -> dict[str, Any]:
-        message: dict[str, Any] = {"role": self.role, "content": self.content}
+        message: dict[str, Any] = {"role": self.role, "content": self._parts() if self.pictures else self.content}
         if self.tool_calls:
             message["tool_calls"] = [call.to_message() for call in self.tool_calls]
         if self.tool_call_id:
             message["tool_call_id"] = self.tool_call_id
         return message
+
+    def _parts(self) -> list[dict[str, Any]]:
+        parts: list[dict[str, Any]] = []
+        start = 0
+        for picture in self.pictures:
+            parts.append({"type": "text", "text": self.content[start : picture.at]})
+            parts.append({"type": "image_url", "image_url": {"url": picture.to_url()}})
+            start = picture.at
+        parts.append({"type": "text", "text": self.content[start:]})
+        return [part for part in parts if part.get("text") != ""]
 
 
 def messages_in(document: object) -> list[Any] | None:
@@ -146,15 +176,43 @@ def _read_message(message: object, number: int) -> Turn:
     ):
         raise WorkbenchError("Message {number} needs a role and a content.", number=number)
     role, content = message["role"].lower(), message.get("content")
-    parts = content if isinstance(content, list) else ["" if content is None else content]
+    text, pictures = _read_parts(content if isinstance(content, list) else ["" if content is None else content], number)
     calls = message.get("tool_calls") or []
     reasoning, answered = message.get("reasoning_content"), message.get("tool_call_id")
     return Turn(
         "system" if role == "developer" else role,
-        _BETWEEN_PARTS.join(_text_of(part, number) for part in parts),
+        text,
         reasoning if isinstance(reasoning, str) else "",
         tuple(_read_call(call, number) for call in (calls if isinstance(calls, list) else [calls])),
         answered if isinstance(answered, str) else "",
+        pictures,
+    )
+
+
+def _read_parts(parts: Sequence[object], number: int) -> tuple[str, tuple[Picture, ...]]:
+    texts: list[str] = []
+    pictures, length, follows_text = [], 0, False
+    for part in parts:
+        if isinstance(part, Mapping) and "image_url" in part:
+            pictures.append(Picture(_bytes_of(part["image_url"], number), at=length))
+            follows_text = False
+        else:
+            texts.append(_BETWEEN_PARTS * follows_text + _text_of(part, number))
+            length, follows_text = length + len(texts[-1]), True
+    return "".join(texts), tuple(pictures)
+
+
+def _bytes_of(image_url: object, number: int) -> bytes:
+    """Chat Completions nests the address under `url`, and Responses does not."""
+    url = image_url.get("url") if isinstance(image_url, Mapping) else image_url
+    head, _, encoded = url.partition(",") if isinstance(url, str) else ("", "", "")
+    if head.lower().startswith("data:") and head.lower().endswith(";base64"):
+        with suppress(binascii.Error, ValueError):
+            return base64.b64decode(encoded)
+    raise WorkbenchError(
+        "A picture in message {number} is not a data URL, and no address is ever fetched. "
+        "Send its bytes, as in data:image/jpeg;base64,…",
+        number=number,
     )
 
 

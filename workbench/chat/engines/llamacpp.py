@@ -18,6 +18,7 @@ from workbench.llama.context import Context
 from workbench.llama.embedding import makes_embeddings
 from workbench.llama.library import library
 from workbench.llama.model import Model
+from workbench.models.identify import projector_of
 from workbench.models.locate import Located
 from workbench.settings import Settings
 from workbench.tokens.templates import ChatTemplate, with_one_bos
@@ -45,6 +46,10 @@ def load(prepared: Path, settings: Settings, progress: OnProgress) -> Backend | 
         return LlamaEmbedder(model, prepared, settings)
     if not model.generates_text:
         raise WorkbenchError("{name} is not a model that generates text. Pick a chat model.", name=prepared.name)
+    if projector := projector_of(prepared):
+        from workbench.chat.engines.llamacpp_vision import SeeingBackend  # which builds on this module
+
+        return SeeingBackend(model, prepared, projector, settings)
     return LlamaBackend(model, prepared, settings)
 
 

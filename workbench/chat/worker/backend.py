@@ -6,12 +6,13 @@ A back end runs tokens and remembers them. Queueing, batching, prefix reuse, sam
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from workbench.chat.contract import DEFAULT_SAMPLING, Sampling
+from workbench.chat.worker.vision import Vision
 from workbench.llama.context import Feed
 from workbench.tokens.templates import ChatTemplate
 
@@ -64,6 +65,8 @@ class Capabilities:
     """Differs between back ends that cannot load what the other saved."""
     needs_checkpoints: bool = False
     """Hybrid and sliding-window models: `keep` undoes at most a draft, and `restore` goes further back."""
+    image_tokens: int | None = None
+    """If it can see: the budget for one picture, or the size that it was compiled for."""
     sampling: Sampling = DEFAULT_SAMPLING
     """Defaults for options that a request leaves out. Every field but the seed is set."""
     tokenizer_path: str | None = None
@@ -74,6 +77,8 @@ class Backend(ABC):
 
     capabilities: Capabilities
     vocabulary: Vocabulary
+    vision: Vision[Any] | None = None
+    """If it can see. A feed that holds a tile is the only one in its step, and holds the tile whole."""
 
     @abstractmethod
     def prefill_room(self, position: int) -> int:

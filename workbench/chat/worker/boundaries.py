@@ -5,7 +5,7 @@ from contextlib import suppress
 import msgspec
 
 from workbench.chat.contract import ChatRequest, Turn
-from workbench.chat.worker.backend import Vocabulary
+from workbench.chat.worker.backend import Backend
 from workbench.chat.worker.prefixes import common_length
 from workbench.chat.worker.prompt import Prompt, build_prompt
 from workbench.errors import WorkbenchError
@@ -14,7 +14,7 @@ _UNLIKE_ANY_TEXT = "\ue000"
 _ANY_CONTEXT = 1 << 30
 
 
-def checkpoint_lengths(request: ChatRequest, prompt: Prompt, vocabulary: Vocabulary) -> set[int]:
+def checkpoint_lengths(request: ChatRequest, prompt: Prompt, backend: Backend) -> set[int]:
     """For another visitor's first question, an edit of the last question, and a follow-up or a retry."""
     last = len(prompt.ids) - 1
     system_count = next((index for index, turn in enumerate(request.messages) if turn.role != "system"), 0)
@@ -27,18 +27,18 @@ def checkpoint_lengths(request: ChatRequest, prompt: Prompt, vocabulary: Vocabul
     lengths = set()
     for opening in openings:
         with suppress(WorkbenchError):
-            lengths.add(min(last, common_length(prompt.ids, _ids_with_another_question(request, opening, vocabulary))))
+            lengths.add(min(last, common_length(prompt.ids, _ids_with_another_question(request, opening, backend))))
     return lengths
 
 
-def system_prompt_ids(system_prompt: str, vocabulary: Vocabulary) -> list[int]:
+def system_prompt_ids(system_prompt: str, backend: Backend) -> list[int]:
     """What every conversation with this system prompt starts with."""
     system = Turn("system", system_prompt)
     request = ChatRequest(messages=(system, Turn("user", "A")))
-    ids = build_prompt(request, vocabulary, _ANY_CONTEXT).ids
-    return ids[: common_length(ids, _ids_with_another_question(request, (system,), vocabulary))]
+    ids = build_prompt(request, backend.vocabulary, _ANY_CONTEXT).ids
+    return ids[: common_length(ids, _ids_with_another_question(request, (system,), backend))]
 
 
-def _ids_with_another_question(request: ChatRequest, opening: tuple[Turn, ...], vocabulary: Vocabulary) -> list[int]:
+def _ids_with_another_question(request: ChatRequest, opening: tuple[Turn, ...], backend: Backend) -> list[int]:
     other = msgspec.structs.replace(request, messages=(*opening, Turn("user", _UNLIKE_ANY_TEXT)), drop_old_turns=False)
-    return build_prompt(other, vocabulary, _ANY_CONTEXT).ids
+    return build_prompt(other, backend.vocabulary, _ANY_CONTEXT, backend.vision).ids

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from workbench.chat.contract import (
     ChatRequest,
+    Encoding,
     Event,
     Finished,
     FinishReason,
@@ -54,9 +55,12 @@ class Generation:
         self.prompt_tokens = len(prompt.ids)
         self.cached_tokens = 0
         self.sampler = Sampler(request.sampling.over(limits.sampling), request.logit_bias)
-        self.checkpoint_lengths = checkpoint_lengths(request, prompt, vocabulary) if limits.needs_checkpoints else set()
+        self.checkpoint_lengths = checkpoint_lengths(request, prompt, backend) if limits.needs_checkpoints else set()
         self.pushed_out = 0
-        self.stalled_seconds = 0.0
+        self.stalled_seconds = self.encode_seconds = self.pushed_out_seconds = 0.0
+        self.tiles = prompt.tiles
+        self.encoding: Encoding | None = None
+        """The progress that its caller was last told of."""
         # Logits shift a little with the shape of their batch, which is enough to change a seeded draw or a near tie.
         self._seeded = request.sampling.seed is not None and not self.sampler.greedy
         self.must_repeat_exactly = self._seeded or (self.sampler.greedy and not constraint)
@@ -171,4 +175,6 @@ class Generation:
             finish_reason=reason,
             pushed_out=self.pushed_out,
             stalled_seconds=self.stalled_seconds,
+            encode_seconds=self.encode_seconds,
+            pushed_out_seconds=self.pushed_out_seconds,
         )

@@ -60,6 +60,8 @@ def _describe(backend: Backend, launch: Launch) -> EngineInfo:
         slots=limits.slots,
         sampling=limits.sampling,
         has_thinking_switch=bool(template and template.has_thinking_switch),
+        sees=backend.vision is not None,
+        image_tokens=limits.image_tokens,
         has_step_log=True,
         path=os.fspath(launch.prepared),
         tokenizer_path=limits.tokenizer_path,
@@ -163,13 +165,22 @@ class _Worker:
             self._inbox.put(command)
 
     def _answer(self, command: Command) -> None:
-        vocabulary = self._backend.vocabulary
+        backend = self._backend
         try:
             match command:
                 case Submit():
                     self._accept(command)
                 case Count(number, messages):
-                    self._send([(number, count_tokens(messages, vocabulary, self._backend.capabilities.context))])
+                    self._send(
+                        [
+                            (
+                                number,
+                                count_tokens(
+                                    messages, backend.vocabulary, backend.capabilities.context, backend.vision
+                                ),
+                            )
+                        ]
+                    )
                 case SendLog(number):
                     self._send([(number, self._log.dump())])
         except WorkbenchError as error:
@@ -181,7 +192,9 @@ class _Worker:
 
     def _accept(self, submit: Submit) -> None:
         number, request, arrived = submit
-        prompt = build_prompt(request, self._backend.vocabulary, self._backend.capabilities.context)
+        prompt = build_prompt(
+            request, self._backend.vocabulary, self._backend.capabilities.context, self._backend.vision
+        )
         constraint = self._constraints.compile(prompt.grammar) if prompt.grammar else None
         earlier = None
         if self._earlier_replies and request.messages and request.messages[0].role == "system":

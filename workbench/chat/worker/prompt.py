@@ -1,24 +1,23 @@
 """From a request to the token ids that the model is given, leaving out old turns where that is allowed."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
-from workbench.chat.contract import ChatRequest, ContextOverflowError, InvalidRequestError, Tool, Turn
+from workbench.chat.contract import ChatRequest, InvalidRequestError, Tool, Turn
 from workbench.chat.text_stream import REASONING_TAGS, CallOptions, ReplyShape, answer_wrapper, open_reasoning_tag
 from workbench.chat.worker.backend import Vocabulary
 from workbench.chat.worker.grammar import reply_grammar
+from workbench.chat.worker.tokenizing import Rendered, Tokenizer
+from workbench.chat.worker.vision import Tile, Vision
 from workbench.errors import WorkbenchError
+from workbench.tokens.picture_slots import text_around_pictures
 from workbench.tokens.rendering import Renderer
 from workbench.tokens.templates import ChatTemplate
 
 # A small model can repeat a call without end.
 MAX_PARALLEL_CALLS = 16
-# No real text packs this many characters into a token, so a longer prompt is refused without tokenizing it.
-_MOST_CHARACTERS_PER_TOKEN = 64
-_USUAL_CHARACTERS_PER_TOKEN = 8
-# A cut through a marker or a word turns one token into several.
-_CUT_TOKENS = 64
 
 
 @dataclass(frozen=True)
@@ -27,33 +26,37 @@ class Prompt:
     dropped_messages: int = 0
     shape: ReplyShape = field(default_factory=ReplyShape)
     grammar: str | None = None
+    tiles: Sequence[Tile] = ()
+    """Those of its pictures. Holding them keeps them from being forgotten."""
 
 
-def build_prompt(request: ChatRequest, vocabulary: Vocabulary, context: int) -> Prompt:
+def build_prompt(
+    request: ChatRequest, vocabulary: Vocabulary, context: int, vision: Vision[Any] | None = None
+) -> Prompt:
     """The prompt, with room for at least one token of reply."""
+    tokenizer = Tokenizer(vocabulary, vision)
     if request.prompt is not None:
         grammar = reply_grammar(request.format, ReplyShape()) if request.format else None
-        return Prompt(_encode(request.prompt, vocabulary, context), grammar=grammar)
+        return Prompt(tokenizer.fitting(Rendered([request.prompt]), context).ids, grammar=grammar)
     template = _template_of(vocabulary)
     renderer, messages = Renderer(template), request.messages
     if request.drop_old_turns:
         reply_room = min(request.max_tokens or context, context // 4)
-        messages = _newest_turns(request, renderer, vocabulary, context - reply_room)
-    text = _render(renderer, request, messages)
-    ids = _encode(text, vocabulary, context)
-    shape = _reply_shape(request, renderer, template.source, open_reasoning_tag(text))
+        messages = _newest_turns(request, renderer, tokenizer, context - reply_room)
+    rendered = _render(renderer, request, messages)
+    ids, tiles = tokenizer.fitting(rendered, context)
+    shape = _reply_shape(request, renderer, template.source, open_reasoning_tag(rendered.texts[-1]))
     form = None if _must_call(request) else request.format
     grammar = reply_grammar(form, shape) if form or shape.calls else None
-    return Prompt(ids, len(request.messages) - len(messages), shape, grammar)
+    return Prompt(ids, len(request.messages) - len(messages), shape, grammar, tiles)
 
 
-def count_tokens(messages: Sequence[Turn], vocabulary: Vocabulary, context: int) -> int:
+def count_tokens(
+    messages: Sequence[Turn], vocabulary: Vocabulary, context: int, vision: Vision[Any] | None = None
+) -> int:
     """Refuses what is far past the context, as that could take the tokenizer minutes."""
-    text = _render(Renderer(_template_of(vocabulary)), ChatRequest(prompt=""), messages, generation_prompt=False)
-    ids = _encode_within(text, vocabulary, 2 * context)
-    if ids is None:
-        raise _far_too_long(text, context)
-    return len(ids)
+    rendered = _render(Renderer(_template_of(vocabulary)), ChatRequest(prompt=""), messages, generation_prompt=False)
+    return len(Tokenizer(vocabulary, vision).unless_far_too_long(rendered, context).ids)
 
 
 def _offered_tools(request: ChatRequest) -> tuple[Tool, ...]:
@@ -73,15 +76,22 @@ def _template_of(vocabulary: Vocabulary) -> ChatTemplate:
     return vocabulary.template
 
 
-def _render(renderer: Renderer, request: ChatRequest, messages: Sequence[Turn], generation_prompt: bool = True) -> str:
-    try:
+def _render(
+    renderer: Renderer, request: ChatRequest, messages: Sequence[Turn], generation_prompt: bool = True
+) -> Rendered:
+    def render(turns: Sequence[Turn], media: Mapping[int, Sequence[str]]) -> str:
         return renderer.render(
-            messages,
+            turns,
             _offered_tools(request),
             generation_prompt=generation_prompt,
             thinking=request.thinking,
             reasoning_effort=request.reasoning_effort,
+            media=media,
         )
+
+    try:
+        pictures = [picture for turn in messages for picture in turn.pictures]
+        return Rendered(text_around_pictures(renderer, messages, render), pictures)
     except WorkbenchError as error:
         raise InvalidRequestError.of(error.message) from error
 
@@ -106,46 +116,7 @@ def _reply_shape(request: ChatRequest, renderer: Renderer, source: str, opened: 
     return replace(shape, reasoning_tag=opened or own_tag, calls=calls)
 
 
-def _encode_within(text: str, vocabulary: Vocabulary, limit: int) -> list[int] | None:
-    """None as soon as a beginning of the text is seen to pass the limit.
-
-    The time that llama.cpp's tokenizer takes grows with the square of the number of markers in a text.
-    """
-    if len(text) > limit * _MOST_CHARACTERS_PER_TOKEN:
-        return None
-    length = limit * _USUAL_CHARACTERS_PER_TOKEN
-    while length < len(text):
-        if len(vocabulary.encode_prompt(text[:length])) > limit + _CUT_TOKENS:
-            return None
-        length *= 2
-    return vocabulary.encode_prompt(text)
-
-
-def _far_too_long(text: str, context: int) -> ContextOverflowError:
-    return ContextOverflowError(
-        "The prompt has {count:,} characters, far past the context of {context:,} tokens. Shorten it.",
-        count=len(text),
-        context=context,
-    )
-
-
-def _encode(text: str, vocabulary: Vocabulary, context: int) -> list[int]:
-    ids = _encode_within(text, vocabulary, context)
-    if ids is None:
-        raise _far_too_long(text, context)
-    if len(ids) >= context:
-        raise ContextOverflowError(
-            "The prompt has {count:,} tokens, which leaves no room in the context of {context:,}. "
-            "Shorten it, or run the model with a larger context.",
-            count=len(ids),
-            context=context,
-        )
-    if not ids:
-        raise InvalidRequestError("The prompt is empty. Write something for the model to continue.")
-    return ids
-
-
-def _newest_turns(request: ChatRequest, renderer: Renderer, vocabulary: Vocabulary, budget: int) -> tuple[Turn, ...]:
+def _newest_turns(request: ChatRequest, renderer: Renderer, tokenizer: Tokenizer, budget: int) -> tuple[Turn, ...]:
     """The system prompt and the newest whole turns that fit in `budget`; at the least, the last turn."""
     messages = request.messages
     system_count = next((index for index, turn in enumerate(messages) if turn.role != "system"), len(messages))
@@ -156,8 +127,8 @@ def _newest_turns(request: ChatRequest, renderer: Renderer, vocabulary: Vocabula
         return messages[:system_count] + messages[starts[turns] :]
 
     def fits(turns: int) -> bool:
-        ids = _encode_within(_render(renderer, request, without(turns)), vocabulary, budget)
-        return ids is not None and len(ids) <= budget
+        tokenized = tokenizer.within(_render(renderer, request, without(turns)), budget)
+        return tokenized is not None and len(tokenized.ids) <= budget
 
     if len(starts) == 1 or fits(0):
         return messages

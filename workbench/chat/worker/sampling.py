@@ -76,7 +76,7 @@ class Sampler:
         return float(np.partition(maxima, -self._top_k)[-self._top_k])
 
     def _penalized(self, logits: Row, history: Sequence[int]) -> Row:
-        recent = np.array(history[-self._window :])
+        recent = np.array([token for token in history[-self._window :] if token >= 0], np.int64)  # not a picture's
         penalized, values = logits.copy(), logits[recent]
         penalized[recent] = np.where(values > 0, values / self._penalty, values * self._penalty)
         return penalized

@@ -8,12 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.chat.contract import EngineUnavailableError, Event, FinishReason
+from workbench.chat.contract import Encoding, EngineUnavailableError, Event, FinishReason
 from workbench.chat.worker.backend import Backend, Feed
 from workbench.chat.worker.drafting import StepCosts
+from workbench.chat.worker.encoding import TileQueue
 from workbench.chat.worker.generation import Generation
 from workbench.chat.worker.prefixes import common_length
 from workbench.chat.worker.slots import Slot, Slots
+from workbench.chat.worker.vision import Tile
 from workbench.core.steplog import Step, StepLog
 from workbench.errors import CancelledError, WorkbenchError
 
@@ -39,6 +41,11 @@ class _Work:
     feed: Feed
     draft: list[int]
     accepted: int = 0
+
+    @property
+    def goes_alone(self) -> bool:
+        holds_a_tile = min(self.feed.tokens) < 0
+        return holds_a_tile or len(self.feed.tokens) >= _FED_ALONE
 
 
 class Scheduler:
@@ -67,6 +74,8 @@ class Scheduler:
         self.slots = Slots(backend, memory_bytes)
         self._waiting: deque[Generation] = deque()
         self._running: dict[Generation, Slot] = {}  # oldest first
+        self._tile_queue = TileQueue()
+        self._pushed_out_at: dict[Generation, float] = {}
         self._fed_alone: int | None = None
         self._interrupted: set[int] = set()
 
@@ -90,6 +99,7 @@ class Scheduler:
         for generation in (*self._running, *self._waiting):
             if generation.number == number:
                 self._finish(generation, "cancelled")
+        self._tile_queue.drop_unless_among(self._tiles_to_encode())
 
     def step(self) -> None:
         started = time.time()
@@ -97,6 +107,9 @@ class Scheduler:
         self._push_out()
         decodes = self._plan_decodes()
         prefills = self._plan_prefills(_tokens_in(decodes))
+        if (tiles := self._tiles_to_encode()) and (self._tile_queue.is_due or not (decodes or prefills)):
+            self._encode(self._tile_queue.next_of(tiles), started)
+            return
         self.slots.make_room(_tokens_in(decodes + prefills))
         for batch in _separate_calls(decodes, prefills):
             self._run(batch)
@@ -146,6 +159,7 @@ class Scheduler:
         while self._reserved > self._limits.context:
             generation, slot = self._running.popitem()
             generation.pushed_out += 1
+            self._pushed_out_at.setdefault(generation, time.time())
             self.slots.release(slot)
             self._waiting.appendleft(generation)
 
@@ -186,14 +200,61 @@ class Scheduler:
                 end = min([end, *(stop for stop in generation.checkpoint_lengths if stop > start)])
             if end == length > start + 1 and self._limits.batch_dependent and generation.must_repeat_exactly:
                 end -= 1  # a repeat of this prompt feeds its last token alone, and should get the same logits
+            end = self._end_between_tiles(generation, start, end)
             if end > start:
                 feed = Feed(slot.index, start, generation.tokens[start:end], int(end == length))
                 prefills.append(_Work(generation, feed, []))
                 taken += end - start
         return prefills
 
+    def _unfed_tiles(self, generation: Generation) -> list[tuple[int, Tile]]:
+        """Each with its position."""
+        held, vision = len(self._running[generation].tokens), self._backend.vision
+        if not (vision and generation.tiles) or held >= generation.prompt_tokens:
+            return []
+        parts = vision.parts_of(generation.tokens[held:])
+        return [(held + start, part) for start, part in parts if isinstance(part, Tile)]
+
+    def _tiles_to_encode(self) -> list[Tile]:
+        return [tile for generation in self._running for _, tile in self._unfed_tiles(generation) if not tile.encoded]
+
+    def _end_between_tiles(self, generation: Generation, start: int, end: int) -> int:
+        """A tile goes in whole, even past the step's budget, and only once it is encoded."""
+        for position, tile in self._unfed_tiles(generation):
+            if position < end and not tile.encoded:
+                return position
+            if position < end < position + tile.rows:
+                return position if position > start else position + tile.rows
+        return end
+
+    def _encode(self, tile: Tile, started: float) -> None:
+        users = [generation for generation in self._running if tile in dict(self._unfed_tiles(generation)).values()]
+        self._report_encoding(users)
+        try:
+            self._tile_queue.work_on(tile)
+        except WorkbenchError as error:
+            for generation in users:
+                self._fail(generation, error)
+            return
+        seconds = time.time() - started
+        for generation in self._running:
+            if generation in users:
+                generation.encode_seconds += seconds
+            elif generation.first_token:
+                generation.stalled_seconds += seconds
+        self._report_encoding(users)
+        self._record(started, seconds, [], [], encoded_tiles=1)
+
+    def _report_encoding(self, generations: list[Generation]) -> None:
+        for generation in generations:
+            left = sum(not tile.encoded for _, tile in self._unfed_tiles(generation))
+            progress = Encoding(len(generation.tiles) - left, len(generation.tiles))
+            if progress != generation.encoding:
+                generation.encoding = progress
+                self._emit(generation.number, progress)
+
     def _run(self, batch: list[_Work]) -> None:
-        is_long = len(batch) == 1 and len(batch[0].feed.tokens) >= _FED_ALONE
+        is_long = len(batch) == 1 and batch[0].goes_alone
         self._fed_alone = batch[0].generation.number if is_long else None
         try:
             if self._fed_alone in self._interrupted:
@@ -221,6 +282,8 @@ class Scheduler:
             self.slots.checkpoint(slot)
         if not work.feed.outputs:
             return
+        if generation in self._pushed_out_at:
+            generation.pushed_out_seconds += time.time() - self._pushed_out_at.pop(generation)
         try:
             work.accepted = generation.advance(logits, work.draft)
         except WorkbenchError as error:
@@ -247,9 +310,12 @@ class Scheduler:
             self.slots.release(self._running.pop(generation))
         else:
             self._waiting.remove(generation)
+        self._pushed_out_at.pop(generation, None)
         self._log.add(generation.record(reason))
 
-    def _record(self, started: float, seconds: float, decodes: list[_Work], prefills: list[_Work]) -> None:
+    def _record(
+        self, started: float, seconds: float, decodes: list[_Work], prefills: list[_Work], encoded_tiles: int = 0
+    ) -> None:
         self._log.add(
             Step(
                 start=started,
@@ -263,6 +329,7 @@ class Scheduler:
                 active_cache_tokens=self.slots.running_tokens,
                 drafted_tokens=sum(len(work.draft) for work in decodes),
                 accepted_tokens=sum(work.accepted for work in decodes),
+                encoded_tiles=encoded_tiles,
             )
         )
 
@@ -272,8 +339,8 @@ def _tokens_in(batch: list[_Work]) -> int:
 
 
 def _separate_calls(decodes: list[_Work], prefills: list[_Work]) -> list[list[_Work]]:
-    short = [work for work in prefills if len(work.feed.tokens) < _FED_ALONE]
-    alone = [[work] for work in prefills if len(work.feed.tokens) >= _FED_ALONE]
+    short = [work for work in prefills if not work.goes_alone]
+    alone = [[work] for work in prefills if work.goes_alone]
     is_deep = sum(work.feed.position for work in decodes) > _DEEP_DECODES
     together = [decodes, short] if is_deep else [decodes + short]
     return [batch for batch in (*together, *alone) if batch]

@@ -52,7 +52,7 @@ def warm_system_prompt(backend: Backend, slots: Slots, settings: Settings, progr
 def _tokens(backend: Backend, settings: Settings) -> list[int]:
     """No tokens for a prompt that cannot be used. Each request will be told why."""
     try:
-        tokens = system_prompt_ids(settings.system_prompt, backend.vocabulary)
+        tokens = system_prompt_ids(settings.system_prompt, backend)
     except WorkbenchError:
         return []
     return tokens if len(tokens) < backend.capabilities.context else []

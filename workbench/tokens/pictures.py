@@ -1,0 +1,27 @@
+"""A picture in a conversation, opened as a model should see it."""
+
+import io
+from contextlib import suppress
+
+from PIL import Image
+
+from workbench.errors import LimitError, WorkbenchError
+from workbench.messages import Message
+from workbench.tokens.media_files import UnknownFormatError, on_white, open_image, upright
+from workbench.tokens.messages import Picture
+
+MAX_PICTURE_PIXELS = 64_000_000
+
+
+def open_picture(picture: Picture, name: str | Message | None = None) -> Image.Image:
+    """Upright and in RGB, with white behind whatever is transparent. Of an animation, the first frame."""
+    name = name or Message("A picture")
+    try:
+        with suppress(LimitError), open_image(io.BytesIO(picture.data), name) as image:
+            if image.width * image.height <= MAX_PICTURE_PIXELS:
+                return on_white(upright(image))
+    except UnknownFormatError as error:
+        raise WorkbenchError("{name} is damaged, or is no picture. Save it as JPEG, PNG or WebP.", name=name) from error
+    raise LimitError(
+        "{name} is over the limit of {limit} megapixels. Make it smaller.", name=name, limit=MAX_PICTURE_PIXELS // 10**6
+    )
