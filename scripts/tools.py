@@ -3,11 +3,9 @@
 import os
 import shutil
 import subprocess
-import tempfile
-from pathlib import Path
 
 from scripts.chromium import system_chromium
-from scripts.environment import LLAMA, PIP, PYTHON, VENV, run, say, succeeds
+from scripts.environment import PYTHON, VENV, run, say, succeeds
 
 _DEBIAN_PACKAGES = {"unshare": "util-linux", "ip": "iproute2", "systemd-analyze": "systemd", "curl": "curl"}
 
@@ -49,19 +47,7 @@ def _last_install() -> float:
 
 def _unpack_llama_source() -> None:
     """Its converter, vocabularies and chat templates are the tests' oracles."""
-    source, version = VENV / "src" / "llama.cpp", VENV / "src" / "llama.cpp.version"
-    if source.is_dir() and version.is_file() and version.read_text() == LLAMA:
-        return
-    say("Unpacking llama.cpp's source")
-    shutil.rmtree(source, ignore_errors=True)
-    version.unlink(missing_ok=True)
-    source.parent.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory() as folder:
-        run(*PIP, "download", "--quiet", "--no-deps", "--no-binary", "llama-cpp-python", "--dest", folder, LLAMA)
-        [archive] = Path(folder).glob("*.tar.gz")
-        member = f"{archive.name.removesuffix('.tar.gz')}/vendor/llama.cpp"
-        run("tar", "-xzf", archive, "-C", source.parent, "--strip-components=2", member)
-    version.write_text(LLAMA)
+    run(PYTHON, "-c", "from workbench.convert.llama_source import install_whole_source; install_whole_source()")
 
 
 def _install_llama_tools() -> None:

@@ -78,6 +78,14 @@ def llama_source():
 
 
 @pytest.fixture(scope="session")
+def tiny_models(request, llama_source, small_checkpoint):
+    """Tiny hybrid, sliding-window and other models by name, as in `tiny_models["lfm2"].gguf`. See tiny_models.py."""
+    from tests.tiny_models import cached_models
+
+    return cached_models(request.config.cache.mkdir("tiny_models"), llama_source, small_checkpoint)
+
+
+@pytest.fixture(scope="session")
 def llama_tool():
     """Finds one of llama.cpp's programs, such as llama-server."""
 

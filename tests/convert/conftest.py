@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 from tests.convert.tiny import write_decoder
+from workbench.convert import llama_converter
 from workbench.settings import Settings
 
 
@@ -24,3 +25,9 @@ def settings(tmp_path, monkeypatch):
     monkeypatch.setenv("WORKBENCH_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("WORKBENCH_THREADS", "1")
     return Settings(cache_dir=str(tmp_path / "cache"), threads=1)
+
+
+@pytest.fixture
+def no_torch(monkeypatch):
+    """As on a machine without the `torch` extra, where only the workbench's own converter can run."""
+    monkeypatch.setattr(llama_converter, "find_spec", lambda module: module != "torch")

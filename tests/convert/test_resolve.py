@@ -180,10 +180,10 @@ def test_a_sharded_hub_checkpoint_then_needs_no_network(hub, resolve, settings, 
     assert len(hub.requests) == calls
 
 
-def test_an_unsupported_model_is_refused_before_its_weights_are_fetched(tiny, hub, resolve, settings):
-    edit_json(tiny / "config.json", architectures=["GPT2LMHeadModel"])
+def test_an_unsupported_model_is_refused_before_its_weights_are_fetched(tiny, hub, resolve, llama_source):
+    edit_json(tiny / "config.json", architectures=["UnheardOfForCausalLM"])
     hub.repos["owner/tiny"] = contents(tiny)
-    with pytest.raises(WorkbenchError, match="GPT2LMHeadModel"):
+    with pytest.raises(WorkbenchError, match="does not know the architecture UnheardOfForCausalLM"):
         resolve("owner/tiny")
     assert hub.downloads() == ["config.json"]
 

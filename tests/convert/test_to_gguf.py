@@ -139,18 +139,19 @@ def test_a_config_of_transformers_4_gives_the_same_file(checkpoints, tmp_path):
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"architectures": ["GemmaForCausalLM"]}, "GemmaForCausalLM.*Use a GGUF"),
+        ({"architectures": ["GemmaForCausalLM"]}, "GemmaForCausalLM.*'torch' extra"),
         ({"rope_parameters": {"rope_type": "dynamic", "factor": 2}}, "RoPE scaling of type dynamic"),
         ({"rope_parameters": {"rope_type": "yarn", "mscale": 2, **YARN}}, "yarn with the parameters.*mscale"),
-        ({"hidden_act": "gelu"}, "hidden_act = gelu"),
-        ({"architectures": ["MistralForCausalLM"], "sliding_window": 16}, "sliding_window = 16"),
+        ({"hidden_act": "gelu"}, "hidden_act = gelu.*wrong answers"),
+        ({"architectures": ["MistralForCausalLM"], "sliding_window": 16}, "with a sliding window"),
         ({"quantization_config": {"quant_method": "gptq"}}, "already quantized"),
+        ({"architectures": ["T5ForConditionalGeneration"], "is_encoder_decoder": True}, "encoder-decoder"),
         ({"hidden_size": "wide"}, "config.json is not valid.*hidden_size"),
         ({"num_hidden_layers": 2}, "lacks the tensor model.layers.1"),
         ({"intermediate_size": 32}, r"gate_proj.weight has the shape \[256, 256\].*\[32, 256\]"),
     ],
 )
-def test_what_cannot_be_converted_is_refused_by_name(changes, words, tiny, settings):
+def test_what_cannot_be_converted_is_refused_by_name(changes, words, tiny, settings, no_torch):
     edit_json(tiny / "config.json", **changes)
     with pytest.raises(WorkbenchError, match=words):
         cached_gguf(tiny, settings.cache, name="tiny")

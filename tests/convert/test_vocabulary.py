@@ -90,14 +90,14 @@ def test_a_template_file_wins_over_the_config(tiny, settings):
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"model": {"type": "Unigram"}}, "tokenizer of the kind Unigram.*Use a GGUF"),
+        ({"model": {"type": "Unigram"}}, "tokenizer of the kind Unigram.*'torch' extra"),
         ({"pre_tokenizer": {"type": "Whitespace"}}, r"splits text this way \(Whitespace\)"),
         ({"normalizer": {"type": "Lowercase"}}, "Lowercase"),
         ({"added_tokens": [{"id": 900, "content": "x"}]}, "901 tokens and the model only 512"),
         ({"model": {"type": "BPE"}}, "damaged"),
     ],
 )
-def test_other_tokenizers_are_refused_by_name(changes, words, tiny, settings):
+def test_other_tokenizers_are_refused_by_name(changes, words, tiny, settings, no_torch):
     edit_json(tiny / "tokenizer.json", **changes)
     with pytest.raises(WorkbenchError, match=words):
         converted(tiny, settings)

@@ -103,15 +103,17 @@ def test_each_listed_name_opens_the_listed_files_without_the_network(workbench, 
     assert "acme/spam" in workbench("models")
 
 
-def test_chat_is_not_offered_a_checkpoint_that_cannot_be_converted(cache, hub, tmp_path):
+def test_chat_is_not_offered_a_checkpoint_that_cannot_be_converted(cache, hub, tmp_path, monkeypatch):
     sizes = {"hidden_size": 64, "intermediate_size": 96, "num_attention_heads": 4, "num_hidden_layers": 1}
     sizes["max_position_embeddings"] = 64
     sizes |= {"max_position_embeddings": 64, "rms_norm_eps": 1e-5}
-    for name in ("Llama", "Mamba"):
-        folder = checkpoint(tmp_path / name, f"{name}ForCausalLM", config=sizes, tokenizer_json={})
+    for name, config in {"Llama": sizes, "Mamba": sizes, "Whisper": {"is_encoder_decoder": True}}.items():
+        folder = checkpoint(tmp_path / name, f"{name}ForCausalLM", config=config, tokenizer_json={})
         download(hub, f"acme/{name}", folder)
     models = list_models(Settings(cache_dir=str(cache)))
-    assert [(model.kind, can_chat(model)) for model in models] == [("chat", True), ("chat", False)]
+    assert [(model.kind, can_chat(model)) for model in models] == [("chat", True), ("chat", True), ("chat", False)]
+    monkeypatch.setattr("workbench.convert.llama_converter.find_spec", lambda module: module != "torch")
+    assert [can_chat(model) for model in models] == [True, False, False]
 
 
 def test_an_axera_build_is_listed(tmp_path, cache):

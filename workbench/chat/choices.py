@@ -6,6 +6,7 @@ from workbench.convert.converters import check_config
 from workbench.core.policy import Policy
 from workbench.errors import WorkbenchError
 from workbench.models.checkpoint import Checkpoint
+from workbench.models.file_names import TOKENIZER_FILES
 from workbench.models.inventory import ListedModel
 from workbench.models.refs import parse_ref
 
@@ -20,9 +21,9 @@ def can_chat(model: ListedModel) -> bool:
         return True
     try:
         check_config(Checkpoint(model.path, model.name).read("config.json"))
-    except WorkbenchError:  # the converter does not know this architecture
+    except WorkbenchError:  # no converter on this machine can take it
         return False
-    return (model.path / "tokenizer.json").is_file()
+    return any((model.path / name).is_file() for name in TOKENIZER_FILES)
 
 
 def find_listed(ref: str, policy: Policy) -> str | None:

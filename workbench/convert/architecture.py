@@ -47,14 +47,24 @@ Positive = Annotated[float, msgspec.Meta(gt=0)]
 
 
 class UnsupportedError(WorkbenchError):
-    """The checkpoint is sound, and this converter does not handle it."""
+    """The checkpoint is sound, and this converter does not handle it. llama.cpp's own may."""
 
 
 def unsupported(what: Message) -> UnsupportedError:
     return UnsupportedError(
         "The workbench does not convert {what}. Use a GGUF of this model: look under 'Quantizations' on its "
-        "huggingface.co page, or make one with llama.cpp's convert_hf_to_gguf.py.",
+        "huggingface.co page.",
         what=what,
+    )
+
+
+def unfaithful(name: str, key: str, value: object) -> WorkbenchError:
+    """For a setting that llama.cpp's converter would accept and drop, so that no converter may be tried."""
+    return WorkbenchError(
+        "llama.cpp cannot run {name} with {key} = {value}, and would give wrong answers. Choose another model.",
+        name=name,
+        key=key,
+        value=value,
     )
 
 
@@ -180,17 +190,18 @@ def read_decoder(document: Mapping[str, Any]) -> Decoder:
     heads = config.num_attention_heads
     head_size = config.head_dim or (128 if architecture == "qwen3" else config.hidden_size // heads)
     slides = config.use_sliding_window if architecture != "llama" else name == "MistralForCausalLM"
-    untested = {
+    ignored = {
         "hidden_act": config.hidden_act not in ("silu", "swish"),
         "partial_rotary_factor": config.partial_rotary_factor != 1,
-        "sliding_window": slides and 0 < (config.sliding_window or 0) < config.max_position_embeddings,
         "attention_bias": config.attention_bias and architecture == "qwen3",
         "mlp_bias": config.mlp_bias and architecture != "llama",
         "head_dim": architecture == "qwen2" and head_size * heads != config.hidden_size,
     }
-    for key, found in untested.items():
+    for key, found in ignored.items():
         if found:
-            raise unsupported(Message("{name} with {key} = {value}", name=name, key=key, value=document[key]))
+            raise unfaithful(name, key, document[key])
+    if slides and 0 < (config.sliding_window or 0) < config.max_position_embeddings:
+        raise unsupported(Message("{name} with a sliding window", name=name))
     layout = GgufLayout(architecture, config.num_hidden_layers, heads, config.num_key_value_heads or heads)
     return Decoder(config, layout, head_size, rope_type, rope, sees)
 

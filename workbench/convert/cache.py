@@ -29,15 +29,24 @@ _ORIGIN = "origin.json"
 
 
 def cached_gguf(
-    folder: Path, cache: Path, *, name: str, lossless: bool = False, progress: OnProgress = no_progress
+    folder: Path,
+    cache: Path,
+    *,
+    name: str,
+    lossless: bool = False,
+    offline: bool = False,
+    progress: OnProgress = no_progress,
 ) -> Path:
-    """The checkpoint as Q8_0 GGUF, or with `lossless` in its own precision. Converts only when it has changed."""
+    """The checkpoint as Q8_0 GGUF, or with `lossless` in its own precision. Converts only when it has changed.
+
+    With `offline`, llama.cpp's converter is not downloaded.
+    """
     checkpoint = Checkpoint(folder.absolute(), name)
     if found := find_conversion(checkpoint, cache, lossless=lossless):
         return found
     entry = _entry(checkpoint, cache, lossless)
     model = entry.name.partition("-")[0]
-    conversion = plan_conversion(checkpoint, lossless=lossless)
+    conversion = plan_conversion(checkpoint, cache, progress, lossless=lossless, offline=offline)
     file_name = f"{file_stem(name)}-{conversion.type}.gguf"
     with _turn(entry.with_name(f".{model}.lock"), name, progress):
         if not find_conversion(checkpoint, cache, lossless=lossless):

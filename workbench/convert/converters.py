@@ -1,10 +1,13 @@
-"""The one place that chooses a converter for a checkpoint."""
+"""The one place that chooses a converter: the workbench's own where it covers a checkpoint, and else llama.cpp's."""
 
 from pathlib import Path
 from typing import Protocol
 
-from workbench.convert.architecture import read_decoder
-from workbench.core.progress import OnProgress
+from workbench.convert.architecture import UnsupportedError, read_decoder
+from workbench.convert.llama_converter import LlamaCppConversion, check_architecture, check_extras
+from workbench.convert.llama_source import converter_source
+from workbench.core.progress import OnProgress, no_progress
+from workbench.errors import WorkbenchError
 from workbench.models.checkpoint import Checkpoint
 from workbench.models.config import Config
 from workbench.models.identify import checkpoint_kind
@@ -21,25 +24,48 @@ class Conversion(Protocol):
         """The model goes to `path`, and its projector, if it has one, beside it as `own_projector` names it."""
 
 
-def check_config(config: Config) -> None:
-    """Refuse what config.json rules out, which can be done before any weights are downloaded."""
+def check_config(config: Config, cache: Path | None = None, progress: OnProgress = no_progress) -> None:
+    """Refuse what config.json rules out, which can be done before any weights are downloaded.
+
+    With `cache`, llama.cpp's converter is fetched if the model needs it, and asked whether it knows the architecture.
+    """
     if _is_bert_encoder(config):
         from workbench.convert.bert import read_sizes
 
         read_sizes(config)
-    else:
+        return
+    try:
         read_decoder(config)
+    except UnsupportedError as uncovered:
+        _check_for_llama_cpp(config, uncovered)
+        if cache:
+            check_architecture(config, converter_source(cache, progress))
 
 
-def plan_conversion(checkpoint: Checkpoint, *, lossless: bool) -> Conversion:
+def plan_conversion(
+    checkpoint: Checkpoint, cache: Path, progress: OnProgress, *, lossless: bool, offline: bool
+) -> Conversion:
     # These import gguf, which running a model does not need.
     from workbench.convert.bert import BertConversion
     from workbench.convert.to_gguf import DecoderConversion
 
-    converter = BertConversion if _is_bert_encoder(checkpoint.read("config.json")) else DecoderConversion
-    return converter(checkpoint, lossless=lossless)
+    config = checkpoint.read("config.json")
+    if _is_bert_encoder(config):  # what it refuses, llama.cpp's converter would drop without a word
+        return BertConversion(checkpoint, lossless=lossless)
+    try:
+        return DecoderConversion(checkpoint, lossless=lossless)
+    except UnsupportedError as uncovered:
+        _check_for_llama_cpp(config, uncovered)
+    return LlamaCppConversion(checkpoint, converter_source(cache, progress, offline=offline), lossless=lossless)
 
 
 def _is_bert_encoder(config: Config) -> bool:
     """With a head, BERT is a classifier or a masked language model, and makes no embeddings."""
     return config.get("model_type") == "bert" and checkpoint_kind(config) == "embedding"
+
+
+def _check_for_llama_cpp(config: Config, uncovered: UnsupportedError) -> None:
+    # llama.cpp converts some of these, but nothing in the workbench could run the result.
+    if config.get("is_encoder_decoder"):
+        raise WorkbenchError("This is an encoder-decoder model, like T5 or Whisper. Choose a decoder-only model.")
+    check_extras(uncovered.values["what"])

@@ -6,10 +6,9 @@ from typing import Annotated
 import gguf
 import msgspec
 
-from workbench.convert.architecture import Layers, Positive, Size, unsupported
+from workbench.convert.architecture import Layers, Positive, Size, unfaithful
 from workbench.convert.gguf_writer import GgufPlan, Output, check_tensors
 from workbench.errors import WorkbenchError
-from workbench.messages import Message
 from workbench.models.checkpoint import Checkpoint
 from workbench.models.config import section
 from workbench.models.tensor import Tensor
@@ -54,9 +53,7 @@ def plan_projector(checkpoint: Checkpoint, tensors: Mapping[str, Tensor], text_w
         raise WorkbenchError("config.json is not valid: {reason}. Get a fresh copy.", reason=str(error)) from error
     encoder, preprocessor = model.vision_config, _read_preprocessor(checkpoint)
     if encoder.hidden_act != "gelu_pytorch_tanh":
-        raise unsupported(
-            Message("{name} with {key} = {value}", name="vision_config", key="hidden_act", value=encoder.hidden_act)
-        )
+        raise unfaithful(checkpoint.name, "vision_config.hidden_act", encoder.hidden_act)
     shapes = _shapes(model, text_width)
     check_tensors(tensors, shapes)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.MMPROJ, encoder.num_hidden_layers)

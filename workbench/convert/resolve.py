@@ -1,5 +1,6 @@
 """From a located model to weights in the form that the work needs, converting a checkpoint where it must."""
 
+from functools import partial
 from pathlib import Path
 
 from workbench.convert import converters
@@ -15,11 +16,13 @@ from workbench.settings import Settings
 
 def runnable_gguf(found: Located, settings: Settings, progress: OnProgress = no_progress) -> Path:
     """A GGUF that llama.cpp can run. A checkpoint becomes Q8_0. `identify.projector_of` gives its projector."""
-    weights = fetch_weights(found, progress, converters.check_config)
+    cache, offline = settings.cache, found.hub.offline
+    check = partial(converters.check_config, cache=None if offline else cache, progress=progress)
+    weights = fetch_weights(found, progress, check)
     if isinstance(weights, Path):
         fetch_projector(found, weights, progress)
         return weights
-    return cached_gguf(weights.path, settings.cache, name=weights.name, progress=progress)
+    return cached_gguf(weights.path, cache, name=weights.name, offline=offline, progress=progress)
 
 
 def source_weights(

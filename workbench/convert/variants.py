@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -85,7 +86,7 @@ def write_variants(request: Request, settings: Settings, progress: OnProgress = 
     types = _type_names(request.types)
     if not request.into_folder and not request.overwrite:
         check_vacant(request.output)  # before any download
-    check = check_config if request.as_gguf else None
+    check = partial(check_config, cache=settings.cache, progress=progress) if request.as_gguf else None
     title, source = source_weights(request.ref, settings, progress, check, projector=True)
     as_gguf = request.as_gguf or isinstance(source, Path)
     if wrong := [name for name in types if name not in (FILE_TYPES if as_gguf else VARIANTS)]:

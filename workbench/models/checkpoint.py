@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from workbench.errors import WorkbenchError
 from workbench.models.config import ConfigFiles
-from workbench.models.file_names import INDEX_SUFFIX, POOLING_FILES, SHARD
+from workbench.models.file_names import INDEX_SUFFIX, POOLING_FILES, SHARD, VOCABULARY_FILES
 from workbench.models.files import list_folder
 from workbench.models.findings import raise_first_error
 from workbench.models.formats.safetensors_file import open_safetensors
@@ -20,6 +20,7 @@ CONVERSION_FILES = (
     "config.json",
     "generation_config.json",
     "tokenizer.json",
+    "tokenizer.model",
     "tokenizer_config.json",
     "chat_template.jinja",
     "chat_template.json",
@@ -72,6 +73,7 @@ class Checkpoint:
     def fingerprint(self) -> str:
         """Changes when anything that a conversion reads is changed. Cheap: no file is opened."""
         weights = [self.path] if self.path.is_file() else sorted(self.folder.glob("*.[sS][aA][fF][eE]*"))
-        files = [*weights, *(self.folder / name for name in CONVERSION_FILES)]
+        vocabulary = () if (self.folder / "tokenizer.json").is_file() else VOCABULARY_FILES
+        files = [*weights, *(self.folder / name for name in (*CONVERSION_FILES, *vocabulary))]
         states = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()]
         return hashlib.sha256(repr(states).encode()).hexdigest()

@@ -46,7 +46,8 @@ def compare(
     settings = settings or load_settings()
     limit = settings.limits.request_bytes
     passage = read_text(Path(text or SAMPLE_PASSAGE), limit)  # before any download
-    models = [source_weights(ref, settings, progress, _check_language_model)[1] for ref in refs]
+    check = partial(_check_language_model, cache=settings.cache, progress=progress)
+    models = [source_weights(ref, settings, progress, check)[1] for ref in refs]
     scores = _with_distinct_names([_describe(str(ref), model) for ref, model in zip(refs, models, strict=True)])
     classifiers = [
         model for model in models if isinstance(model, Checkpoint) and not writes_text(model.read("config.json"))
@@ -87,9 +88,9 @@ def _memory_needed(path: Path, settings: Settings) -> int:
     return report.fit.total if report.fit else sum(report.files.values())
 
 
-def _check_language_model(config: Mapping[str, Any]) -> None:
+def _check_language_model(config: Mapping[str, Any], cache: Path, progress: OnProgress) -> None:
     if writes_text(config):
-        check_config(config)
+        check_config(config, cache, progress)
 
 
 def _describe(ref: str, model: Path | Checkpoint) -> Score:
