@@ -14,6 +14,7 @@ from workbench.chat.worker.embedding import Embedder
 from workbench.core.machine import usable_threads
 from workbench.core.progress import OnProgress
 from workbench.errors import WorkbenchError
+from workbench.llama import plan
 from workbench.llama.context import Context
 from workbench.llama.embedding import makes_embeddings
 from workbench.llama.library import library
@@ -28,7 +29,6 @@ from workbench.tokens.templates import ChatTemplate, with_one_bos
 _STEP_SECONDS = 5.0
 # llama.cpp's attention kernel works in tiles of this many tokens, and is slower on fewer.
 _TILE = 64
-_MOST_UNDOABLE_TOKENS = 7
 
 
 def prepare(found: Located, settings: Settings, progress: OnProgress) -> Path:
@@ -76,10 +76,9 @@ class GgufVocabulary:
 class LlamaBackend(Backend):
     def __init__(self, model: Model, path: Path, settings: Settings) -> None:
         context = min(settings.context, model.trained_context or settings.context)
-        outputs = max(settings.slots, settings.draft_tokens + 1)
-        batch_size = max(settings.batch_size, 2 * outputs)
+        outputs = plan.logits_rows(settings)
         # Keeping only each slot's window takes checkpoints, so it is done only where it saves memory.
-        short_window = model.sliding_window > 0 and model.sliding_window * settings.slots + batch_size < context
+        short_window = model.sliding_window > 0 and plan.window_cells(model.sliding_window, settings) < context
         make_context = partial(
             Context,
             model,
@@ -87,7 +86,7 @@ class LlamaBackend(Backend):
             threads=settings.threads or usable_threads(),
             prefill_threads=settings.prefill_threads,
             slots=settings.slots,
-            batch_size=batch_size,
+            batch_size=plan.tokens_per_batch(settings),
             max_outputs=outputs,
             flash_attention=settings.flash_attention,
             cache_type=settings.cache_type,
@@ -97,10 +96,9 @@ class LlamaBackend(Backend):
         # Read the weights in now, so that the first visitor does not wait for the disk.
         self._context.decode([Feed(0, 0, [model.bos_id or 0], 1)])
         if not model.keeps_every_position:
-            # Undoing a drafted token takes one more copy of every slot's recurrent state.
-            affordable = settings.prefix_memory // (self._context.state_size(0, partial=True) * settings.slots)
+            undoable = plan.undoable_tokens(self._context.state_size(0, partial=True), settings)
             self._context.close()
-            self._context = make_context(undoable_tokens=min(affordable, settings.draft_tokens, _MOST_UNDOABLE_TOKENS))
+            self._context = make_context(undoable_tokens=undoable)
             outputs = self._context.undoable_tokens + 1
         self._context.keep(0, 0)
         self.vocabulary = GgufVocabulary(model)
