@@ -17,6 +17,19 @@ CONFIG_VERSION = 1
 MB = 1000**2
 GB = 1000**3
 
+# What shapes llama.cpp's speed and memory. Each is a flag and a control on the page, and load tests record them.
+ENGINE_SETTINGS = (
+    "context",
+    "slots",
+    "threads",
+    "prefill_threads",
+    "batch_size",
+    "draft_tokens",
+    "cache_type",
+    "flash_attention",
+    "gpu_layers",
+)
+
 Profile = Literal["local", "public", "kiosk"]
 Positive = Annotated[int, Meta(ge=1)]
 
@@ -147,6 +160,12 @@ def load_settings(
 def settings_from(values: Mapping[str, object]) -> Settings:
     """Check plain values, which may all be text, and build the settings from them."""
     return build(values, Settings)
+
+
+def with_changes(settings: Settings, changes: Mapping[str, object]) -> Settings:
+    """A checked copy. None takes a setting back to its default."""
+    values = msgspec.structs.asdict(settings) | dict(changes)
+    return settings_from({name: value for name, value in values.items() if value is not None})
 
 
 def read_environment(environ: Mapping[str, str]) -> dict[str, Any]:

@@ -324,3 +324,5 @@ class EngineInfo(msgspec.Struct, frozen=True, kw_only=True):
     """Where its tokenizer and template are, for the Tokens tab."""
     other_models: tuple[str, ...] = ()
     """Further names that a remote server offers."""
+    settings: dict[str, int | bool | str] = {}
+    """The engine settings that it runs with, if it takes any."""

@@ -36,7 +36,7 @@ class Prepared:
 
 class Opener:
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self.settings = settings
         self._files = ExitStack()
         self._turns_path: str | None = None
         self._key_server = next((server_of(ref) for ref in Policy(settings).listed_models if names_server(ref)), None)
@@ -44,19 +44,19 @@ class Opener:
 
     def prepare(self, model: ServedModel, progress: OnProgress) -> Prepared:
         """Download and convert, or connect."""
-        ref = read_ref(model.ref, self._settings)
+        ref = read_ref(model.ref, self.settings)
         if isinstance(ref, RemoteRef):
             progress(Progress(Message("Connecting to the server")))
             engine = self._connect(ref.url, model.remote_model)
             return Prepared(lambda _: engine, connected=engine)
-        launch, memory = Job(partial(prepare_with_size, ref, self._settings)).result(progress)
+        launch, memory = Job(partial(prepare_with_size, ref, self.settings)).result(progress)
         return Prepared(partial(self._start, launch._replace(name=model.label)), memory)
 
     def settings_for(self, url: str) -> Settings:
         """The settings to connect to a server with: without the key and the model's name, if they are another's."""
         if self._key_server in (None, server_of(url)):
-            return self._settings
-        return msgspec.structs.replace(self._settings, remote_key=None, remote_model=None)
+            return self.settings
+        return msgspec.structs.replace(self.settings, remote_key=None, remote_model=None)
 
     def close(self) -> None:
         self._files.close()

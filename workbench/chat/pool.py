@@ -33,7 +33,6 @@ class Pool:
     """Thread-safe. `load`, `unload` and `close` block; the rest is safe to call from an event loop."""
 
     def __init__(self, settings: Settings, free_memory: Callable[[], int] = available_memory) -> None:
-        self._settings = settings
         self._free_memory = free_memory
         self.opener = Opener(settings)
         self._models: set[ServedModel] = set()
@@ -41,6 +40,15 @@ class Pool:
         self._lock = threading.RLock()  # held only briefly
         self._one_at_a_time = threading.Lock()  # held while room is made and an engine starts
         self._closings = 0
+
+    @property
+    def settings(self) -> Settings:
+        """Those that the next model starts with."""
+        return self.opener.settings
+
+    @settings.setter
+    def settings(self, settings: Settings) -> None:
+        self.opener.settings = settings
 
     @property
     def busy(self) -> bool:
@@ -124,7 +132,7 @@ class Pool:
             self.opener.close()
 
     def _queue(self, model: ServedModel, start: Start) -> Reply:
-        limit = max(1, self._settings.limits.waiting_requests)
+        limit = max(1, self.settings.limits.waiting_requests)
         if sum(len(other.waiting) for other in self._models) >= limit:
             raise QueueFullError("The queue is full: {limit} requests are waiting. Try again shortly.", limit=limit)
         request = WaitingRequest(start)
@@ -201,7 +209,7 @@ class Pool:
             return [model for model in self._models if model.engine and model.engine.pid]
 
     def _has_room(self, loaded: list[ServedModel], memory: int) -> bool:
-        if len(loaded) >= self._settings.max_loaded_models:
+        if len(loaded) >= self.settings.max_loaded_models:
             return False
         # The system counts weights that are mapped from their file as free, though dropping them would stall a model.
         return memory <= self._free_memory() - sum(_mapped_bytes(model.engine) for model in loaded)

@@ -5,7 +5,7 @@ One of them is the current model: the one that `load` or the page chose, which a
 
 import logging
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -28,7 +28,7 @@ from workbench.core.policy import Policy
 from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.errors import CancelledError, WorkbenchError
 from workbench.messages import Message
-from workbench.settings import Settings, load_settings
+from workbench.settings import Settings, load_settings, with_changes
 
 logger = logging.getLogger(__name__)
 
@@ -107,6 +107,23 @@ class ChatService:
                 logger.warning("%s", error)
 
         threading.Thread(target=load, daemon=True).start()
+
+    def change_settings(self, changes: Mapping[str, object], progress: OnProgress = no_progress) -> None:
+        """Restart the current model with other engine settings. If it cannot start so, the earlier ones come back."""
+        earlier, wanted = self.settings, with_changes(self.settings, changes)
+        if self.busy or self.status.loading:
+            raise WorkbenchError("The model is in use. Change its settings when it is idle.")
+        self.settings = self._pool.settings = wanted
+        if not (self.ref and self.info and self.info.settings):
+            return
+        ref = self.ref
+        try:
+            self.load(ref, progress)
+        except BaseException:  # cancelling too must not leave the server without its model
+            self.settings = self._pool.settings = earlier
+            if not (self._current or self.status.loading):
+                self.start_loading(ref)
+            raise
 
     def close(self) -> None:
         """Unload every model, and give up any load under way. Another can be loaded afterwards."""

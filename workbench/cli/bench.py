@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -13,6 +13,7 @@ from workbench.quality.load_test.sweep import run_load_test
 from workbench.quality.load_test.table import tabulate
 
 
+@options.with_engine_flags
 def command(
     model: options.ChatModel = None,
     concurrency: Annotated[
@@ -22,15 +23,13 @@ def command(
     prompt_words: Annotated[int, typer.Option(metavar="N", help="About a token each.")] = LoadPlan.prompt_words,
     max_tokens: Annotated[int, typer.Option(metavar="N", help="Each reply's length.")] = LoadPlan.max_tokens,
     trace: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the run's step log here.")] = None,
-    threads: options.Threads = None,
-    context: options.ContextSize = None,
-    gpu_layers: options.GpuLayers = None,
     tokenizer: options.Tokenizer = None,
     npu_provider: options.NpuProvider = None,
     npu_device: options.NpuDevice = None,
     remote_model: options.RemoteModel = None,
     config: options.Config = None,
     as_json: options.AsJson = False,
+    **engine: Any,
 ) -> None:
     """Load-test a model or a server: throughput and latency at each concurrency."""
     check_not_an_input([trace], [model, config])

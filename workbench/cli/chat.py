@@ -2,7 +2,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path, PurePath
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import typer
 
@@ -31,6 +31,7 @@ Ask = Callable[[tuple[Turn, ...]], Completion]
 Read = TypeVar("Read")
 
 
+@options.with_engine_flags
 def command(
     prompt: Annotated[str | None, typer.Argument(help="Answer this and stop; - reads it from standard input.")] = None,
     model: options.ChatModel = None,
@@ -55,15 +56,13 @@ def command(
         Path | None, typer.Option(metavar="FILE", help="Tools that it may call, in OpenAI's form.")
     ] = None,
     require_tool: Annotated[bool, typer.Option("--require-tool", help="Call a tool for every message.")] = False,
-    context: options.ContextSize = None,
-    threads: options.Threads = None,
-    gpu_layers: options.GpuLayers = None,
     remote_model: options.RemoteModel = None,
     tokenizer: options.Tokenizer = None,
     npu_provider: options.NpuProvider = None,
     npu_device: options.NpuDevice = None,
     config: options.Config = None,
     as_json: options.AsJson = False,
+    **engine: Any,
 ) -> None:
     """Chat with a model. With no PROMPT, each line is a turn; /clear starts again and /exit ends."""
     settings = options.settings_of(locals())

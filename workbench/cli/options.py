@@ -1,7 +1,9 @@
 """Options that several commands share."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import typer
 
@@ -19,9 +21,35 @@ NpuDevice = Annotated[int | None, typer.Option(metavar="N", help="Which Axera ca
 ContextSize = Annotated[int | None, typer.Option("--context", metavar="N", help="Tokens of KV cache.")]
 Threads = Annotated[int | None, typer.Option(metavar="N", help="CPU threads; by default, all that may be used.")]
 GpuLayers = Annotated[int | None, typer.Option(metavar="N", help="Layers on the GPU; -1 is all, where there is one.")]
+WithPage = Annotated[
+    bool | None, typer.Option("--page/--no-page", help="Without the page, the routes need far less memory.")
+]
+Command = TypeVar("Command", bound=Callable[..., None])
+
+_ENGINE_FLAGS = {
+    "context": ContextSize,
+    "slots": Annotated[int | None, typer.Option(metavar="N", help="Replies generated at once.")],
+    "threads": Threads,
+    "prefill_threads": Annotated[int | None, typer.Option(metavar="N", help="CPU threads for reading prompts.")],
+    "batch_size": Annotated[int | None, typer.Option(metavar="N", help="The most tokens in one step.")],
+    "draft_tokens": Annotated[int | None, typer.Option(metavar="N", help="The most tokens guessed ahead; 0 is none.")],
+    "cache_type": Annotated[str | None, typer.Option(metavar="f16|q8_0|q4_0", help="How the KV cache is stored.")],
+    "flash_attention": Annotated[bool | None, typer.Option(help="It needs less memory, and may be slower on a CPU.")],
+    "gpu_layers": GpuLayers,
+}
+
+
+def with_engine_flags(command: Command) -> Command:
+    """Give a command that ends in `**engine` a flag for each engine setting. `settings_of` reads them."""
+    signature, kind = inspect.signature(command), inspect.Parameter.KEYWORD_ONLY
+    own = [parameter for name, parameter in signature.parameters.items() if name != "engine"]
+    added = {name: flag for name, flag in _ENGINE_FLAGS.items() if name not in signature.parameters}
+    flags = [inspect.Parameter(name, kind, default=None, annotation=flag) for name, flag in added.items()]
+    command.__signature__ = signature.replace(parameters=[*own, *flags])  # type: ignore[attr-defined]
+    return command
 
 
 def settings_of(arguments: dict[str, Any]) -> Settings:
     """From a command's `locals()`: its config file, and each option that has a setting's name."""
     flags = {name: arguments.get(name) for name in Settings.__struct_fields__}
-    return load_settings(flags, arguments["config"])
+    return load_settings(flags | arguments.get("engine", {}), arguments["config"])

@@ -1,10 +1,11 @@
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from workbench.cli import options
 
 
+@options.with_engine_flags
 def command(
     host: Annotated[
         str | None, typer.Option(metavar="H", help="The address to listen on; 127.0.0.1 by default.")
@@ -13,19 +14,14 @@ def command(
     model: options.ChatModel = None,
     profile: Annotated[str | None, typer.Option(metavar="local|public|kiosk", help="What visitors may do.")] = None,
     api_key: Annotated[str | None, typer.Option(metavar="K", help="Ask for this key on the page and routes.")] = None,
-    page: Annotated[
-        bool | None, typer.Option("--page/--no-page", help="Without the page, the routes need far less memory.")
-    ] = None,
+    page: options.WithPage = None,
     language: Annotated[str | None, typer.Option(metavar="auto|en|zh", help="The page's language.")] = None,
-    context: options.ContextSize = None,
-    slots: Annotated[int | None, typer.Option(metavar="N", help="Replies generated at once.")] = None,
-    threads: options.Threads = None,
-    gpu_layers: options.GpuLayers = None,
     remote_model: options.RemoteModel = None,
     tokenizer: options.Tokenizer = None,
     npu_provider: options.NpuProvider = None,
     npu_device: options.NpuDevice = None,
     config: options.Config = None,
+    **engine: Any,
 ) -> None:
     """Serve the page and the HTTP routes."""
     from workbench.web.server import serve
