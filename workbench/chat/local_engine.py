@@ -22,6 +22,7 @@ from workbench.chat.contract import (
     QueueFullError,
     Turn,
 )
+from workbench.chat.engines import HOLD_A_DEVICE
 from workbench.chat.reply import Reply
 from workbench.chat.worker.commands import Cancel, Command, Count, Embed, Launch, SendLog, Submit
 from workbench.chat.worker.process import run_worker
@@ -51,7 +52,7 @@ class _Process:
     """One run of the worker. Commands are written by a thread, so that sending never blocks the caller."""
 
     def __init__(self, launch: Launch) -> None:
-        self.child = Child(run_worker, launch)
+        self.child = Child(run_worker, launch, holds_device=launch.module in HOLD_A_DEVICE)
         self._commands: queue.SimpleQueue[Command | None] = queue.SimpleQueue()
         self.send = self._commands.put
         threading.Thread(target=self._write, daemon=True).start()

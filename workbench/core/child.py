@@ -10,20 +10,29 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 
 GRACE_SECONDS = 2.0
+# Killing a process that holds an NPU loses that memory until a reboot, so only one that hangs is killed.
+DEVICE_GRACE_SECONDS = 120.0
+_HOLDS_DEVICE = "--holds-device"
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGINT)
 
 
 class Child:
-    """Calls `entry(connection, *args)` in a new process, which never outlives this one."""
+    """Calls `entry(connection, *args)` in a new process, which ends when this one does.
 
-    def __init__(self, entry: Callable[..., None], *args: object) -> None:
+    One that `holds_device` is given the time that it needs to free the device's memory.
+    """
+
+    def __init__(self, entry: Callable[..., None], *args: object, holds_device: bool = False) -> None:
+        self._flags = [_HOLDS_DEVICE] if holds_device else []
         ours, theirs = socket.socketpair()
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
+                [sys.executable, "-P", "-m", __name__, str(theirs.fileno()), *self._flags],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.PIPE,  # never written: its closing tells the child that we are gone
                 stdout=2,  # native libraries print, and standard output is for results
@@ -37,7 +46,7 @@ class Child:
         """Ask the process to unwind, and kill it if native code keeps it from doing so."""
         self.process.terminate()
         try:
-            self.process.wait(GRACE_SECONDS)
+            self.process.wait(_grace(self._flags))
         except subprocess.TimeoutExpired:
             self.process.kill()
             self.process.wait()
@@ -51,20 +60,76 @@ class Child:
         return signal.Signals(-status).name if status < 0 else f"exit {status}"
 
 
+def signal_children(number: int) -> None:
+    """All of this process's descendants."""
+    import psutil  # every child imports this module, and should start quickly
+
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            child.send_signal(number)
+
+
+def kill_children() -> None:
+    """End every descendant now, but for those that hold a device, which may first free it."""
+    import psutil
+
+    holders = []
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            if _HOLDS_DEVICE in child.cmdline():
+                holders.append(child)
+                child.terminate()
+            else:
+                child.kill()
+    deadline = time.monotonic() + DEVICE_GRACE_SECONDS
+    for child in holders:
+        with suppress(psutil.NoSuchProcess):
+            while child.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
+                time.sleep(0.05)
+            child.kill()
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """A stop signal that arrives inside the block takes effect at its end."""
+    if threading.current_thread() is not threading.main_thread():  # the only one that signals interrupt
+        yield
+        return
+    received: list[int] = []
+    handlers = {number: signal.signal(number, lambda sent, _: received.append(sent)) for number in _STOP_SIGNALS}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if received:
+            signal.raise_signal(received[0])
+
+
+def _grace(arguments: list[str]) -> float:
+    return DEVICE_GRACE_SECONDS if _HOLDS_DEVICE in arguments else GRACE_SECONDS
+
+
+def _ignore_stop_signals() -> None:
+    for number in _STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+
+
 def _unwind(*_: object) -> None:
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second request must not cut the clean-up short
+    _ignore_stop_signals()  # a second request must not cut the clean-up short
     sys.exit(1)
 
 
 def _follow_parent() -> None:
     os.read(0, 1)
     os.kill(os.getpid(), signal.SIGTERM)
-    time.sleep(GRACE_SECONDS)
+    time.sleep(_grace(sys.argv))
     os._exit(1)
 
 
 def _main() -> None:
-    signal.signal(signal.SIGTERM, _unwind)
+    for number in _STOP_SIGNALS:
+        signal.signal(number, _unwind)
     threading.Thread(target=_follow_parent, daemon=True).start()
     connection = Connection(int(sys.argv[1]))
     try:
@@ -73,7 +138,7 @@ def _main() -> None:
     except (EOFError, ConnectionError):
         pass  # the parent has gone
     finally:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # already leaving; let exit handlers release devices
+        _ignore_stop_signals()  # already leaving; let exit handlers release devices
 
 
 if __name__ == "__main__":

@@ -22,8 +22,8 @@ class Job(Generic[T]):
     To cancel it, raise from `progress`. That raises SystemExit inside the work, so that its `finally` blocks run.
     """
 
-    def __init__(self, work: Callable[..., T], *, background: bool = True) -> None:
-        self._child = Child(_run, work, background)
+    def __init__(self, work: Callable[..., T], *, background: bool = True, holds_device: bool = False) -> None:
+        self._child = Child(_run, work, background, holds_device=holds_device)
 
     def result(self, progress: OnProgress = no_progress) -> T:
         """The work's value, or its error. `progress` is called a few times a second, even when nothing is new."""

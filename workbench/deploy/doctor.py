@@ -184,7 +184,7 @@ def _find_providers(progress: OnProgress) -> list[str]:
 
 def _shape_groups(prepared: Prepared, settings: Settings, progress: OnProgress) -> Iterator[Check]:
     yield Check("Axera build", f"{len(prepared.layers)} layers; embeddings in {prepared.embeddings.name}")
-    for name, groups in Job(partial(list_groups, prepared, settings)).result(progress).items():
+    for name, groups in Job(partial(list_groups, prepared, settings), holds_device=True).result(progress).items():
         yield Check("File", name)
         for index, group in enumerate(groups):
             for side, tensors in (("in", group.inputs), ("out", group.outputs)):

@@ -11,14 +11,13 @@ import socket
 import sys
 import tempfile
 import threading
-from contextlib import suppress
 from types import FrameType
 
-import psutil
 import uvicorn
 from fastapi import FastAPI
 
 from workbench.chat.service import ChatService
+from workbench.core.child import kill_children, signal_children
 from workbench.core.staging import remove_leftovers
 from workbench.errors import WorkbenchError
 from workbench.settings import Settings
@@ -78,21 +77,15 @@ class _Server(uvicorn.Server):
         deadline.start()
         atexit.register(self._leave)
         await asyncio.to_thread(self._chat.close)
-        _signal_children(signal.SIGTERM)  # jobs unwind while the connections close
+        signal_children(signal.SIGTERM)  # jobs unwind while the connections close
         logging.getLogger("uvicorn.error").disabled = True  # open pages never hang up, and each would log a traceback
         await super().shutdown(sockets)
 
     def _leave(self) -> None:
         """Python would wait for every thread, even one in a long download, and then free its modules slowly."""
-        _signal_children(signal.SIGKILL)
+        kill_children()
         shutil.rmtree(self._scratch, ignore_errors=True)
         os._exit(0)
-
-
-def _signal_children(number: int) -> None:
-    for child in psutil.Process().children(recursive=True):
-        with suppress(psutil.NoSuchProcess):
-            child.send_signal(number)
 
 
 def _exit_cleanly(number: int, frame: FrameType | None) -> None:

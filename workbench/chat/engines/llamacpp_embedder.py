@@ -45,3 +45,6 @@ class LlamaEmbedder:
 
     def embed(self, texts: Sequence[Sequence[int]]) -> NDArray[np.float32]:
         return self._context.embed(texts)
+
+    def close(self) -> None:
+        """All of its memory goes with the process."""

@@ -96,6 +96,10 @@ class Backend(ABC):
         """Called from another thread. If the step under way can be cut short, it raises CancelledError."""
         return
 
+    def close(self) -> None:
+        """Free what the end of the process would not, such as an NPU's memory. Nothing is called afterwards."""
+        return
+
     def share(self, source: int, target: int) -> None:
         """Give an empty slot all the tokens of another, in the same cache cells."""
         raise NotImplementedError

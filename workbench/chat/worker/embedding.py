@@ -56,6 +56,9 @@ class Embedder(Protocol):
     def embed(self, texts: Sequence[Sequence[int]]) -> NDArray[np.float32]:
         """A row for each text, not yet normalized."""
 
+    def close(self) -> None:
+        """As `Backend.close`."""
+
 
 @dataclass
 class _Request:

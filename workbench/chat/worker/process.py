@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from multiprocessing.connection import Connection
 from typing import cast
 
@@ -35,20 +36,22 @@ _QUICK_BYTES = 20_000
 
 
 def run_worker(connection: Connection, launch: Launch) -> None:
-    try:
-        backend = importlib.import_module(launch.module).load(
-            launch.prepared, launch.settings, throttled(connection.send)
-        )
-        if isinstance(backend, Embedder):
-            EmbeddingWorker(connection, backend, launch).run()
-        worker = _Worker(connection, backend, launch)
-        worker.warm_up()
-        info = _describe(backend, launch)
-    except WorkbenchError as error:
-        connection.send(error)
-        return
-    connection.send(info)
-    worker.run()
+    with ExitStack() as loaded:
+        try:
+            backend = importlib.import_module(launch.module).load(
+                launch.prepared, launch.settings, throttled(connection.send)
+            )
+            loaded.callback(backend.close)
+            if isinstance(backend, Embedder):
+                EmbeddingWorker(connection, backend, launch).run()
+            worker = _Worker(connection, backend, launch)
+            worker.warm_up()
+            info = _describe(backend, launch)
+        except WorkbenchError as error:
+            connection.send(error)
+            return
+        connection.send(info)
+        worker.run()
 
 
 def _describe(backend: Backend, launch: Launch) -> EngineInfo:

@@ -17,6 +17,7 @@ from tests.chat.engines.axera.builds import (
 from tests.mock_hub import running_hub
 from workbench.chat.contract import DEFAULT_SAMPLING, Sampling
 from workbench.chat.engines import axera
+from workbench.chat.engines.axera import runtime
 from workbench.chat.engines.axera.embeddings import map_embeddings
 from workbench.chat.worker.backend import Feed
 from workbench.errors import WorkbenchError
@@ -98,6 +99,16 @@ def test_the_chosen_card_is_used(build, double, monkeypatch):
     assert "Only cards" in refusal(build, npu_provider="chip", npu_device=2)
 
 
+def test_a_card_is_chosen_by_itself_only_where_its_device_exists(build, double, monkeypatch, tmp_path):
+    monkeypatch.setattr(runtime, "CARD_DEVICE", tmp_path / "axcl_host")
+    monkeypatch.setenv("AXENGINE_DOUBLE_PROVIDERS", "card")
+    assert "axcl_host does not exist" in refusal(build)
+    monkeypatch.setenv("AXENGINE_DOUBLE_PROVIDERS", "card chip")
+    assert runtime.Device.choose(Settings()).provider == "chip"
+    (tmp_path / "axcl_host").touch()
+    assert runtime.Device.choose(Settings()).provider == "card"
+
+
 def test_without_axengine_nothing_stands_in_for_it(build):
     assert "pip install https://github.com/AXERA-TECH/pyaxengine" in refusal(build)
 
@@ -176,6 +187,7 @@ def test_a_package_with_no_model_type_is_refused_by_its_prefix(build):
     ("switches", "expected"),
     [
         ([], Sampling(temperature=0)),
+        (["temperature"], Sampling(temperature=0.9, top_k=0, top_p=1)),
         (["top_k_sampling"], Sampling(temperature=1, top_k=10, top_p=1)),
         (["temperature", "top_k_sampling", "top_p_sampling"], Sampling(temperature=0.9, top_k=0, top_p=0.8)),
         (["repetition_penalty"], Sampling(temperature=0, repeat_penalty=1.5, repeat_window=20)),
@@ -185,6 +197,13 @@ def test_sampling_defaults_come_from_post_config(switches, expected, build, doub
     values = {"temperature": 0.9, "repetition_penalty": 2.25, "penalty_window": 20, "top_p": 0.8, "top_k": 10}
     values["enable_top_p_sampling"] = "false"
     (build / "post_config.json").write_text(json.dumps(values | {f"enable_{name}": True for name in switches}))
+    assert load(build).capabilities.sampling == expected.over(DEFAULT_SAMPLING)
+
+
+@pytest.mark.parametrize(("stated", "window"), [({}, 20), ({"penalty_window": 7}, 7), ({"penalty_window": -1}, 0)])
+def test_presence_and_frequency_penalties_need_no_switch_and_use_the_window(stated, window, build, double):
+    (build / "post_config.json").write_text(json.dumps({"presence_penalty": 1.5, "frequency_penalty": 0.25, **stated}))
+    expected = Sampling(temperature=0, presence_penalty=1.5, frequency_penalty=0.25, penalty_window=window)
     assert load(build).capabilities.sampling == expected.over(DEFAULT_SAMPLING)
 
 

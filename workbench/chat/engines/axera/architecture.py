@@ -2,9 +2,6 @@
 
 import math
 
-import msgspec
-
-from workbench.chat.contract import DEFAULT_SAMPLING, InvalidRequestError, Sampling
 from workbench.errors import WorkbenchError
 from workbench.models.config import Config, items, whole
 from workbench.models.formats.axera_folder import AxeraFolder
@@ -54,35 +51,3 @@ def attention_windows(parts: AxeraFolder, tokenizer_config: Config) -> tuple[int
             count=len(layers),
         )
     return tuple(window if slides else None for slides in sliding)
-
-
-def default_sampling(config: Config) -> Sampling:
-    """post_config.json as ax-llm reads it: top-p overrides top-k, and with both off the best token is taken."""
-    if not config:
-        return DEFAULT_SAMPLING
-
-    def switched(name: str, switch: str) -> float | None:
-        is_on = msgspec.convert(config.get(switch, False), bool, strict=False)
-        return float(config[name]) if is_on and name in config else None
-
-    try:
-        top_p, top_k = switched("top_p", "enable_top_p_sampling"), switched("top_k", "enable_top_k_sampling")
-        temperature = switched("temperature", "enable_temperature")
-        penalty = switched("repetition_penalty", "enable_repetition_penalty")
-        if top_p is None and top_k is None:
-            chosen = Sampling(temperature=0.0)
-        else:
-            chosen = Sampling(
-                temperature=1.0 if temperature is None else temperature,
-                top_p=1.0 if top_p is None else top_p,
-                top_k=int(top_k or 0) if top_p is None else 0,
-            )
-        if penalty is not None:  # ax-llm applies the square root of the stated value
-            window = whole(config, "penalty_window")
-            chosen = Sampling(repeat_penalty=math.sqrt(penalty), repeat_window=window).over(chosen)
-    except (InvalidRequestError, TypeError, ValueError, OverflowError) as error:
-        raise WorkbenchError(
-            "post_config.json has a value that cannot be used: {reason} Correct or remove the file.",
-            reason=error.message if isinstance(error, WorkbenchError) else f"{error}.",
-        ) from error
-    return chosen.over(DEFAULT_SAMPLING)

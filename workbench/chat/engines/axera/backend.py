@@ -1,6 +1,7 @@
 """Loading a build onto the NPU, and the driver as the scheduler's back end."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import closing
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,8 +24,10 @@ from workbench.tokens.folder import FolderTokenizer
 class AxeraBackend(Backend):
     """One slot: the runtime has one set of buffers for each layer, so runs must not overlap."""
 
-    def __init__(self, driver: Driver, vocabulary: FolderVocabulary, sampling: Sampling) -> None:
-        self._driver = driver
+    def __init__(
+        self, driver: Driver, vocabulary: FolderVocabulary, sampling: Sampling, close: Callable[[], None] = lambda: None
+    ) -> None:
+        self._driver, self._close = driver, close
         self._held = 0
         self.vocabulary = vocabulary
         shapes = driver.shapes
@@ -59,11 +62,22 @@ class AxeraBackend(Backend):
         self._held = min(self._held, count)
         return self._held
 
+    def close(self) -> None:
+        self._close()
+
 
 def open_backend(prepared: Prepared, settings: Settings, progress: OnProgress = no_progress) -> AxeraBackend:
-    """The first layer and the post model give every size, so mismatches show before the slow part."""
     tokenizer = FolderTokenizer(prepared.tokenizer)
     device = Device.choose(settings)
+    try:
+        return _load(prepared, tokenizer, device, progress)
+    except BaseException:
+        device.close()
+        raise
+
+
+def _load(prepared: Prepared, tokenizer: FolderTokenizer, device: Device, progress: OnProgress) -> AxeraBackend:
+    """The first layer and the post model give every size, so mismatches show before the slow part."""
     first, *others = prepared.layers
     stage = Message("Loading the layers onto the NPU")
     progress(Progress(stage, 0, len(prepared.layers)))
@@ -84,13 +98,15 @@ def open_backend(prepared: Prepared, settings: Settings, progress: OnProgress = 
                 first=first.name,
             )
     layers = [Layer(session, window) for session, window in zip(sessions, prepared.windows, strict=True)]
-    return AxeraBackend(Driver(layers, shapes, post, post_shapes, embeddings), vocabulary, prepared.sampling)
+    driver = Driver(layers, shapes, post, post_shapes, embeddings)
+    return AxeraBackend(driver, vocabulary, prepared.sampling, device.close)
 
 
 def list_groups(
     prepared: Prepared, settings: Settings, progress: OnProgress = no_progress
 ) -> dict[str, list[Signature]]:
-    """What the first layer and the post model report, unchecked. Run it in a job: only exiting frees the NPU."""
-    device, first = Device.choose(settings), prepared.layers[0]
+    """What the first layer and the post model report, unchecked."""
+    first = prepared.layers[0]
     progress(Progress(Message("Reading {name}", name=first.name)))
-    return {path.name: signatures(device.open(path, first=path == first)) for path in (first, prepared.post)}
+    with closing(Device.choose(settings)) as device:
+        return {path.name: signatures(device.open(path, first=path == first)) for path in (first, prepared.post)}

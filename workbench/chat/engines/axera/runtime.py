@@ -1,7 +1,8 @@
-"""Every call into `axengine` but `run`: finding it, choosing the NPU, opening files and reading their shapes."""
+"""Every call into `axengine` but `run`: finding it, choosing the NPU, opening and closing files, their shapes."""
 
+import atexit
 import importlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 from types import ModuleType
@@ -10,10 +11,13 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.chat.engines.axera.device_memory import release, release_half_open
+from workbench.core.child import uninterrupted
 from workbench.errors import WorkbenchError
 from workbench.settings import Settings
 
 PROVIDERS = {"chip": "AxEngineExecutionProvider", "card": "AXCLRTExecutionProvider"}
+CARD_DEVICE = Path("/dev/axcl_host")
 WHEEL = "https://github.com/AXERA-TECH/pyaxengine/releases/download/0.1.3.rc2/axengine-0.1.3-py3-none-any.whl"
 
 Array = NDArray[Any]
@@ -67,17 +71,32 @@ def available_providers() -> list[str]:
     return [kinds[name] for name in import_axengine().get_available_providers() if name in kinds]
 
 
+def automatic_provider(available: list[str]) -> str:
+    """Some versions of axengine put a card first wherever its library is installed, even with no card plugged in."""
+    present = [provider for provider in available if provider != "card" or CARD_DEVICE.exists()]
+    if available and not present:
+        raise WorkbenchError(
+            "The runtime for Axera cards is installed, but {path} does not exist. "
+            "Check that the card is plugged in and that its driver is loaded.",
+            path=str(CARD_DEVICE),
+        )
+    return next(iter(present), "chip")
+
+
 @dataclass(frozen=True)
 class Device:
+    """An NPU, and the files that were opened on it. They take its memory until `close`."""
+
     provider: str
     number: int
+    _sessions: list[Session] = field(default_factory=list, compare=False)
 
     @classmethod
     def choose(cls, settings: Settings) -> "Device":
         available = available_providers()
         provider: str = settings.npu_provider
         if provider == "auto":
-            provider = "card" if settings.npu_device else next(iter(available), "chip")
+            provider = "card" if settings.npu_device else automatic_provider(available)
         if provider not in available:
             raise WorkbenchError(
                 "This machine has no runtime for an NPU of the kind '{provider}'; it has: {available}. "
@@ -95,12 +114,26 @@ class Device:
     def open(self, path: Path, *, first: bool) -> Session:
         """`first` tells a device that does not answer from one that has filled up."""
         options = [{"device_id": self.number}] if self.provider == "card" else None
-        try:
-            return import_axengine().InferenceSession(
-                str(path), providers=[PROVIDERS[self.provider]], provider_options=options
-            )
-        except (RuntimeError, ValueError, OSError) as error:
-            raise self._explain(error, path.name, first) from error
+        axengine = import_axengine()
+        with uninterrupted():  # a session that is not in the list yet could never be freed
+            try:
+                session: Session = axengine.InferenceSession(
+                    str(path), providers=[PROVIDERS[self.provider]], provider_options=options
+                )
+            except (RuntimeError, ValueError, OSError) as error:
+                release_half_open(error)
+                raise self._explain(error, path.name, first) from error
+            if not self._sessions:
+                # For a stop signal that comes just as `close` is called. Exit handlers run last to first, so this
+                # one runs before axengine's, after which nothing can be freed.
+                atexit.register(self.close)
+            self._sessions.append(session)
+        return session
+
+    def close(self) -> None:
+        with uninterrupted():
+            while self._sessions:
+                release(self._sessions.pop())
 
     def _explain(self, error: Exception, name: str, first: bool) -> WorkbenchError:
         if isinstance(error, ValueError) and "data type" in str(error).lower():

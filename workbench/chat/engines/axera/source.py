@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from workbench.chat.contract import Sampling
-from workbench.chat.engines.axera.architecture import attention_windows, check_supported, default_sampling
+from workbench.chat.engines.axera.architecture import attention_windows, check_supported
 from workbench.chat.engines.axera.runtime import not_installed
+from workbench.chat.engines.axera.sampling_defaults import default_sampling
 from workbench.core.progress import OnProgress, no_progress
 from workbench.errors import WorkbenchError
 from workbench.models.config import ConfigFiles, language_model

@@ -12,6 +12,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+from axengine_memory import ChipSession
 from ml_dtypes import bfloat16
 from safetensors import safe_open
 
@@ -58,6 +59,7 @@ class InferenceSession:
         self._model = load_model(spec["checkpoint"]) if "checkpoint" in spec else None
         groups = [self._layer_nodes(*item) for item in enumerate(spec["groups"])] if "layer" in spec else None
         self._groups = groups or [self._post_nodes()]
+        self._sess = ChipSession(*map(len, self._groups[0]))
 
     def _layer_nodes(self, index, group):
         (tokens, cached), spec = group, self._spec
