@@ -2,15 +2,19 @@
 
 import json
 import re
-from typing import Any, Literal
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
 from workbench.chat.contract import InvalidRequestError, ReplyFormat, Tool
-from workbench.core.text import clean_text
+from workbench.core.text import clean_text, read_text
+from workbench.errors import WorkbenchError
 from workbench.tokens.messages import read_tools
 
 FormatKind = Literal["text", "json", "schema", "regex", "choices"]
+Read = TypeVar("Read")
 
 # An object with none of these would allow any reply, so it is more likely a sample of the answer than a schema.
 _LIMITING_KEYWORDS = {"type", "properties", "items", "prefixItems", "enum", "const", "anyOf", "oneOf", "allOf", "$ref"}
@@ -81,6 +85,15 @@ def read_typed_tools(text: str) -> tuple[Tool, ...]:
     if isinstance(tools, dict) and "tools" in tools:
         tools = tools["tools"]
     return read_tools(tools if isinstance(tools, list) else [tools])
+
+
+def read_file(path: Path, read: Callable[[str], Read], limit: int) -> Read:
+    """Apply one of the readers above to a file, and name the file in its error."""
+    text = read_text(path, limit)
+    try:
+        return read(text)
+    except WorkbenchError as error:
+        raise WorkbenchError("{file}: {reason}", file=path.name, reason=error.message) from error
 
 
 def _is_wrapper(document: dict[str, Any]) -> bool:

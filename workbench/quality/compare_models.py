@@ -17,6 +17,7 @@ from workbench.errors import WorkbenchError
 from workbench.messages import Message
 from workbench.models.checkpoint import Checkpoint
 from workbench.models.identify import writes_text
+from workbench.quality.cases import holds_cases
 from workbench.quality.classifiers.classification import Classifier
 from workbench.quality.classifiers.compare import compare_classifiers
 from workbench.quality.comparison import Comparison, Score
@@ -53,6 +54,13 @@ def compare(
         model for model in models if isinstance(model, Checkpoint) and not writes_text(model.read("config.json"))
     ]
     if not classifiers:
+        if text and holds_cases(Path(text), limit):
+            raise WorkbenchError(
+                "{name} holds cases, not prose: scoring it as text would not say which answers are right. "
+                "Evaluate the models on those cases instead.",
+                name=Path(text).name,
+                flags="workbench eval REF... --cases FILE",
+            )
         # llama-perplexity drops a file's last newline too.
         return _language_models(scores, models, passage.removesuffix("\n"), window, settings, progress)
     if len(classifiers) < len(models):

@@ -1,0 +1,115 @@
+"""`workbench eval`"""
+
+import sys
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from workbench.chat.formats import read_file, read_schema, read_typed_tools
+from workbench.cli import options
+from workbench.cli.output import print_json, print_table, printable, show_progress
+from workbench.core.staging import check_not_an_input, write_output
+from workbench.core.text import read_text
+from workbench.errors import WorkbenchError
+from workbench.quality.budget import Budget
+from workbench.quality.cases import CHECKS, EXAMPLE_CASES, Evaluation, evaluate, report
+from workbench.quality.cases.case import DEFAULT_MAX_TOKENS
+
+_INTERRUPTED = 130
+
+
+def command(
+    refs: Annotated[
+        list[str], typer.Argument(metavar="REF...", help="Files, folders, hub ids, or servers as URL or URL#MODEL.")
+    ],
+    cases: Annotated[
+        Path, typer.Option(metavar="FILE", help="JSONL, JSON or CSV with 'prompt' and 'expected'; or the word example.")
+    ],
+    system: Annotated[str | None, typer.Option(metavar="TEXT", help="A system prompt.")] = None,
+    system_file: Annotated[Path | None, typer.Option(metavar="FILE", help="The same, from a file.")] = None,
+    examples: Annotated[Path | None, typer.Option(metavar="FILE", help="Solved cases, shown before each case.")] = None,
+    schema: Annotated[Path | None, typer.Option(metavar="FILE", help="Hold each answer to this JSON schema.")] = None,
+    tools: Annotated[Path | None, typer.Option(metavar="FILE", help="Tools to offer, in OpenAI's form.")] = None,
+    check: Annotated[
+        str | None, typer.Option(metavar="|".join(CHECKS), help="By default, it follows from the expected answer.")
+    ] = None,
+    field: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Compare only this JSON field; repeatable.")
+    ] = None,
+    ignore_case: Annotated[bool, typer.Option("--ignore-case", help="Take capitals and small letters alike.")] = False,
+    max_tokens: Annotated[int, typer.Option(metavar="N", help="The longest answer.")] = DEFAULT_MAX_TOKENS,
+    thinking: Annotated[bool | None, typer.Option(help="The template's reasoning switch, if it has one.")] = None,
+    concurrency: Annotated[int | None, typer.Option(metavar="N", help="Cases at once; by default, the slots.")] = None,
+    memory: Annotated[str | None, typer.Option(metavar="SIZE", help="A budget for peak memory, such as 300MB.")] = None,
+    size: Annotated[str | None, typer.Option(metavar="SIZE", help="A budget for the model's file.")] = None,
+    show: Annotated[int, typer.Option(metavar="N", min=0, help="How many cases' answers to print.")] = 10,
+    csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write every answer to this file.")] = None,
+    context: options.ContextSize = None,
+    threads: options.Threads = None,
+    gpu_layers: options.GpuLayers = None,
+    remote_model: options.RemoteModel = None,
+    tokenizer: options.Tokenizer = None,
+    npu_provider: options.NpuProvider = None,
+    npu_device: options.NpuDevice = None,
+    config: options.Config = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Score models on your own prompts and expected answers."""
+    settings = options.settings_of(locals())
+    limit = settings.limits.request_bytes
+    check_not_an_input([csv], [cases, system_file, examples, schema, tools, config, *refs])
+    budget = Budget.parse(memory, size)
+    if system and system_file:
+        raise WorkbenchError("There is one system prompt. Give only one of --system and --system-file.")
+    so_far: list[Evaluation] = []
+    try:
+        with show_progress() as progress:
+            evaluate(
+                refs,
+                EXAMPLE_CASES if str(cases) == "example" and not cases.is_file() else cases,
+                system=read_text(system_file, limit).strip() if system_file else system or "",
+                examples=examples,
+                schema=read_file(schema, read_schema, limit).schema if schema else None,
+                tools=read_file(tools, read_typed_tools, limit) if tools else (),
+                check=check,
+                fields=field or (),
+                ignore_case=ignore_case,
+                max_tokens=max_tokens,
+                thinking=thinking,
+                concurrency=concurrency,
+                settings=settings,
+                progress=progress,
+                on_model=so_far.append,
+            )
+    except KeyboardInterrupt:
+        if not so_far:
+            raise
+        print("Stopped. These are the models that had finished.", file=sys.stderr)
+    evaluation = so_far[-1]
+    if as_json:
+        print_json(evaluation.to_dict(budget))
+        for warning in report.warnings(evaluation):
+            print(printable(str(warning)), file=sys.stderr)
+    else:
+        _print(evaluation, budget, show)
+    if csv:
+        write_output(csv, report.as_csv(evaluation), encoding="utf-8-sig")
+    if len(evaluation.models) < len(refs):
+        raise typer.Exit(_INTERRUPTED)
+    if any(case.error for model in evaluation.models for case in model.cases):
+        raise typer.Exit(1)
+
+
+def _print(evaluation: Evaluation, budget: Budget, show: int) -> None:
+    if show:
+        answers = report.answers(evaluation, text_length=56)
+        count = len(evaluation.cases)
+        title = f"Answers to {min(show, count):,} of {count:,} cases, disagreements and failures first:"
+        print_table(answers._replace(rows=islice(answers.rows, show)), title)
+        print()
+    print_table(report.table(evaluation, budget))
+    for lines in (report.verdicts(evaluation, budget), report.notes(evaluation)):
+        if lines:
+            print("", *(printable(str(line)) for line in lines), sep="\n")

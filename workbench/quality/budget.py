@@ -1,0 +1,42 @@
+"""What a device has room for: a limit on memory, on the model's file, or on both."""
+
+from dataclasses import dataclass
+
+from workbench.core.formatting import format_bytes
+from workbench.core.sizes import parse_size
+from workbench.messages import Message
+
+
+@dataclass(frozen=True)
+class Budget:
+    """In bytes. One with no limit is false."""
+
+    memory: float | None = None
+    size: float | None = None
+
+    @classmethod
+    def parse(cls, memory: str | None = None, size: str | None = None) -> "Budget":
+        """From sizes as people type them. An empty one sets no limit."""
+        return cls(*(parse_size(text) if text and text.strip() else None for text in (memory, size)))
+
+    def __bool__(self) -> bool:
+        return self.memory is not None or self.size is not None
+
+    def fits(self, memory_bytes: int | None, size_bytes: int | None) -> bool:
+        """A figure that is not known, such as a remote model's, is within no limit."""
+        pairs = ((memory_bytes, self.memory), (size_bytes, self.size))
+        return all(limit is None or (taken is not None and taken <= limit) for taken, limit in pairs)
+
+    def describe(self) -> Message:
+        memory, size = format_bytes(self.memory or 0), format_bytes(self.size or 0)
+        if self.size is None:
+            return Message("{memory} of memory", memory=memory)
+        if self.memory is None:
+            return Message("a file of {size}", size=size)
+        return Message("{memory} of memory and a file of {size}", memory=memory, size=size)
+
+    def to_dict(self) -> dict[str, float | None]:
+        return {"memory_budget_bytes": self.memory, "size_budget_bytes": self.size}
+
+
+NO_BUDGET = Budget()

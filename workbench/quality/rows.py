@@ -1,0 +1,79 @@
+"""The rows of a user's file with named columns: JSON Lines, a JSON array, CSV or TSV."""
+
+import csv
+import json
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from workbench.errors import WorkbenchError
+from workbench.quality.delimited import Delimited
+
+Rows = Iterator[tuple[int, Mapping[str, object]]]
+"""Each row's first line, counting from 1, and its cells by the names that the file gives them."""
+
+_SEPARATORS = ",;\t|"
+_HEADER_WITHIN_ROWS = 20
+
+
+class Header(NamedTuple):
+    separator: str
+    names: list[str]
+    line: int
+
+
+def column_key(name: str) -> str:
+    """A column's name, whatever its letter case and whichever way its words are joined."""
+    return "_".join(name.casefold().replace("-", " ").split())
+
+
+def is_json(text: str, name: str) -> bool:
+    return name.lower().endswith((".jsonl", ".ndjson", ".json")) or text.lstrip().startswith('{"')
+
+
+def json_rows(text: str, name: str) -> Rows:
+    """Objects one after another, on a line each or not, or one array of them."""
+    decoder, position, line = json.JSONDecoder(), 0, 1
+    while position < len(text):
+        if text[position] in " \t\n[],":
+            end = position + 1
+        else:
+            try:
+                row, end = decoder.raw_decode(text, position)
+            except (ValueError, RecursionError):
+                row = None
+            if not isinstance(row, dict):
+                raise WorkbenchError("Line {line} of {name} is not a JSON object. Correct it.", line=line, name=name)
+            yield line, row
+        line += text.count("\n", position, end)
+        position = end
+
+
+def find_header(text: str, *wanted: Collection[str]) -> Header | None:
+    """The first row that has one name from each of the `wanted` groups. A title may stand above it."""
+    for number, line in enumerate(text[:100_000].split("\n")[:_HEADER_WITHIN_ROWS], 1):
+        for separator in sorted(_SEPARATORS, key=line.count, reverse=True):
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+            if all(any(column_key(cell) in names for cell in cells) for names in wanted):
+                return Header(separator, cells, number)
+    return None
+
+
+def table_rows(text: str, name: str, found: Header, label_names: Sequence[str]) -> Rows:
+    """The column with one of `label_names` helps to tell where a row ends when its quotes leave that unclear."""
+    separator, header, skipped = found.separator, list(found.names), found.line
+    while not header[-1].strip():
+        header.pop()
+    if len(header) == 1 and name.lower().endswith(".tsv"):
+        separator = "\t"  # a header of one column shows none
+    names = list(map(column_key, header))
+    label_column = next((names.index(key) for key in label_names if key in names), None)
+    for line, cells in Delimited(name, text.split("\n"), separator, len(header), label_column).rows(skipped):
+        if any(cell.strip() for cell in cells[len(header) :]):
+            raise WorkbenchError(
+                "Line {line} of {name} has more cells than the header. Put quotes round a text that holds {mark}.",
+                line=line,
+                name=name,
+                mark=repr(separator),
+            )
+        if list(map(column_key, cells[: len(header)])) != names:  # files joined end to end repeat it
+            yield line, dict(zip(header, cells, strict=False))
