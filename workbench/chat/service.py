@@ -24,6 +24,7 @@ from workbench.chat.model_names import UnknownModelError, is_path_as_written, pu
 from workbench.chat.pool import Pool
 from workbench.chat.reply import Reply
 from workbench.chat.served_model import ServedModel
+from workbench.core.memory import peak_memory
 from workbench.core.policy import Policy
 from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.errors import CancelledError, WorkbenchError
@@ -74,6 +75,11 @@ class ChatService:
     @property
     def pid(self) -> int | None:
         return engine.pid if (engine := self._engine) else None
+
+    @property
+    def peak_memory(self) -> int | None:
+        """The most bytes that the current model's process has held so far. None for a model on another machine."""
+        return peak_memory(pid) if (pid := self.pid) else None
 
     @property
     def busy(self) -> bool:

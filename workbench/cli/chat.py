@@ -2,7 +2,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path, PurePath
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import typer
 
@@ -19,16 +19,16 @@ from workbench.chat.contract import (
     Turn,
 )
 from workbench.chat.conversation import Conversation, Entry
-from workbench.chat.formats import read_regex, read_schema, read_typed_tools
+from workbench.chat.formats import read_file, read_regex, read_schema, read_typed_tools
 from workbench.chat.reply import Completion, Reply
 from workbench.chat.service import ChatService
 from workbench.cli import options
 from workbench.cli.output import print_json, printable, show_progress
-from workbench.core.text import clean_text, read_text
+from workbench.core.formatting import format_bytes
+from workbench.core.text import clean_text
 from workbench.errors import WorkbenchError
 
 Ask = Callable[[tuple[Turn, ...]], Completion]
-Read = TypeVar("Read")
 
 
 @options.with_engine_flags
@@ -77,7 +77,7 @@ def command(
         seed=seed,
     )
     limit = settings.limits.request_bytes
-    offered = _read_file(tools, read_typed_tools, limit) if tools else ()
+    offered = read_file(tools, read_typed_tools, limit) if tools else ()
     if (tools or require_tool) and not offered:
         raise WorkbenchError("There is no tool to call. Give --tools a file that lists at least one.")
     request = partial(
@@ -102,7 +102,7 @@ def command(
         def ask(turns: tuple[Turn, ...]) -> Completion:
             must_call = require_tool and turns[-1].role == "user"  # after a result it must be free to answer
             asked = request(messages=turns, drop_old_turns=True, tool_choice="required" if must_call else "auto")
-            return _show(chat.submit(asked), as_json)
+            return _show(chat.submit(asked), chat, as_json)
 
         if question is None:
             print(opened, file=sys.stderr)
@@ -116,18 +116,10 @@ def _reply_format(schema: Path | None, regex: str | None, choices: list[str] | N
     if sum(given is not None for given in (schema, regex, choices or None)) > 1:
         raise WorkbenchError("A reply has one format. Give only one of --schema, --regex and --choice.")
     if schema:
-        return _read_file(schema, read_schema, limit)
+        return read_file(schema, read_schema, limit)
     if regex is not None:
         return read_regex(regex)
     return ReplyFormat(choices=tuple(map(clean_text, choices))) if choices else None
-
-
-def _read_file(path: Path, read: Callable[[str], Read], limit: int) -> Read:
-    text = read_text(path, limit)
-    try:
-        return read(text)
-    except WorkbenchError as error:
-        raise WorkbenchError("{file}: {reason}", file=path.name, reason=error.message) from error
 
 
 def _converse(ask: Ask) -> None:
@@ -160,7 +152,7 @@ def _converse(ask: Ask) -> None:
             print(f"error: {printable(str(error))}", file=sys.stderr)
 
 
-def _show(reply: Reply, as_json: bool) -> Completion:
+def _show(reply: Reply, chat: ChatService, as_json: bool) -> Completion:
     """Print a reply as it comes. Ctrl-C stops the reply, not the program."""
     completion = reply.completion
     with reply:
@@ -173,7 +165,9 @@ def _show(reply: Reply, as_json: bool) -> Completion:
                 reply.cancel()
     if as_json:
         said = {"text": completion.text, "reasoning": completion.reasoning, "tool_calls": completion.tool_calls}
-        print_json(said | completion.finished.summary())
+        print_json(said | completion.finished.summary() | {"peak_memory_bytes": chat.peak_memory})
+    else:
+        _print_figures(completion.finished, chat.peak_memory)
     return completion
 
 
@@ -189,8 +183,11 @@ def _print_event(event: Event, *, after_text: bool) -> None:
             print(f"[the oldest {event.dropped_messages} messages no longer fit and were left out]", file=sys.stderr)
         if event.notice:
             print(f"[{event.notice}]", file=sys.stderr)
-    elif isinstance(event, Finished):
-        print(flush=True)
-        counts = f"{event.prompt_tokens} prompt, {event.cached_tokens} cached, {event.completion_tokens} generated"
-        rate = f", {event.decode_rate:.1f} tokens/s" if event.decode_rate else ""
-        print(f"[{counts}{rate}{'' if event.exact else ', estimated'}; {event.finish_reason}]", file=sys.stderr)
+
+
+def _print_figures(end: Finished, peak_memory: int | None) -> None:
+    print(flush=True)
+    counts = f"{end.prompt_tokens} prompt, {end.cached_tokens} cached, {end.completion_tokens} generated"
+    rate = f", {end.decode_rate:.1f} tokens/s" if end.decode_rate else ""
+    memory = f", peak memory {format_bytes(peak_memory)}" if peak_memory else ""
+    print(f"[{counts}{rate}{memory}{'' if end.exact else ', estimated'}; {end.finish_reason}]", file=sys.stderr)

@@ -18,6 +18,7 @@ COMMANDS = (
     "tokens",
     "inspect",
     "quantize",
+    "eval",
     "compare",
     "classify",
     "bench",

@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from workbench.chat.contract import EngineUnavailableError, QueueFullError
 from workbench.chat.reply import Completion
 from workbench.chat.service import ChatService
-from workbench.core.memory import peak_memory
 from workbench.core.progress import OnProgress, Progress
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
@@ -52,7 +51,7 @@ class Answering:
 
     def _note_memory(self) -> None:
         """All along, since an engine that dies takes its record with it."""
-        if (pid := self._chat.pid) and (peak := peak_memory(pid)):
+        if peak := self._chat.peak_memory:
             self.peak_memory_bytes = max(peak, self.peak_memory_bytes or 0)
 
     def _answer(self, case: Case) -> CaseResult:
