@@ -60,7 +60,7 @@ def describe_axera(found: Located, max_header_bytes: int) -> Report:
 
 
 def _add_file(report: Report, parts: AxeraFolder, name: str, file: File, head: bytes, size: int) -> None:
-    short, is_table = posixpath.basename(name), name == parts.embeddings
+    short, is_table = posixpath.basename(name), name in (parts.embeddings, *parts.per_layer)
     report.files[file.name] = size
     stored = StoredTensor(short, "embeddings" if is_table else "axmodel", (size,), file.name, file.path, 0, size)
     tensor = Tensor(short, stored.dtype, None, 0, (stored,), None, "axera")
@@ -71,7 +71,7 @@ def _add_file(report: Report, parts: AxeraFolder, name: str, file: File, head: b
         report.findings.append(error(failure.message, short))
     else:
         rows, width = parts.vocabulary_size, parts.hidden_size
-        if is_table and rows and width:
+        if name == parts.embeddings and rows and width:
             if mismatch := axera_folder.embedding_mismatch(name, size, rows, width):
                 report.findings.append(error(mismatch, short))
             else:

@@ -13,14 +13,22 @@ from typing import Literal
 
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
-from workbench.models.config import Config, language_model, whole
+from workbench.models.config import Config, language_model, text, whole
 from workbench.models.files import File, Listing, list_folder, read_json
+from workbench.models.formats.axera_vision import ENCODER_KEYS, package_vision
 
 Layout = Literal["sibling", "axllm", "flat", "bare"]
 
 _LAYER = re.compile(r"(?P<stem>(?P<prefix>[^.].*?)(?:_p(?P<slice>\d+))?)_l(?P<index>\d{1,3})(?:_together)?\.axmodel")
 # Endings in order of preference, each with its bytes per value.
 _EMBEDDINGS = {".bfloat16.bin": 2, ".bf16.bin": 2, "embed_tokens.weight.npy": 4, ".float32.bin": 4}
+# Gemma 4's table, projection and norm: the package's key for each, and the tensor that its file is named after.
+_PER_LAYER = {
+    "filename_tokens_embed_per_layer": "embed_tokens_per_layer",
+    "filename_per_layer_model_projection": "per_layer_model_projection",
+    "filename_per_layer_projection_norm": "per_layer_projection_norm",
+}
+_ELSEWHERE_KEYS = ENCODER_KEYS
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "tokenizer.model", "vocab.json")
 _NPY_HEADER_BYTES = 4096
 
@@ -39,6 +47,10 @@ class AxeraFolder:
     layers: tuple[str, ...]
     post: str | None
     embeddings: str | None
+    per_layer: tuple[str, ...]
+    """Gemma 4's table, projection and norm for its per-layer inputs."""
+    encoder: str | None
+    """The vision encoder, if it is of a kind that is run."""
     tokenizer_directory: str | None
     """Where a Hugging Face tokenizer is; "" is the top."""
     package: Config
@@ -54,7 +66,7 @@ class AxeraFolder:
 
     @property
     def weights(self) -> tuple[str, ...]:
-        return (*self.layers, *filter(None, (self.post, self.embeddings)))
+        return (*self.layers, *filter(None, (self.post, self.embeddings, self.encoder)), *self.per_layer)
 
     @property
     def vocabulary_size(self) -> int | None:
@@ -93,7 +105,13 @@ def find_parts(files: Listing, within: str = "") -> AxeraFolder:
     beside = sorted(name for name in files if posixpath.dirname(name) == directory)
     first, layers = _find_layers(beside, _named(package, "template_filename_axmodel"))
     post = _first_ending(beside, _named(package, "filename_post_axmodel"), f"{first['prefix']}_post.axmodel")
-    embeddings = _first_ending(beside, _named(package, "filename_tokens_embed"), *_EMBEDDINGS)
+    tables = [name for name in beside if "per_layer" not in posixpath.basename(name)]
+    embeddings = _first_ending(tables, _named(package, "filename_tokens_embed"), *_EMBEDDINGS)
+    needs_per_layer = first["prefix"].lower().startswith("gemma4")
+    per_layer = {
+        tensor: _stated(files, directory, package, key) or _first_ending(beside, *_table_endings(tensor))
+        for key, tensor in (_PER_LAYER.items() if needs_per_layer else ())
+    }
     expected = whole(package, "axmodel_num") or whole(model, "num_hidden_layers") or 0
     return AxeraFolder(
         layout=layout,
@@ -103,18 +121,22 @@ def find_parts(files: Listing, within: str = "") -> AxeraFolder:
         layers=tuple(layers[index] for index in sorted(layers)),
         post=post,
         embeddings=embeddings,
+        per_layer=tuple(filter(None, per_layer.values())),
+        encoder=_stated(files, directory, package, *ENCODER_KEYS) if package_vision(package) else None,
         tokenizer_directory=tokenizer,
         package=package,
         model=model,
         sampling=sampling,
         config_files=tuple(configs),
-        missing=tuple(_missing(first["prefix"], layers, expected, post, embeddings)),
+        missing=(*_missing(first["prefix"], layers, expected, post, embeddings), *_missing_tables(per_layer)),
     )
 
 
 def with_companions(folder: Path, files: Listing) -> tuple[Listing, str]:
     """Given the layers' own folder, add the one beside it that holds their tokenizer. Also returns the new `within`."""
-    if _find_tokenizer(files, "") is not None or find_parts(files).package:
+    if package := find_parts(files).package:
+        return _with_stated_files(folder, files, [text(package, key) for key in _ELSEWHERE_KEYS])
+    if _find_tokenizer(files, "") is not None:
         return files, ""
     # Only relatives count: the folder above may hold any number of other models.
     related = [other for other in folder.parent.glob("*/") if _is_companion(other.name, folder.name)]
@@ -123,6 +145,19 @@ def with_companions(folder: Path, files: Listing) -> tuple[Listing, str]:
     around: dict[str, File] = {f"{folder.name}/{name}": file for name, file in files.items()}
     around |= {f"{other.name}/{name}": file for other in related for name, file in list_folder(other).items()}
     around |= {name: file for name, file in list_folder(folder.parent).items() if name == "post_config.json"}
+    return around, folder.name
+
+
+def _with_stated_files(folder: Path, files: Listing, stated: Iterable[str]) -> tuple[Listing, str]:
+    """A package may keep a part in a folder of its own, or in the one above. Nothing further away is looked at."""
+    around: dict[str, File] = {f"{folder.name}/{name}": file for name, file in files.items()}
+    for path in stated:
+        name = posixpath.normpath(posixpath.join(folder.name, path))
+        if not name.startswith(("/", "../")):
+            above, own = posixpath.split(name)
+            around |= {name: file for other, file in list_folder(folder.parent / above).items() if other == own}
+    if all(name.startswith(f"{folder.name}/") for name in around):
+        return {name.partition("/")[2]: file for name, file in around.items()}, ""
     return around, folder.name
 
 
@@ -213,6 +248,23 @@ def _first_ending(names: list[str], *endings: str) -> str | None:
 
 def _named(package: Config, key: str) -> str:
     return posixpath.basename(str(package.get(key) or ""))
+
+
+def _stated(files: Listing, directory: str, package: Config, *keys: str) -> str | None:
+    """The file that the package names: from the layers' folder or the one above, or else beside the layers."""
+    stated = text(package, *keys)
+    places = ((directory, stated), (directory, "..", stated), (directory, posixpath.basename(stated)))
+    return next((name for place in places if (name := posixpath.normpath(posixpath.join(*place))) in files), None)
+
+
+def _table_endings(tensor: str) -> list[str]:
+    return [f"{tensor}.weight{ending}" for ending in (".bfloat16.bin", ".bf16.bin", ".npy")]
+
+
+def _missing_tables(per_layer: Mapping[str, str | None]) -> Iterator[Message]:
+    for tensor, name in per_layer.items():
+        if name is None:
+            yield Message("Gemma 4 needs {name} beside the layers. Download it again.", name=f"{tensor}.weight.npy")
 
 
 def _missing(
