@@ -2,7 +2,7 @@
 
 import ctypes
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,11 +43,12 @@ class Context:
         cache_type: str = "f16",
         full_window: bool = True,
         undoable_tokens: int = 0,
+        on_node: Callable[[int, bool], bool] | None = None,
     ) -> None:
         """`max_outputs` bounds the rows of logits in one call, and so the compute buffer, which they dominate.
 
         With `full_window`, sliding-window layers keep every position. A recurrent layer keeps a copy of its state
-        for each of the `undoable_tokens`.
+        for each of the `undoable_tokens`. `on_node` is ggml's callback for the nodes of the graph: see `tap.py`.
         """
         self._api = api = library().api
         self._model = model
@@ -65,6 +66,10 @@ class Context:
         params.flash_attn_type = (
             api.LLAMA_FLASH_ATTN_TYPE_AUTO if flash_attention else api.LLAMA_FLASH_ATTN_TYPE_DISABLED
         )
+        if on_node:
+            params.op_offload = False  # it reads the nodes' data, which must not be on a GPU
+            callback = api.ggml_backend_sched_eval_callback(lambda node, asking, _: on_node(node, asking))
+            params.cb_eval = self._on_node = callback  # C holds only a pointer to it
         library().log.clear()
         self.pointer = api.llama_init_from_model(model.pointer, params)
         if not self.pointer:

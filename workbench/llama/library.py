@@ -33,6 +33,13 @@ class Library:
         mtmd_cpp.mtmd_helper_log_set(self._callback, ctypes.c_void_p(0))
         return mtmd_cpp
 
+    @property
+    def ggml(self) -> ctypes.CDLL:
+        """The tensor library under llama.cpp, for the few functions that the bindings leave out."""
+        from llama_cpp import _ggml
+
+        return _ggml.libggml
+
     def first_error(self) -> str:
         """The first error since the log was last cleared; later ones only repeat that something failed."""
         for wanted in (_ERROR, _WARNING):

@@ -64,6 +64,12 @@ class Model:
         return self.metadata("tokenizer.chat_template")
 
     @property
+    def template_markers(self) -> dict[str, str]:
+        """The special tokens that chat templates take as variables."""
+        markers = {"bos_token": self.bos_id, "eos_token": self.eos_id}
+        return {name: self.token_text(token) for name, token in markers.items() if token is not None}
+
+    @property
     def generates_text(self) -> bool:
         """False for embedding, encoder-decoder and diffusion models."""
         causal = self.metadata(f"{self.metadata('general.architecture')}.attention.causal") != "false"

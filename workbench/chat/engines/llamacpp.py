@@ -58,9 +58,7 @@ class GgufVocabulary:
         self._model = model
         self._pieces: dict[int, bytes] = {}
         self.size, self.end_ids = model.vocabulary_size, model.end_ids
-        markers = {"bos_token": model.bos_id, "eos_token": model.eos_id}
-        special = {name: model.token_text(token) for name, token in markers.items() if token is not None}
-        self.template = ChatTemplate(source, special) if (source := model.chat_template) else None
+        self.template = ChatTemplate(source, model.template_markers) if (source := model.chat_template) else None
         self._shown_markers = shown_markers(source)
 
     def encode_prompt(self, text: str) -> list[int]:
