@@ -114,6 +114,7 @@ class LlamaBackend(Backend):
             state_format=repr((path.name, file.st_size, file.st_mtime_ns, *written_by)),
             needs_checkpoints=short_window or not model.keeps_every_position,
             tokenizer_path=str(path),
+            settings=plan.settings_in_effect(settings) | {"context": context},
         )
         self._prefill_room = 2 * _TILE
 

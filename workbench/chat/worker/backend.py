@@ -5,7 +5,7 @@ A back end runs tokens and remembers them. Queueing, batching, prefix reuse, sam
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
@@ -67,6 +67,8 @@ class Capabilities:
     """Hybrid and sliding-window models: `keep` undoes at most a draft, and `restore` goes further back."""
     image_tokens: int | None = None
     """If it can see: the budget for one picture, or the size that it was compiled for."""
+    settings: dict[str, int | bool | str] = field(default_factory=dict)
+    """The engine settings that it runs with, if it takes any."""
     sampling: Sampling = DEFAULT_SAMPLING
     """Defaults for options that a request leaves out. Every field but the seed is set."""
     tokenizer_path: str | None = None

@@ -68,6 +68,7 @@ def _describe(backend: Backend, launch: Launch) -> EngineInfo:
         has_step_log=True,
         path=os.fspath(launch.prepared),
         tokenizer_path=limits.tokenizer_path,
+        settings=limits.settings,
     )
 
 

@@ -94,12 +94,15 @@ class LoadReport:
     notes: list[Message]
     step_log: bytes | None = field(repr=False)
     """This run's steps alone, as a file for `workbench trace`."""
+    settings: dict[str, int | bool | str] = field(default_factory=dict)
+    """The engine's, if it takes any."""
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "version": 1,
             "model": self.model,
             "engine": self.engine,
+            "settings": self.settings,
             "plan": asdict(self.plan),
             "timed_by": self.timed_by,
             "levels": [asdict(level) for level in self.levels],

@@ -25,6 +25,7 @@ from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
 from workbench.quality.load_test.result import Level, LoadPlan, LoadReport, Percentiles
+from workbench.quality.load_test.search import describe
 from workbench.quality.load_test.sensors import Monitor, Readings
 from workbench.quality.load_test.steps import Excerpt, as_one_log
 
@@ -90,6 +91,7 @@ def run_load_test(target: Target, plan: LoadPlan | None = None, progress: OnProg
         warnings=list(dict.fromkeys(warnings)),
         notes=list(_notes(levels, info)),
         step_log=as_one_log(excerpts) if excerpts else None,
+        settings=info.settings,
     )
 
 
@@ -200,6 +202,8 @@ def _notes(levels: list[Level], info: EngineInfo) -> Iterator[Message]:
     if not info.has_step_log:
         yield Message("A remote server is timed by its chunks, network included. A chunk may hold several tokens.")
         return
+    if info.settings:
+        yield Message("The engine's settings were {settings}.", settings=describe(info.settings))
     if info.slots and any(level.concurrency > info.slots for level in levels):
         yield Message("The engine generates {slots} at a time; further clients wait in its queue.", slots=info.slots)
     if all(level.peak_celsius is None and level.clock_mhz is None for level in levels):
