@@ -154,7 +154,17 @@ def load_settings(
 ) -> Settings:
     """Merge the three sources. A flag whose value is None was not given."""
     given = {name: value for name, value in (flags or {}).items() if value is not None}
-    return settings_from({**(read_config(config) if config else {}), **read_environment(environ), **given})
+    values: dict[str, object] = {}
+    for source in (read_config(config) if config else {}, read_environment(environ), given):
+        if "model" in source and "model" in values and not _same_place(source["model"], values["model"]):
+            values.pop("tokenizer", None)  # it was given for the model that is being replaced
+        values |= source
+    return settings_from(values)
+
+
+def _same_place(first: object, second: object) -> bool:
+    """A config file's paths have been made absolute, and a flag's have not."""
+    return os.path.realpath(str(first)) == os.path.realpath(str(second))
 
 
 def settings_from(values: Mapping[str, object]) -> Settings:

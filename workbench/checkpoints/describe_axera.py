@@ -12,6 +12,8 @@ from workbench.models.files import File
 from workbench.models.findings import error, info, warning
 from workbench.models.formats import axera_folder
 from workbench.models.formats.axera_folder import AxeraFolder
+from workbench.models.formats.axera_tokenizer import read_tokenizer_file
+from workbench.models.formats.axera_tokenizer_types import tokenizer_type
 from workbench.models.formats.bad_files import HEAD_BYTES, refuse_impostor
 from workbench.models.locate import Located
 from workbench.models.schemes import plain
@@ -43,7 +45,9 @@ def describe_axera(found: Located, max_header_bytes: int) -> Report:
         chat_template=template,
         metadata=flatten({"axera": build, "package": parts.package, "config": parts.model, "post": parts.sampling}),
     )
-    if tokenizer is None:
+    if found.package_tokenizer:
+        _add_package_tokenizer(report, files[found.package_tokenizer], parts)
+    elif tokenizer is None:
         report.findings.append(info(Message("No Hugging Face tokenizer is among these files. Chat will need one.")))
     with ThreadPoolExecutor(8) as pool:
         heads = pool.map(lambda name: files[name].read(0, HEAD_BYTES), parts.weights)
@@ -57,6 +61,15 @@ def describe_axera(found: Located, max_header_bytes: int) -> Report:
             )
             report.findings.append(warning(message, posixpath.basename(name)))
     return report
+
+
+def _add_package_tokenizer(report: Report, file: File, parts: AxeraFolder) -> None:
+    try:
+        read = read_tokenizer_file(file)
+        report.tokenizer = f"{text(parts.package, 'tokenizer_type')} ({read.form}, {len(read.tokens):,} tokens)"
+        report.chat_template = tokenizer_type(parts.package).template
+    except WorkbenchError as failure:  # only a warning, since the model runs with the original's tokenizer
+        report.findings.append(warning(failure.message, posixpath.basename(file.name)))
 
 
 def _add_file(report: Report, parts: AxeraFolder, name: str, file: File, head: bytes, size: int) -> None:

@@ -11,6 +11,7 @@ import msgspec
 
 from workbench.chat.engines import axera
 from workbench.chat.engines.axera.source import check_build
+from workbench.chat.engines.axera.tokenizer_choice import is_package_file
 from workbench.convert.resolve import runnable_gguf
 from workbench.core.progress import OnProgress, Progress
 from workbench.core.staging import check_disk
@@ -54,11 +55,15 @@ def _add_axera(found: Located, models: Path, settings: Settings, progress: OnPro
     source = found.ref.repo if isinstance(found.ref, HubRef) else (root / parts.directory).resolve()
     target = _vacant(models, Path(source).name)
     copy_files({posixpath.basename(name): root / name for name in parts.weights}, target, progress)
-    beside = {name: tokenizer.with_name(name) for name in CONFIG_FILES if tokenizer.with_name(name).is_file()}
-    copy_files({"tokenizer.json": tokenizer, **beside}, target / "tokenizer", progress)
+    if is_package_file(tokenizer):
+        copy_files({"tokenizer.txt": tokenizer}, target, progress)
+    else:
+        beside = {name: tokenizer.with_name(name) for name in CONFIG_FILES if tokenizer.with_name(name).is_file()}
+        copy_files({"tokenizer.json": tokenizer, **beside}, target / "tokenizer", progress)
     configs = {"config.json": parts.package, "post_config.json": parts.sampling, "tokenizer/config.json": parts.model}
     for name, config in configs.items():
         if config:
+            (target / name).parent.mkdir(exist_ok=True)
             (target / name).write_text(json.dumps(config, indent=2))
     copied = locate(LocalRef(target), found.hub)
     axera.prepare(copied, msgspec.structs.replace(settings, tokenizer=None))  # as the kiosk will

@@ -16,7 +16,7 @@ from workbench.errors import WorkbenchError
 from workbench.models import file_names
 from workbench.models.file_names import SIDE_FILES, TOKENIZER_FILES, WEIGHT_SUFFIXES, name_some, with_quant
 from workbench.models.files import File, HubFile, Listing, LocalFile, files_in, list_folder
-from workbench.models.formats import axera_folder, bad_files
+from workbench.models.formats import axera_folder, axera_tokenizer, bad_files
 from workbench.models.hub import Hub, MissingFileError
 from workbench.models.refs import HubRef, LocalRef, Ref, parse_ref
 from workbench.models.store import find_named
@@ -63,6 +63,13 @@ class Located:
     def files(self) -> Listing:
         """The files in `folder`, by their own names."""
         return files_in(self.listing, self.folder)
+
+    @cached_property
+    def package_tokenizer(self) -> str | None:
+        """In the listing, an Axera package's tokenizer.txt, unless there is a tokenizer.json, which says more."""
+        if self.format != "axera" or "tokenizer.json" in self.files:
+            return None
+        return axera_tokenizer.find_tokenizer_file(self.listing, self.axera)
 
     @property
     def weights(self) -> Sequence[str]:
@@ -168,6 +175,8 @@ class _Search:
         name, file = path.name, LocalFile(path)
         head = file.read(0, bad_files.HEAD_BYTES)[0]
         listing = {**list_folder(path.parent), name: file}
+        if (name == "config.json" or axera_tokenizer.is_tokenizer_name(name)) and axera_folder.list_builds(listing):
+            return replace(self, ref=LocalRef(path.parent))._around(name).on_disk(path.parent)
         is_index = name.lower().endswith(file_names.INDEX_SUFFIX)
         if not self.need_weights and not is_index and (name in SIDE_FILES or name.lower().endswith(".json")):
             own_name = "tokenizer.json" if name in SIDE_FILES else name
@@ -271,6 +280,7 @@ def _without_side_files(listing: Listing, ggufs: list[str]) -> list[str]:
 def _has_tokenizer(found: Located, *, here: bool = False) -> bool:
     try:
         files = [found.files[name] for name in TOKENIZER_FILES if name in found.files]
+        files += [found.listing[found.package_tokenizer]] if found.package_tokenizer else []
     except WorkbenchError:  # several Axera builds, which may well share one tokenizer
         return False
     return found.format == "gguf" or any(not here or file.path for file in files)

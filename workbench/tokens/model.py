@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +17,7 @@ from workbench.models.hub import Hub, HubError
 from workbench.models.locate import Located, locate
 from workbench.models.refs import HubRef, LocalRef, Ref
 from workbench.settings import Settings
+from workbench.tokens.axera import PackageTokenizer
 from workbench.tokens.downloads import RecentDownloads, fetch_gguf_vocabulary
 from workbench.tokens.folder import FolderTokenizer
 from workbench.tokens.isolated import Isolated
@@ -94,6 +95,10 @@ class Opener:
             in_checkpoint = "tokenizer.json" in found.files and "config.json" in found.files
             folder = fetch_files(found, [], CONFIG_FILES, progress) / found.folder if in_checkpoint else None
             return _described(Model(name, _open_gguf(path, trusted)), folder)
+        if found.package_tokenizer:
+            path = fetch_files(found, [found.package_tokenizer], progress=progress) / found.package_tokenizer
+            opener = partial(PackageTokenizer, package=found.axera.package)
+            return _described(Model(name, self._start(opener, path, trusted)), None)
         folder = fetch_tokenizer(found, progress)
         json_name = found.entry if found.format == "tokenizer" else "tokenizer.json"
         if json_name in found.files:

@@ -13,6 +13,12 @@ _PRINTABLE = (*range(33, 127), *range(161, 173), *range(174, 256))
 _BYTE_OF = {chr(byte): byte for byte in _PRINTABLE} | {
     chr(256 + rank): byte for rank, byte in enumerate(byte for byte in range(256) if byte not in _PRINTABLE)
 }
+_SPELLING_OF = {byte: character for character, byte in _BYTE_OF.items()}
+
+
+def spell_bytes(data: bytes) -> str:
+    """As a byte-level vocabulary writes them."""
+    return data.decode("latin-1").translate(_SPELLING_OF)
 
 
 class Spelling:

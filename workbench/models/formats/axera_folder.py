@@ -28,7 +28,7 @@ _PER_LAYER = {
     "filename_per_layer_model_projection": "per_layer_model_projection",
     "filename_per_layer_projection_norm": "per_layer_projection_norm",
 }
-_ELSEWHERE_KEYS = ENCODER_KEYS
+_ELSEWHERE_KEYS = (*ENCODER_KEYS, "url_tokenizer_model")
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "tokenizer.model", "vocab.json")
 _NPY_HEADER_BYTES = 4096
 
@@ -155,7 +155,8 @@ def _with_stated_files(folder: Path, files: Listing, stated: Iterable[str]) -> t
         name = posixpath.normpath(posixpath.join(folder.name, path))
         if not name.startswith(("/", "../")):
             above, own = posixpath.split(name)
-            around |= {name: file for other, file in list_folder(folder.parent / above).items() if other == own}
+            if file := list_folder(folder.parent / above).get(own):
+                around[name] = file
     if all(name.startswith(f"{folder.name}/") for name in around):
         return {name.partition("/")[2]: file for name, file in around.items()}, ""
     return around, folder.name

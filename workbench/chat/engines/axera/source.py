@@ -8,15 +8,16 @@ from workbench.chat.contract import Sampling
 from workbench.chat.engines.axera.architecture import attention_windows, check_supported
 from workbench.chat.engines.axera.runtime import not_installed
 from workbench.chat.engines.axera.sampling_defaults import default_sampling
+from workbench.chat.engines.axera.tokenizer_choice import choose_tokenizer, is_package_file, open_tokenizer
 from workbench.core.progress import OnProgress, no_progress
 from workbench.errors import WorkbenchError
-from workbench.models.config import ConfigFiles, language_model
-from workbench.models.fetch import fetch_files, fetch_tokenizer
+from workbench.models.config import Config, ConfigFiles, language_model
+from workbench.models.fetch import fetch_files
 from workbench.models.files import list_folder
-from workbench.models.hub import Hub
-from workbench.models.locate import Located, locate, read_ref
+from workbench.models.locate import Located
 from workbench.models.refs import HubRef
 from workbench.settings import Settings
+from workbench.tokens.folder import FolderTokenizer
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,10 +27,15 @@ class Prepared:
     post: Path
     embeddings: Path
     tokenizer: Path
+    package: Config
+    """ax-llm's config.json, or empty."""
     sampling: Sampling
 
     def __fspath__(self) -> str:
         return str(self.post.parent)
+
+    def open_tokenizer(self) -> FolderTokenizer:
+        return open_tokenizer(self.tokenizer, self.package)
 
 
 def prepare(found: Located, settings: Settings, progress: OnProgress = no_progress) -> Prepared:
@@ -37,7 +43,7 @@ def prepare(found: Located, settings: Settings, progress: OnProgress = no_progre
     tokenizer = check_build(found, settings, progress)
     assert parts.post and parts.embeddings
 
-    beside_tokenizer = ConfigFiles(list_folder(tokenizer.parent) if settings.tokenizer else {})
+    beside_tokenizer = ConfigFiles({} if is_package_file(tokenizer) else list_folder(tokenizer.parent))
     windows = attention_windows(parts, language_model(beside_tokenizer.json("config.json")))
     sampling = default_sampling(parts.sampling)
     if isinstance(found.ref, HubRef) and not importlib.util.find_spec("axengine"):
@@ -51,26 +57,17 @@ def prepare(found: Located, settings: Settings, progress: OnProgress = no_progre
         post=root / parts.post,
         embeddings=root / parts.embeddings,
         tokenizer=tokenizer,
+        package=parts.package,
         sampling=sampling,
     )
 
 
 def check_build(found: Located, settings: Settings, progress: OnProgress) -> Path:
-    """Refuse a build that the engine cannot run. Returns its tokenizer's JSON file, with the configs beside it."""
+    """Refuse a build that the engine cannot run. Returns its tokenizer's file, with any configs beside it."""
     check_supported(found.axera)
     if found.axera.missing:
         raise WorkbenchError.of(found.axera.missing[0])
-    if settings.tokenizer:
-        ref = read_ref(settings.tokenizer, settings)
-        found = locate(ref, Hub.from_settings(settings), prefer_checkpoint=True, need_weights=False)
-    name = found.entry if found.format == "tokenizer" else "tokenizer.json"
-    if name not in found.files:
-        raise WorkbenchError(
-            "No Hugging Face tokenizer (tokenizer.json) was found for this model. Name the original model's folder or "
-            "hub id in the tokenizer setting (WORKBENCH_TOKENIZER), such as Qwen/Qwen3-0.6B.",
-            flags="--tokenizer",
-        )
-    return fetch_tokenizer(found, progress) / name
+    return choose_tokenizer(found, settings, progress)
 
 
 def _check_downloaded(path: Path) -> None:

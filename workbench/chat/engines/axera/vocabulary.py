@@ -9,8 +9,11 @@ from workbench.errors import WorkbenchError
 from workbench.tokens.folder import FolderTokenizer
 from workbench.tokens.templates import ChatTemplate, with_one_bos
 
-# Builds often ship no generation_config.json, which is the only file that lists these as ends.
-_END_MARKERS = ("<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|end_of_text|>", "<end_of_turn>")
+# Builds often ship no generation_config.json, and a tokenizer.txt may list only some of these as ends.
+_END_MARKERS = (
+    *("<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|end_of_text|>"),
+    *("<end_of_turn>", "<turn|>", "<end_of_utterance>"),
+)
 # Models round their tables up, and Gemma 3's tokenizer has an image token that its text models lack.
 _MAX_PADDING = 1024
 _MAX_UNUSED = 8
