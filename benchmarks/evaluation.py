@@ -70,7 +70,8 @@ def main() -> None:
 
     peer = [arguments.peer, "-m", model, "--threads", usable_threads()]
     rates = alternate({"ours": batched, "peer": lambda: one_by_one(peer, evaluations[0])}, arguments.rounds)
-    print(f"Cases/s: workbench {rates['ours']:.3g}; llama-server {rates['peer']:.3g} ({rates['ours'] / rates['peer']:.2f}x)")
+    ours, theirs = rates["ours"], rates["peer"]
+    print(f"Cases/s: workbench {ours:.3g}; llama-server {theirs:.3g} ({ours / theirs:.2f}x)")
 
 
 if __name__ == "__main__":

@@ -152,7 +152,12 @@ def test_a_budget_is_on_memory_or_on_the_file():
         cases = [CaseResult(passed=number < passed) for number in range(4)]
         return ModelResult(ref=name, name=name, cases=cases, peak_memory_bytes=memory, size_bytes=size)
 
-    models = [model("remote", 4, None, None), model("q8", 3, 300, 140), model("q4", 3, 320, 90), model("q2", 1, 250, 80)]
+    models = [
+        model("remote", 4, None, None),
+        model("q8", 3, 300, 140),
+        model("q4", 3, 320, 90),
+        model("q2", 1, 250, 80),
+    ]
     evaluation = Evaluation(task=Task(), cases=[], models=models)
     budgets = [Budget(), Budget(memory=400), Budget(size=100), Budget(memory=310, size=100)]
     assert [evaluation.best(budget).name for budget in budgets] == ["remote", "q8", "q4", "q2"]

@@ -77,7 +77,14 @@ def test_prose_and_other_json_are_not_taken_for_cases(tmp_path):
         (
             {"expected": {"a": 1, "b": [True, None]}},
             ['{"b":[true,null], "a":1.0}', '```json\n{"a":1,"b":[true,null]}\n```'],
-            ['{"a":true,"b":[true,null]}', '{"a":1,"b":[1,null]}', '{"a":"1","b":[true,null]}', '{"a":1}', "{", "[" * 9999],
+            [
+                '{"a":true,"b":[true,null]}',
+                '{"a":1,"b":[1,null]}',
+                '{"a":"1","b":[true,null]}',
+                '{"a":1}',
+                "{",
+                "[" * 9999,
+            ],
         ),
         ({"expected": {"a": 1}}, ['{"a":1}'], ['{"a":1,"b":2}', 'Sure: {"a":1}']),
         ({"expected": "yes", "schema": {"enum": ["yes", "no"]}}, ['"yes"'], ['"no"']),
@@ -106,7 +113,11 @@ def test_letter_case_can_be_ignored(read):
 
 
 def test_the_tool_check(read):
-    oslo, rome, clock = ToolCall("weather", '{"city":"Oslo"}'), ToolCall("weather", '{"city":"Rome"}'), ToolCall("clock", "")
+    oslo, rome, clock = (
+        ToolCall("weather", '{"city":"Oslo"}'),
+        ToolCall("weather", '{"city":"Rome"}'),
+        ToolCall("clock", ""),
+    )
     replies = [[], [oslo], [rome], [clock], [oslo, rome], [rome, oslo]]
     call = {"name": "weather", "arguments": {"city": "Oslo"}}
     for expected, right in (
@@ -132,7 +143,11 @@ def test_a_conversation_may_end_with_its_expected_answer(read):
     ("text", "name", "said"),
     [
         ("", "a.jsonl", "holds no cases"),
-        ('{"prompt": "a", "expected": "b"}\n\n{"prompt": "c"}', "a.jsonl", "Case 2 of a.jsonl, at line 3: It has no exp"),
+        (
+            '{"prompt": "a", "expected": "b"}\n\n{"prompt": "c"}',
+            "a.jsonl",
+            "Case 2 of a.jsonl, at line 3: It has no exp",
+        ),
         ('{"prompt": "a", "expected": "b"}\n{"prompt": ', "a.jsonl", "Line 2"),
         ("prompt,expected\n,b", "a.csv", "no prompt"),
         ("prompt,expected\na", "a.csv", "no expected answer"),

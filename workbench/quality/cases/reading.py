@@ -51,7 +51,9 @@ def read_cases(
                 **{name: value for name, value in error.values.items() if name == "flags"},
             ) from error
         except RecursionError as error:
-            raise WorkbenchError("This JSON is nested too deeply or holds an impossible number. Simplify it.") from error
+            raise WorkbenchError(
+                "This JSON is nested too deeply or holds an impossible number. Simplify it."
+            ) from error
     if not cases:
         raise WorkbenchError("{name} holds no cases. Give each a prompt and an expected answer.", name=path.name)
     return cases

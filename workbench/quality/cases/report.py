@@ -52,7 +52,9 @@ def verdicts(evaluation: Evaluation, budget: Budget = NO_BUDGET) -> list[Message
     if not budget:
         lines = [Message("Best: {name}, with {passed:,} of {total:,}.", **values)]
     else:
-        lines = [Message("Best within {budget}: {name}, with {passed:,} of {total:,}.", budget=budget.describe(), **values)]
+        lines = [
+            Message("Best within {budget}: {name}, with {passed:,} of {total:,}.", budget=budget.describe(), **values)
+        ]
     for difference in evaluation.differences():
         if best is evaluation.models[difference.first] or best is evaluation.models[difference.second]:
             lines.append(_in_words(evaluation, difference))
@@ -101,7 +103,9 @@ def warnings(evaluation: Evaluation) -> Iterator[Message]:
             )
         near = [case.check != "tool" and passes(case, result.answer, ignore_case=True) for case, result in failed]
         if any(near):
-            yield Message("Answers of {name} that fail only by letter case: {count:,}.", name=model.name, count=sum(near))
+            yield Message(
+                "Answers of {name} that fail only by letter case: {count:,}.", name=model.name, count=sum(near)
+            )
 
 
 def notes(evaluation: Evaluation) -> list[Message]:
