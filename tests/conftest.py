@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -32,6 +33,13 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.is_relative_to(BROWSER_TESTS) or SLOW_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def runs_outside_home(tmp_path_factory):
+    """Commands save their runs, also those in child processes, and a test's do not belong among the user's."""
+    os.environ["WORKBENCH_RUNS_DIR"] = folder = str(tmp_path_factory.mktemp("runs"))
+    return folder
 
 
 @pytest.fixture(scope="session")
@@ -97,6 +105,6 @@ def llama_tool():
 
 
 @pytest.fixture(scope="session")
-def serve():
+def serve(runs_outside_home):
     """`with serve(tabs=["tokens"], profile="public") as server:` runs the app; see `running_app`."""
-    return running_app
+    return partial(running_app, runs_dir=runs_outside_home)

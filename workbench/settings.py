@@ -66,6 +66,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     max_loaded_models: Positive = 3
     system_prompt: str = ""
     cache_dir: str | None = None
+    runs_dir: str | None = None
     hub_mirror: str | None = None
 
     # llama.cpp
@@ -133,6 +134,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         if self.cache_dir:
             return Path(self.cache_dir).expanduser()
         return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "edge-llm-workbench"
+
+    @property
+    def runs(self) -> Path:
+        """Where saved runs are kept."""
+        return Path(self.runs_dir).expanduser() if self.runs_dir else self.cache / "runs"
 
     def __repr__(self) -> str:
         # Keys must not reach a log or a traceback.

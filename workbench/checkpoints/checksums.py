@@ -24,7 +24,7 @@ def verify(found: Located, report: Report, progress: OnProgress) -> None:
         if expected is None:
             continue
         report.hashed.append(file.name)
-        if _sha256(file, progress) != expected:
+        if sha256_of(file, progress) != expected:
             message = Message(
                 "The SHA-256 of {name} is not the one that the hub gave for it, so the file is damaged or was changed. "
                 "Remove it (from the Hugging Face cache, if it is there) and download it again.",
@@ -45,7 +45,7 @@ def _verify_release(found: Located, checksums: dict[str, str], report: Report, p
             continue
         if file.name not in report.hashed:
             report.hashed.append(file.name)
-        if _sha256(file, progress) == expected:
+        if sha256_of(file, progress) == expected:
             matched += 1
         else:
             message = Message("The SHA-256 of {name} is not the one in VERIFICATION.txt. Download it again.", name=name)
@@ -57,7 +57,7 @@ def _verify_release(found: Located, checksums: dict[str, str], report: Report, p
         report.findings.append(info(Message("Every checksum in VERIFICATION.txt matches ({count}).", count=matched)))
 
 
-def _sha256(file: File, progress: OnProgress) -> str:
+def sha256_of(file: File, progress: OnProgress) -> str:
     stage = Message("Verifying {name}", name=posixpath.basename(file.name))
     source = LocalFile(file.path, file.name) if file.path else file  # a hub file looks for its copy at every read
     digest, done = hashlib.sha256(), 0

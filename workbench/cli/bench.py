@@ -6,9 +6,11 @@ import typer
 from workbench.chat.service import ChatService
 from workbench.cli import options
 from workbench.cli.output import print_json, print_table, printable, show_progress
+from workbench.cli.runs import keep
 from workbench.core.staging import check_not_an_input, write_output
 from workbench.errors import WorkbenchError
 from workbench.quality.load_test.result import LoadPlan, parse_levels
+from workbench.quality.load_test.saving import record_load_test
 from workbench.quality.load_test.sweep import run_load_test
 from workbench.quality.load_test.table import tabulate
 
@@ -45,6 +47,7 @@ def command(
         print(printable(f"{report.model} on {report.engine}\n"))
         print_table(tabulate(report))
         print("", *(printable(str(line)) for line in (*report.warnings, *report.notes)), sep="\n")
+    keep(record_load_test(report, chat.settings.model, chat.settings), chat.settings)
     if trace and report.step_log:
         write_output(trace, report.step_log)
     if len(report.levels) < len(levels) or any(level.failed for level in report.levels):

@@ -7,10 +7,11 @@ import typer
 
 from workbench.cli.options import AsJson, Config, Threads
 from workbench.cli.output import print_json, print_table, printable, show_progress
+from workbench.core.formatting import one_line
 from workbench.core.tables import Table
 from workbench.quality import classify
 from workbench.quality.classifiers.classification import MAIN_HEAD
-from workbench.quality.report import one_line, ranked_scores
+from workbench.quality.report import ranked_scores
 from workbench.settings import load_settings
 
 Device = Annotated[str, typer.Option(metavar="NAME", help="Where classifiers run: cpu, cuda or another torch device.")]

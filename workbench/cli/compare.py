@@ -9,11 +9,13 @@ import typer
 from workbench.cli.classify import Device, Dtype
 from workbench.cli.options import AsJson, Config, ContextSize, GpuLayers, Threads
 from workbench.cli.output import print_json, print_table, printable, show_progress
+from workbench.cli.runs import keep
 from workbench.core.jobs import Job
 from workbench.core.sizes import parse_size
 from workbench.core.staging import check_not_an_input, write_output
 from workbench.quality import compare, report
 from workbench.quality.compare_models import DEFAULT_WINDOW
+from workbench.quality.comparison_run import record_comparison
 from workbench.settings import load_settings
 
 
@@ -51,5 +53,7 @@ def command(
         if changes.rows:
             print_table(changes, "Texts whose label changed:")
         print("", *(printable(str(line)) for line in (report.advice(comparison, budget), *comparison.notes)), sep="\n")
+    inputs = {"text": text, "window": window, "device": device, "dtype": dtype}
+    keep(record_comparison(comparison, budget, settings, inputs), settings)
     if csv:
         write_output(csv, report.as_csv(comparison, budget), encoding="utf-8-sig")

@@ -8,8 +8,8 @@ from workbench.chat.contract import EmbeddingRequest
 from workbench.chat.service import ChatService
 from workbench.cli import options
 from workbench.cli.output import print_json, print_table, show_progress
+from workbench.core.formatting import one_line
 from workbench.core.tables import Table
-from workbench.quality.report import one_line
 
 _SHOWN_VALUES = 4
 

@@ -10,12 +10,14 @@ import typer
 from workbench.chat.formats import read_file, read_schema, read_typed_tools
 from workbench.cli import options
 from workbench.cli.output import print_json, print_table, printable, show_progress
+from workbench.cli.runs import keep
 from workbench.core.staging import check_not_an_input, write_output
 from workbench.core.text import read_text
 from workbench.errors import WorkbenchError
 from workbench.quality.budget import Budget
 from workbench.quality.cases import CHECKS, EXAMPLE_CASES, Evaluation, evaluate, report
 from workbench.quality.cases.case import DEFAULT_MAX_TOKENS
+from workbench.quality.evaluation_run import record_evaluation
 
 _INTERRUPTED = 130
 
@@ -63,12 +65,13 @@ def command(
     budget = Budget.parse(memory, size)
     if system and system_file:
         raise WorkbenchError("There is one system prompt. Give only one of --system and --system-file.")
+    cases = EXAMPLE_CASES if str(cases) == "example" and not cases.is_file() else cases
     so_far: list[Evaluation] = []
     try:
         with show_progress() as progress:
             evaluate(
                 refs,
-                EXAMPLE_CASES if str(cases) == "example" and not cases.is_file() else cases,
+                cases,
                 system=read_text(system_file, limit).strip() if system_file else system or "",
                 examples=examples,
                 schema=read_file(schema, read_schema, limit).schema if schema else None,
@@ -94,6 +97,8 @@ def command(
             print(printable(str(warning)), file=sys.stderr)
     else:
         _print(evaluation, budget, show)
+    inputs = {"cases": cases, "check": check, "fields": field, "concurrency": concurrency}
+    keep(record_evaluation(evaluation, budget, settings, inputs), settings)
     if csv:
         write_output(csv, report.as_csv(evaluation), encoding="utf-8-sig")
     if len(evaluation.models) < len(refs):

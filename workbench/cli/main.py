@@ -22,6 +22,7 @@ COMMANDS = (
     "compare",
     "classify",
     "bench",
+    "runs",
     "trace",
     "doctor",
     "space",

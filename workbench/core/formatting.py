@@ -1,4 +1,4 @@
-"""Numbers as people read them, spelled one way on the page, in the terminal and in reports."""
+"""Numbers and long texts as people read them, spelled one way on the page, in the terminal and in reports."""
 
 import math
 
@@ -36,3 +36,8 @@ def format_bytes(count: float) -> str:
             return f"{count:.1f}".removesuffix(".0") + f" {unit}"
         count /= 1000
     return f"{count:,.1f}".removesuffix(".0") + " TB"
+
+
+def one_line(text: str, length: int = 70) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= length else line[: length - 1] + "…"

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from workbench.core.formatting import format_bytes, format_estimate, format_number
+from workbench.core.formatting import format_bytes, format_estimate, format_number, one_line
 from workbench.core.tables import Cell, Table, table_of
 from workbench.messages import Message
 from workbench.quality.comparison import Comparison, Score
@@ -65,11 +65,6 @@ def as_csv(comparison: Comparison, budget: float | None) -> str:
     models = comparison.to_dict(budget)["models"]
     header = [name for name in {**models[-1], **models[0]} if name != "changed"]
     return Table(header, ([model.get(name) for name in header] for model in models)).to_csv()
-
-
-def one_line(text: str, length: int = 70) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= length else line[: length - 1] + "…"
 
 
 def ranked_scores(scores: Mapping[str, float]) -> str:

@@ -3,6 +3,7 @@
 import json
 from html import escape
 
+from workbench.core.offline_page import chart_html, offline_page
 from workbench.core.tables import Translate
 from workbench.messages import Message
 from workbench.traces import overview
@@ -16,10 +17,6 @@ from workbench.traces.summary import measure
 from workbench.traces.trace import Trace
 
 _STYLE = """
-body { max-width: 1100px; margin: 0 auto; padding: 16px; font: 15px/1.5 system-ui, sans-serif; color: #1f2633; }
-h1 { font-size: 1.4rem; } h2 { margin: 24px 0 4px; font-size: 1.05rem; } p { margin: 4px 0; overflow-wrap: anywhere; }
-table { border-collapse: collapse; }
-td, th { padding: 3px 24px 3px 0; border-bottom: 1px solid #dde1e8; text-align: left; }
 .finding { padding: 8px 12px; border-left: 4px solid #c98a0b; background: #fdf6e7; } .note { color: #5c6575; }
 .wb-table { max-height: 320px; overflow: auto; font-size: 0.85rem; }
 .wb-table td, .wb-table th { padding-right: 12px; } .wb-table td { white-space: nowrap; cursor: pointer; }
@@ -38,30 +35,23 @@ document.addEventListener('click', (event) => {
   }
 });
 """
-_POLICY = "default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval'; style-src 'unsafe-inline'; img-src data: blob:"
 
 
 def html_report(
     trace: Trace, *, before: Trace | None = None, title: str = "", axis: Axis | None = None, say: Translate = str
 ) -> str:
     """With `before`, the two traces stand side by side."""
-    from plotly.offline import get_plotlyjs
-
     traces = [before, trace] if before else [trace]
     sides = [say(Message("Before")), say(Message("After"))] if before else [""]
-    title = escape(title or say(Message("Trace report")))
-    body = [f"<h1>{title}</h1>"]
+    title = title or say(Message("Trace report"))
+    body = [f"<h1>{escape(title)}</h1>"]
     for side, one in zip(sides, traces, strict=True):
         heading = ": ".join(filter(None, (side, one.name)))
-        body += [f"<h2>{escape(heading)}</h2>" if escape(heading) != title else "", *_notes_and_findings(one, say)]
+        body += [f"<h2>{escape(heading)}</h2>" if heading != title else "", *_notes_and_findings(one, say)]
     body.append(overview.table(*(overview.everything(measure(one)) for one in traces)).to_html(say))
     body += [f'<p class="note">{escape(say(overview.TERMS))}</p>', *_requests(traces, sides, say)]
     body += map(_panel, draw_panels(traces, axis or default_axis(trace), say).values())
-    return (
-        '<!doctype html><html><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
-        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}"><title>{title}</title>'
-        f"<style>{_STYLE}</style><script>{get_plotlyjs()}</script></head><body>{''.join(body)}</body></html>"
-    )
+    return offline_page(title, "".join(body), _STYLE)
 
 
 def _requests(traces: list[Trace], sides: list[str], say: Translate) -> list[str]:
@@ -91,12 +81,4 @@ def _finding(title: str, text: str) -> str:
 
 def _panel(panel: Panel) -> str:
     heading = f'<h2>{escape(panel.title)}</h2><p class="note">{escape(panel.caption)}</p>'
-    if panel.figure is None:
-        return heading
-    panel.figure.update_layout(
-        height=340, margin={"l": 70, "r": 10, "t": 30, "b": 50}, legend={"orientation": "h", "y": 1.12}
-    )
-    options = {"displaylogo": False, "responsive": True}
-    return heading + panel.figure.to_html(
-        full_html=False, include_plotlyjs=False, default_height="340px", config=options
-    )
+    return heading if panel.figure is None else heading + chart_html(panel.figure)

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Iterator
 
-from workbench.core.formatting import format_bytes, format_number
+from workbench.core.formatting import format_bytes, format_number, one_line
 from workbench.core.tables import Cell, Table, table_of
 from workbench.messages import Message
 from workbench.quality.budget import NO_BUDGET, Budget
 from workbench.quality.cases.checks import passes
 from workbench.quality.cases.result import CaseResult, Difference, Evaluation, ModelResult
-from workbench.quality.report import one_line
 
 
 def table(evaluation: Evaluation, budget: Budget = NO_BUDGET) -> Table:

@@ -6,6 +6,8 @@ import gradio as gr
 
 from workbench.quality.load_test.job import Loaded, measure_loaded
 from workbench.quality.load_test.result import LoadPlan, parse_levels
+from workbench.quality.load_test.saving import record_load_test
+from workbench.quality.runs import RunStore
 from workbench.web import markup, widgets
 from workbench.web.events import Updates
 from workbench.web.jobs import Run, Runner
@@ -40,8 +42,10 @@ def build(page: Page, traces: TraceOpener) -> None:
         concurrency = parse_levels(str(levels or ""))
         plan = LoadPlan(concurrency=concurrency, rounds=rounds, prompt_words=words, max_tokens=tokens)
         _, port = run.request.request.scope["server"]  # the socket's own, since the setting may be 0
-        report = run.in_process(partial(measure_loaded, Loaded.of(page.chat, port), plan), background=False)
+        loaded = Loaded.of(page.chat, port)
+        report = run.in_process(partial(measure_loaded, loaded, plan), background=False)
         run.show(results.show(report))
+        RunStore(page.settings.runs).save(record_load_test(report, loaded.ref, loaded.settings))
         if not report.step_log:
             return {}
         return traces.open_log(run, t("Load test of {model}", model=report.model), report.step_log, opened)

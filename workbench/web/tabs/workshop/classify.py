@@ -6,12 +6,12 @@ from html import escape
 
 import gradio as gr
 
+from workbench.core.formatting import one_line
 from workbench.errors import LimitError
 from workbench.models.inventory import ListedModel
 from workbench.quality import classify
 from workbench.quality.classifiers.classification import MAIN_HEAD, ClassifiedText
 from workbench.quality.classifiers.classifier import DTYPES
-from workbench.quality.report import one_line
 from workbench.web import markup, widgets
 from workbench.web.events import Updates
 from workbench.web.jobs import Run

@@ -1,0 +1,99 @@
+"""A comparison as a saved run."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+
+from workbench.messages import Message
+from workbench.quality import report
+from workbench.quality.comparison import Comparison, Score
+from workbench.quality.runs import Chart, Outcome, Point, SavedRun, Section, record
+from workbench.quality.runs.outcome import flat
+from workbench.quality.scoring import Estimate
+from workbench.quality.texts import SAMPLE_PASSAGE, SAMPLE_SENTENCES
+from workbench.settings import MB, Settings
+
+_NOISE = 1.96  # standard errors; chance alone passes it one time in twenty
+_HOW_TO_READ = Message(
+    "Lower and further left is better; ★ is the best. "
+    "KL divergence is how far a model's predictions are from the first model's, and 0 is no difference."
+)
+
+
+def record_comparison(
+    comparison: Comparison, budget: float | None, settings: Settings, inputs: Mapping[str, object]
+) -> SavedRun:
+    """`inputs` are the arguments that `compare` was given by name, with `text` as a path or None."""
+    shipped = SAMPLE_SENTENCES if comparison.kind == "classifier" else SAMPLE_PASSAGE
+    return record(
+        "compare",
+        outcome_of(comparison, budget),
+        comparison.to_dict(budget),
+        models=[model.ref for model in comparison.models],
+        settings=settings,
+        inputs={**inputs, "text": Path(str(inputs.get("text") or shipped))},
+        prefer_checkpoint=True,
+    )
+
+
+def outcome_of(comparison: Comparison, budget: float | None) -> Outcome:
+    best, sections = comparison.best(budget), [Section.of(report.table(comparison, budget))]
+    if comparison.kind == "classifier":
+        changes = report.changes(comparison)
+        unchanged = None if changes.rows else Message("No text changed its label.")
+        sections.append(Section.of(changes, Message("Texts whose label changed"), unchanged))
+    return Outcome(
+        headline=report.advice(comparison, budget),
+        verdicts=_verdicts(comparison, best, budget) if best else [],
+        sections=sections,
+        figures=[{"name": model["name"], **flat(model)} for model in comparison.to_dict(budget)["models"]],
+        chart=_chart(comparison, best, budget),
+        notes=comparison.notes,
+        best=best.ref if best and comparison.kind == "language model" else None,
+    )
+
+
+def _verdicts(comparison: Comparison, best: Score, budget: float | None) -> list[Message]:
+    """Treats the two figures as independent. They come from one text and rise together, so this errs towards doubt."""
+    rivals = [model for model in _measured(comparison) if model is not best and model.fits(budget)]
+    rivals = [model for model in rivals if model is not comparison.models[0] or budget is not None]
+    if not rivals:
+        return []
+    ours = _quality(best)
+    nearest = min(rivals, key=lambda model: abs(_quality(model).value - ours.value))
+    theirs = _quality(nearest)
+    if abs(ours.value - theirs.value) > _NOISE * math.hypot(ours.error, theirs.error):
+        return [Message("Its lead over the next best, {name}, is more than noise.", name=nearest.name)]
+    return [Message("Its lead over {name} may be noise. More text could tell them apart.", name=nearest.name)]
+
+
+def _chart(comparison: Comparison, best: Score | None, budget: float | None) -> Chart:
+    def point(model: Score) -> Point:
+        value, error = _quality(model)
+        interval = (value - error, value + error) if error > 0 else None
+        role = Point.role_of(best=model is best, fits=model.fits(budget))
+        return Point(model.name, model.memory_bytes / MB, value, interval, _speed(model), role)
+
+    has_labels = comparison.models[0].accuracy is not None
+    return Chart(
+        Message("Stored size (MB)") if comparison.kind == "classifier" else Message("Memory needed (MB, estimated)"),
+        Message("Accuracy") if has_labels else Message("KL divergence (lower is better)"),
+        list(map(point, _measured(comparison))),
+        budget and budget / MB,
+        percent=has_labels,
+        caption=None if has_labels else _HOW_TO_READ,
+    )
+
+
+def _measured(comparison: Comparison) -> list[Score]:
+    return [model for model in comparison.models if math.isfinite(_quality(model).value)]
+
+
+def _quality(model: Score) -> Estimate:
+    return model.accuracy or model.kl_divergence or Estimate(0, 0)
+
+
+def _speed(model: Score) -> Message:
+    if model.texts_per_second is not None:
+        return Message("{rate:,.0f} texts/s", rate=model.texts_per_second)
+    return Message("{rate:,.0f} tokens/s", rate=model.decode_tokens_per_second)

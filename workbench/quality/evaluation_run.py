@@ -1,0 +1,86 @@
+"""An evaluation on the user's cases as a saved run."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+from workbench.messages import Message
+from workbench.quality.budget import Budget
+from workbench.quality.cases import Evaluation, ModelResult, report
+from workbench.quality.runs import Chart, Outcome, Point, SavedRun, Section, record
+from workbench.quality.runs.outcome import Mark, flat
+from workbench.settings import MB, Settings
+
+
+def record_evaluation(
+    evaluation: Evaluation,
+    budget: Budget,
+    settings: Settings,
+    inputs: Mapping[str, object],
+    earlier: SavedRun | None = None,
+) -> SavedRun:
+    """`inputs` are what the evaluation's own task does not tell, such as the path of the cases."""
+    task = {name: value for name, value in msgspec.structs.asdict(evaluation.task).items() if value != ()}
+    return record(
+        "eval",
+        outcome_of(evaluation, budget),
+        evaluation.to_dict(budget),
+        models=[model.ref for model in evaluation.models],
+        settings=settings,
+        inputs=task | {name: value for name, value in inputs.items() if value},
+        earlier=earlier,
+    )
+
+
+def outcome_of(evaluation: Evaluation, budget: Budget) -> Outcome:
+    best, first = evaluation.best(budget), evaluation.models[0]
+    alone = Message("{name} passed {passed:,} of {total:,}.", name=first.name, passed=first.passed, total=first.total)
+    headline, *verdicts = report.verdicts(evaluation, budget) or [alone]
+    warnings = list(report.warnings(evaluation))
+    return Outcome(
+        headline=headline,
+        verdicts=verdicts,
+        sections=[Section.of(report.table(evaluation, budget)), _answers(evaluation)],
+        figures=[
+            {"name": entry["name"], **flat(entry), "interval_low": low, "interval_high": high}
+            for entry in evaluation.to_dict(budget)["models"]
+            for low, high in [entry["interval"] or (None, None)]
+        ],
+        chart=_chart(evaluation, best, budget),
+        warnings=warnings,
+        notes=[note for note in report.notes(evaluation) if note not in warnings],
+        best=best.ref if best else None,
+    )
+
+
+def _answers(evaluation: Evaluation) -> Section:
+    models = [model for model in evaluation.models if not all(case.error for case in model.cases)]
+    rows, marks = [], []
+    for number in report.disagreements_first(evaluation):
+        case, results = evaluation.cases[number], [model.cases[number] for model in models]
+        expected = case.expected_text or Message("no call")
+        rows.append([case.prompt, expected, *(result.error or result.answer for result in results)])
+        signs: list[Mark] = ["good" if result.passed else "bad" for result in results]
+        marks.append(["", "", *signs])
+    header = [Message("Prompt"), Message("Expected"), *(model.name for model in models)]
+    caption = Message("First the cases on which the models disagree, then those that all fail, then the rest.")
+    return Section(Message("Answers side by side"), header, rows, caption, marks)
+
+
+def _chart(evaluation: Evaluation, best: ModelResult | None, budget: Budget) -> Chart:
+    points = []
+    for model in evaluation.models:
+        size = model.peak_memory_bytes if budget.memory else model.size_bytes
+        if size and model.pass_rate is not None:
+            speed = Message("{rate:,.1f} cases/s", rate=model.cases_per_second)
+            role = Point.role_of(best=model is best, fits=model.fits(budget))
+            points.append(Point(model.name, size / MB, model.pass_rate, model.interval, speed, role))
+    limit = budget.memory or budget.size
+    return Chart(
+        Message("Peak memory (MB)") if budget.memory else Message("File size (MB)"),
+        Message("Cases passed"),
+        points,
+        limit and limit / MB,
+        percent=True,
+        caption=Message("Higher and further left is better; ★ is the best. A thin line spans the 95% interval."),
+    )

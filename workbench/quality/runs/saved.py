@@ -1,0 +1,96 @@
+"""A saved run, and its file: one JSON document, which docs/runs.md describes."""
+
+import os
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from workbench.errors import WorkbenchError
+from workbench.messages import Message
+from workbench.quality.runs.outcome import Outcome, Section
+
+VERSION = 1
+
+
+class HashedFile(msgspec.Struct, frozen=True):
+    given_as: str
+    """The model's reference, or the name of the input, such as "cases"."""
+    name: str
+    bytes: int
+    sha256: str
+
+
+class SavedRun(msgspec.Struct, frozen=True, kw_only=True):
+    version: int = VERSION
+    id: str
+    kind: str
+    """The command that makes such a run: eval, compare, bench or tune."""
+    created: datetime
+    models: Sequence[str]
+    inputs: Mapping[str, Any]
+    files: Sequence[HashedFile]
+    settings: Mapping[str, Any]
+    machine: Mapping[str, Any]
+    result: Mapping[str, Any]
+    """What the command prints as JSON."""
+    outcome: Outcome
+
+    @property
+    def when(self) -> str:
+        return f"{self.created.astimezone():%Y-%m-%d %H:%M}"
+
+    def judged(self, outcome: Outcome, result: Mapping[str, Any]) -> "SavedRun":
+        """The same measurements with this ranking, such as that under another budget."""
+        outcome = msgspec.structs.replace(outcome, best=outcome.best and lasting(outcome.best))
+        return msgspec.structs.replace(self, outcome=outcome, result=result)
+
+    def to_json(self) -> bytes:
+        return msgspec.json.format(msgspec.json.encode(as_plain(self)))
+
+
+def lasting(ref: str) -> str:
+    """A path that still leads there when the run is opened from another folder."""
+    return os.path.abspath(ref) if os.path.exists(ref) else ref  # noqa: PTH100, PTH110 - they never raise on odd text
+
+
+def as_plain(value: object) -> Any:
+    """As JSON's own types. A sentence keeps its template, so that the page can translate it when it is read again."""
+    return msgspec.to_builtins(value, enc_hook=_written, str_keys=True)
+
+
+def from_plain(document: Any) -> SavedRun:
+    """Raises ValueError if it is no run."""
+    version = document.get("version") if isinstance(document, dict) else None
+    if isinstance(version, int) and version > VERSION:
+        raise WorkbenchError("A later release saved it, in format {version}. Upgrade to open it.", version=version)
+    run = msgspec.convert(document, SavedRun, dec_hook=lambda _, sentence: _message(sentence))
+    sections = [_with_messages(section) for section in run.outcome.sections]
+    return msgspec.structs.replace(run, outcome=msgspec.structs.replace(run.outcome, sections=sections))
+
+
+def _written(value: object) -> Any:
+    if isinstance(value, Message):
+        return {"text": str(value), "template": value.template, "values": dict(value.values)}
+    return value.item() if hasattr(value, "item") else str(value)  # numpy's numbers, and paths
+
+
+def _message(sentence: Any) -> Message:
+    if not (isinstance(sentence, dict) and isinstance(sentence.get("text"), str)):
+        raise ValueError("expected a sentence")
+    try:
+        values = {name: _message(one) if isinstance(one, dict) else one for name, one in sentence["values"].items()}
+        message = Message(sentence["template"], **values)
+        if str(message) == sentence["text"]:
+            return message
+    except (AttributeError, LookupError, TypeError, ValueError):
+        pass  # JSON cannot hold every value, such as NaN
+    return Message("{text}", text=sentence["text"])
+
+
+def _with_messages(section: Section) -> Section:
+    def cells(row: Sequence[Any]) -> list[Any]:
+        return [_message(cell) if isinstance(cell, dict) else cell for cell in row]
+
+    return msgspec.structs.replace(section, header=cells(section.header), rows=list(map(cells, section.rows)))

@@ -1,0 +1,76 @@
+"""The folder of saved runs: one file for each, named by its id."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from workbench.core.staging import write_output
+from workbench.errors import WorkbenchError
+from workbench.messages import Message
+from workbench.quality.runs.saved import SavedRun, from_plain
+
+
+@dataclass(frozen=True)
+class RunStore:
+    folder: Path
+
+    def save(self, run: SavedRun) -> None:
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            write_output(self.folder / f"{run.id}.json", run.to_json())
+        except (OSError, WorkbenchError) as error:
+            raise WorkbenchError(
+                "The run could not be saved in {path}. Free some space, or set runs_dir to another folder.",
+                path=str(self.folder),
+            ) from error
+
+    def read_all(self) -> tuple[list[SavedRun], list[Message]]:
+        """The runs, latest first, and a sentence for each file that cannot be read."""
+        runs, problems = [], []
+        for path in self._files():
+            try:
+                runs.append(_read(path))
+            except WorkbenchError as error:
+                problems.append(error.message)
+        return sorted(runs, key=lambda run: run.created.timestamp(), reverse=True), problems
+
+    def open(self, name: str) -> SavedRun:
+        """By its id, the start or the end of that, or "last"."""
+        return _read(self._find(name))
+
+    def remove(self, names: Sequence[str]) -> list[str]:
+        """Returns the whole ids. A damaged file can be removed too, and one wrong name keeps them all."""
+        paths = dict.fromkeys(map(self._find, names))
+        for path in paths:
+            path.unlink(missing_ok=True)
+        return [path.stem for path in paths]
+
+    def _files(self) -> list[Path]:
+        return sorted(self.folder.glob("[!.]*.json"))
+
+    def _find(self, name: str) -> Path:
+        typed, files = name.strip().lower().removesuffix(".json"), self._files()
+        if typed == "last" and (runs := self.read_all()[0]):
+            typed = runs[0].id.lower()
+        ids = {path: path.stem.lower() for path in files if typed}
+        matches = [path for path, id_ in ids.items() if id_ == typed]
+        matches = matches or [path for path, id_ in ids.items() if id_.startswith(typed) or id_.endswith(typed)]
+        if len(matches) > 1:
+            raise WorkbenchError("{count} runs match {name}. Give more of the id.", count=len(matches), name=name)
+        if not matches:
+            raise WorkbenchError("There is no saved run called {name}. Pick one from the list of runs.", name=name[:80])
+        return matches[0]
+
+
+def _read(path: Path) -> SavedRun:
+    try:
+        run = from_plain(msgspec.json.decode(path.read_text(encoding="utf-8-sig")))
+    except WorkbenchError as error:
+        reason = error.message
+    except (OSError, ValueError, RecursionError, msgspec.MsgspecError):
+        reason = Message("The file is damaged, or is no run. Restore it or remove it.")
+    else:
+        return msgspec.structs.replace(run, id=path.stem)  # a file that was renamed is known by its name
+    raise WorkbenchError("The run {name} cannot be opened. {reason}", name=path.stem, reason=reason)
