@@ -88,6 +88,20 @@ def test_a_result_that_does_not_load_is_not_kept(copy_of, settings):
     assert not list(settings.cache.rglob("*.gguf"))
 
 
+def test_a_model_that_needs_its_own_code_fails_in_one_line_and_none_runs(copy_of, settings, tmp_path, capfd):
+    """For Dream, the converter loads the tokenizer with `trust_remote_code`."""
+    folder = copy_of("granite")
+    (folder / "custom.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    edit_json(folder / "config.json", architectures=["DreamModel"], model_type="Dream")
+    pointer = {"AutoTokenizer": ["custom.Tokenizer", "custom.Tokenizer"]}
+    edit_json(folder / "tokenizer_config.json", auto_map=pointer, tokenizer_class="Tokenizer")
+    (folder / "tokenizer.json").unlink()
+    with pytest.raises(WorkbenchError, match=r"could not convert m \(ValueError: .*tokenizer"):
+        cached_gguf(folder, settings.cache, name="m")
+    assert not (tmp_path / "ran").exists()
+    assert capfd.readouterr() == ("", "")
+
+
 def test_cancelling_stops_the_converter_and_leaves_nothing(tiny_models, settings):
     before, running = set(psutil.Process().children()), set()
 
