@@ -136,6 +136,10 @@ class Context:
         self._api.llama_memory_seq_rm(self._memory, slot, -1, -1)
         return 0
 
+    def first_position(self, slot: int) -> int:
+        """The earliest that every layer still holds, or -1. Sliding-window layers overwrite older ones."""
+        return int(self._api.llama_memory_seq_pos_min(self._memory, slot))
+
     def interrupt(self) -> None:
         """From any thread: make the `decode` under way, or else the next one, raise CancelledError."""
         self._stop_text.value = b"x"

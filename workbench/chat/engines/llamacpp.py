@@ -75,8 +75,8 @@ class LlamaBackend(Backend):
     def __init__(self, model: Model, path: Path, settings: Settings) -> None:
         context = min(settings.context, model.trained_context or settings.context)
         outputs = plan.logits_rows(settings)
-        # Keeping only each slot's window takes checkpoints, so it is done only where it saves memory.
-        short_window = model.sliding_window > 0 and plan.window_cells(model.sliding_window, settings) < context
+        window = model.sliding_window
+        self._window = window if model.keeps_every_position else 0
         make_context = partial(
             Context,
             model,
@@ -88,7 +88,7 @@ class LlamaBackend(Backend):
             max_outputs=outputs,
             flash_attention=settings.flash_attention,
             cache_type=settings.cache_type,
-            full_window=not short_window,
+            full_window=False,  # even with room for all, llama.cpp overwrites and does not save what left the window
         )
         self._context = make_context()
         # Read the weights in now, so that the first visitor does not wait for the disk.
@@ -101,7 +101,7 @@ class LlamaBackend(Backend):
         self._context.keep(0, 0)
         self.vocabulary = GgufVocabulary(model)
         file = path.stat()
-        written_by = (library().describe(), settings.cache_type, settings.flash_attention, short_window)
+        written_by = (library().describe(), settings.cache_type, settings.flash_attention)
         self.capabilities = Capabilities(
             engine="llama.cpp",
             context=context,
@@ -112,7 +112,8 @@ class LlamaBackend(Backend):
             shares_cells=True,
             saves_sequences=True,
             state_format=repr((path.name, file.st_size, file.st_mtime_ns, *written_by)),
-            needs_checkpoints=short_window or not model.keeps_every_position,
+            needs_checkpoints=window > 0 or not model.keeps_every_position,
+            copied_window=window if plan.window_cells(window, settings) > context else 0,  # or else all have room
             tokenizer_path=str(path),
             settings=plan.settings_in_effect(settings) | {"context": context},
         )
@@ -140,6 +141,14 @@ class LlamaBackend(Backend):
 
     def checkpoint(self, slot: int) -> State:
         return self._context.save_state(slot, partial=True)
+
+    def holds_window(self, slot: int, count: int) -> bool:
+        window_start = max(0, self._position(slot, count) - self._window)
+        return self._window > 0 and 0 <= self._context.first_position(slot) <= window_start
+
+    def _position(self, slot: int, count: int) -> int:
+        """llama.cpp's position for the token after `count` others. Only pictures make the two differ."""
+        return count
 
     def restore(self, slot: int, checkpoint: State, count: int) -> bool:
         return self._context.load_state(slot, checkpoint, partial=True) and self.keep(slot, count) == count

@@ -65,6 +65,8 @@ class Capabilities:
     """Differs between back ends that cannot load what the other saved."""
     needs_checkpoints: bool = False
     """Hybrid and sliding-window models: `keep` undoes at most a draft, and `restore` goes further back."""
+    copied_window: int = 0
+    """`restore` gives a slot its own copy of this many latest tokens, in cells that count against the context."""
     image_tokens: int | None = None
     """If it can see: the budget for one picture, or the size that it was compiled for."""
     settings: dict[str, int | bool | str] = field(default_factory=dict)
@@ -109,6 +111,10 @@ class Backend(ABC):
     def checkpoint(self, slot: int) -> State:
         """The part of a slot's state that later tokens overwrite."""
         raise NotImplementedError
+
+    def holds_window(self, slot: int, count: int) -> bool:
+        """Whether a sliding-window model still has all that the token at `count` looks back at, so `keep` will do."""
+        return False
 
     def restore(self, slot: int, checkpoint: State, count: int) -> bool:
         """Go back to when the slot held `count` tokens. Returns whether that worked."""

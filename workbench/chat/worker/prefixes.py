@@ -15,6 +15,11 @@ class Prefix:
     def checkpoint_within(self, length: int) -> int:
         return max((earlier for earlier in self.checkpoints if earlier <= length), default=0)
 
+    def drop_a_checkpoint(self) -> None:
+        """The first serves everyone with this system prompt, and the latest a follow-up, so those two go last."""
+        lengths = sorted(self.checkpoints)
+        del self.checkpoints[lengths[1] if len(lengths) > 2 else lengths[0]]
+
 
 @dataclass(eq=False)
 class Parked(Prefix):

@@ -177,10 +177,11 @@ class Scheduler:
             spare = 0  # such a model's batch may be computed in parts, and only the last part can be undone
         decodes = []
         for generation, slot in decoding.items():
-            limit = min(spare, generation.room - 1)
+            held, limit = len(slot.tokens), min(spare, generation.room - 1)
+            if self._limits.needs_checkpoints:  # nothing can be undone of a longer feed, forced tokens included
+                limit = min(limit, self._limits.max_outputs - (len(generation.tokens) - held))
             draft = generation.draft(limit, self._costs, others=planned - 1) if limit > 0 else []
             spare, planned = spare - len(draft), planned + len(draft)
-            held = len(slot.tokens)
             feed = Feed(slot.index, held, generation.tokens[held:] + draft, 1 + len(draft))
             decodes.append(_Work(generation, feed, draft))
         return decodes

@@ -13,7 +13,9 @@ _WORTH_PARKING = 64
 _WORTH_FETCHING = 16
 # A follow-up often parts from the cached reply in its last few tokens. It still takes over that reply's slot.
 _SHORT_TAIL = 16
-_CHECKPOINTS_PER_SLOT = 4
+_CHECKPOINTS_PER_SLOT = 32
+# Those beyond this many only serve edits of older turns, so they are the first to go when memory is short.
+_MAIN_CHECKPOINTS = 4
 
 
 @dataclass(eq=False)
@@ -68,7 +70,7 @@ class Slots:
         if entry and parked_lengths[entry] >= lengths[donor] + _WORTH_FETCHING:
             return Match(entry, parked_lengths[entry], 0)
         shared = max((_shared_cells(donor, slot) for slot in running), default=0)
-        return Match(donor, lengths[donor], min(shared, lengths[donor]))
+        return Match(donor, lengths[donor], min(shared, max(0, lengths[donor] - self._limits.copied_window)))
 
     def claim(self, match: Match) -> Slot:
         """An idle slot that holds the match, or as much of it as could be had."""
@@ -116,9 +118,12 @@ class Slots:
         self._note_length(slot, self._backend.keep(slot.index, 0))
 
     def checkpoint(self, slot: Slot) -> None:
-        slot.checkpoints[len(slot.tokens)] = self._backend.checkpoint(slot.index)
+        state = self._backend.checkpoint(slot.index)
+        if len(state) > self._memory_bytes:
+            return
+        slot.checkpoints[len(slot.tokens)] = state
         if len(slot.checkpoints) > _CHECKPOINTS_PER_SLOT:
-            del slot.checkpoints[sorted(slot.checkpoints)[1]]  # the first serves everyone with this system prompt
+            slot.drop_a_checkpoint()
         self._stay_within_memory()
 
     def make_room(self, new_tokens: int) -> None:
@@ -137,6 +142,8 @@ class Slots:
         is_at_rest = isinstance(prefix, Parked) or prefix in self._idle
         if not self._limits.needs_checkpoints or (is_at_rest and length == len(prefix.tokens)):
             return length
+        if isinstance(prefix, Slot) and length and self._backend.holds_window(prefix.index, length):
+            return length
         return prefix.checkpoint_within(length)
 
     def _continues(self, slot: Slot, length: int) -> bool:
@@ -152,9 +159,15 @@ class Slots:
 
     def _return_to_checkpoint(self, slot: Slot, limit: int) -> None:
         count = slot.checkpoint_within(limit)
-        if count and self._backend.restore(slot.index, slot.checkpoints[count], count):
-            self._note_length(slot, count)
-        else:
+        state = slot.checkpoints.get(count)
+        if count < limit and self._backend.holds_window(slot.index, limit):
+            # Restoring it makes a copy. A window's cells are reused only while a single slot holds them.
+            count, state = self._backend.keep(slot.index, limit), self._backend.checkpoint(slot.index)
+        self._note_length(slot, count)
+        if copied := min(count, self._limits.copied_window):
+            slot.cells[-copied:] = itertools.islice(self._cell_numbers, copied)
+            self.make_room(0)
+        if not (count and state and self._backend.restore(slot.index, state, count)):
             self.forget(slot)
 
     def _note_length(self, slot: Slot, count: int) -> None:
@@ -188,11 +201,13 @@ class Slots:
             self.forget(slot)
 
     def _stay_within_memory(self) -> None:
-        """Parked sequences go first, and then the checkpoints of the stalest slots."""
-        slots = iter([*self._idle, *self._running()])
+        """Spare checkpoints go first, then parked sequences, and then the checkpoints of the stalest slots."""
+        slots = [*self._idle, *self._running()]
         while self.parked.size_with(self._all) > self._memory_bytes:
-            if not self.parked.drop_stalest():
-                next(slots).checkpoints = {}
+            if spare := [prefix for prefix in (*self.parked, *slots) if len(prefix.checkpoints) > _MAIN_CHECKPOINTS]:
+                spare[0].drop_a_checkpoint()
+            elif not self.parked.drop_stalest():
+                next(slot for slot in slots if slot.checkpoints).drop_a_checkpoint()
 
 
 def _shared_cells(one: Slot, other: Slot) -> int:
