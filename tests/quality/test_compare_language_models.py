@@ -14,10 +14,11 @@ from safetensors.numpy import load_file, save_file
 from tests.convert.tiny import PASSAGE, byte_tokenizer, edit_json, llama_logits, write_decoder
 from workbench.cli.main import run
 from workbench.convert import quantize
+from workbench.core.formatting import format_bytes
 from workbench.errors import WorkbenchError
 from workbench.llama.model import Model
 from workbench.models.formats.gguf_file import open_gguf
-from workbench.quality import compare, report
+from workbench.quality import Budget, compare, report
 from workbench.quality.language import compare as compare_language_models
 from workbench.quality.scoring import Percentile
 from workbench.quality.texts import SAMPLE_PASSAGE
@@ -109,6 +110,9 @@ def test_the_best_that_fits(models, short, settings):
     assert [comparison.best(budget) for budget in budgets] == [q8, full, q8, q4, None]
     assert q4.memory_bytes > q4.size_bytes
     assert "Nothing fits" in str(report.advice(comparison, 1))
+    assert comparison.best(Budget(size=q8.size_bytes)) is q8
+    assert comparison.best(Budget(memory=full.memory_bytes, size=q8.size_bytes - 1)) is q4
+    assert str(report.advice(comparison, Budget(size=1))).endswith(f"needs {format_bytes(q4.size_bytes)}.")
 
 
 def test_a_damaged_variant_is_named_and_never_best(models, short, settings, tmp_path):
@@ -141,6 +145,7 @@ def test_the_command(models, short, settings, tmp_path, capsys):
     assert run([*arguments, "--json", "--csv", str(tmp_path / "table.csv")]) == 0
     first, q8, q4 = json.loads(capsys.readouterr().out)["models"]
     assert "kl_divergence" not in first and 0 < q8["kl_divergence"] < q4["kl_divergence"]
+    assert all(model["peak_memory_bytes"] > model["size_bytes"] for model in (first, q8, q4))
     assert q8["best"] and 0 <= q4["top1_agreement"] <= q8["top1_agreement"] <= 1
     rows = list(csv.DictReader(io.StringIO((tmp_path / "table.csv").read_text("utf-8-sig"))))
     assert float(rows[2]["kl_divergence"]) == q4["kl_divergence"]

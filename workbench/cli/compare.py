@@ -11,9 +11,9 @@ from workbench.cli.options import AsJson, Config, ContextSize, GpuLayers, Thread
 from workbench.cli.output import print_json, print_table, printable, show_progress
 from workbench.cli.runs import keep
 from workbench.core.jobs import Job
-from workbench.core.sizes import parse_size
 from workbench.core.staging import check_not_an_input, write_output
 from workbench.quality import compare, report
+from workbench.quality.budget import Budget
 from workbench.quality.compare_models import DEFAULT_WINDOW
 from workbench.quality.comparison_run import record_comparison
 from workbench.settings import load_settings
@@ -28,6 +28,7 @@ def command(
     memory: Annotated[
         str | None, typer.Option(metavar="SIZE", help="Mark the best model that fits this budget, such as 300MB.")
     ] = None,
+    size: Annotated[str | None, typer.Option(metavar="SIZE", help="The same, for the model's file.")] = None,
     window: Annotated[int, typer.Option(metavar="N", help="Tokens scored together.")] = DEFAULT_WINDOW,
     context: ContextSize = None,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the table to this file.")] = None,
@@ -41,8 +42,10 @@ def command(
     """Measure what variants lose against the first model, with their size and speed."""
     settings = load_settings({"threads": threads, "gpu_layers": gpu_layers, "context": context}, config)
     check_not_an_input([csv], [text, config, *refs])
-    budget = parse_size(memory) if memory else None
-    work = partial(compare, refs, text, window=window, device=device, dtype=dtype, settings=settings)
+    budget = Budget.parse(memory, size)
+    work = partial(
+        compare, refs, text, window=window, device=device, dtype=dtype, measure_memory=True, settings=settings
+    )
     with show_progress() as progress:
         comparison = Job(work, background=False).result(progress)
     if as_json:

@@ -19,6 +19,10 @@ class Budget:
         """From sizes as people type them. An empty one sets no limit."""
         return cls(*(parse_size(text) if text and text.strip() else None for text in (memory, size)))
 
+    @classmethod
+    def of(cls, budget: "BudgetOrMemory") -> "Budget":
+        return budget if isinstance(budget, Budget) else cls(memory=budget)
+
     def __bool__(self) -> bool:
         return self.memory is not None or self.size is not None
 
@@ -40,3 +44,5 @@ class Budget:
 
 
 NO_BUDGET = Budget()
+BudgetOrMemory = Budget | float | None
+"""A plain number is a limit on memory, and None is no limit."""

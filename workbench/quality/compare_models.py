@@ -21,6 +21,7 @@ from workbench.quality.cases import holds_cases
 from workbench.quality.classifiers.classification import Classifier
 from workbench.quality.classifiers.compare import compare_classifiers
 from workbench.quality.comparison import Comparison, Score
+from workbench.quality.engine_peak import engine_peak
 from workbench.quality.language.compare import compare_language_models
 from workbench.quality.texts import SAMPLE_PASSAGE, SAMPLE_SENTENCES, read_examples, read_text
 from workbench.settings import Settings, load_settings
@@ -36,10 +37,14 @@ def compare(
     window: int = DEFAULT_WINDOW,
     device: str = "cpu",
     dtype: str = "float32",
+    measure_memory: bool = False,
     settings: Settings | None = None,
     progress: OnProgress = no_progress,
 ) -> Comparison:
-    """`text` is a file's path. `window` applies to language models, and `device` and `dtype` to classifiers."""
+    """`text` is a file's path. `window` applies to language models, and `device` and `dtype` to classifiers.
+
+    `measure_memory` also starts each language model in the chat engine for a moment, to see what it really takes.
+    """
     if len(refs) < 2:
         raise WorkbenchError("Name at least two models: the baseline first, then its variants.")
     if not SMALLEST_WINDOW <= window <= LARGEST_WINDOW:
@@ -62,7 +67,7 @@ def compare(
                 flags="workbench eval REF... --cases FILE",
             )
         # llama-perplexity drops a file's last newline too.
-        return _language_models(scores, models, passage.removesuffix("\n"), window, settings, progress)
+        return _language_models(scores, models, passage.removesuffix("\n"), window, measure_memory, settings, progress)
     if len(classifiers) < len(models):
         raise WorkbenchError("Some of these are classifiers and some language models. Compare one kind at a time.")
     examples = read_examples(Path(text or SAMPLE_SENTENCES), limit)
@@ -75,6 +80,7 @@ def _language_models(
     models: Sequence[Path | Checkpoint],
     passage: str,
     window: int,
+    measure_memory: bool,
     settings: Settings,
     progress: OnProgress,
 ) -> Comparison:
@@ -87,7 +93,12 @@ def _language_models(
             notes.append(Message("{name} was run as a lossless {type} GGUF.", name=score.name, type=kind))
         entrants.append((replace(score, memory_bytes=_memory_needed(model, settings)), model))
     comparison = compare_language_models(entrants, passage, window, settings, progress)
-    return replace(comparison, notes=comparison.notes + notes)
+    measured = comparison.models
+    if measure_memory:
+        peaks = [engine_peak(path, score.name, passage, settings, progress) for score, path in entrants]
+        measured = [replace(score, peak_memory_bytes=peak) for score, peak in zip(measured, peaks, strict=True)]
+        notes.insert(1, Message("Peak memory was measured, and is that of the engine's process alone."))
+    return replace(comparison, models=measured, notes=comparison.notes + notes)
 
 
 def _memory_needed(path: Path, settings: Settings) -> int:

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from workbench.messages import Message
+from workbench.quality.budget import Budget, BudgetOrMemory
 from workbench.quality.scoring import Estimate
 
 
@@ -29,6 +30,8 @@ class Score:
     kl_divergence: Estimate | None = None
     top1_agreement: Estimate | None = None
     # Language models
+    peak_memory_bytes: int | None = None
+    """Measured in the chat engine, if that was asked for. `memory_bytes` is the estimate."""
     kl_divergence_p99: Estimate | None = None
     perplexity: Estimate | None = None
     prefill_tokens_per_second: float | None = None
@@ -39,8 +42,8 @@ class Score:
     texts_per_second: float | None = None
     changed: list[ChangedLabel] | None = None
 
-    def fits(self, budget: float | None) -> bool:
-        return budget is None or self.memory_bytes <= budget
+    def fits(self, budget: BudgetOrMemory) -> bool:
+        return Budget.of(budget).fits(self.memory_bytes, self.size_bytes)
 
     def to_dict(self) -> dict[str, Any]:
         """An estimate becomes two numbers, such as `perplexity` and `perplexity_error`."""
@@ -62,22 +65,22 @@ class Comparison:
     """Tokens, or a classifier's texts."""
     notes: list[Message] = field(default_factory=list)
 
-    def best(self, budget: float | None = None) -> Score | None:
-        """Of the models whose memory fits `budget` bytes, the most accurate, or else the closest to the baseline.
+    def best(self, budget: BudgetOrMemory = None) -> Score | None:
+        """Of the models that fit the budget, the most accurate, or else the closest to the baseline.
 
         The baseline competes only when there is a budget, since it would always win.
         """
-        candidates = self.models[1:] if budget is None else self.models
+        candidates = self.models if Budget.of(budget) else self.models[1:]
         usable = [model for model in candidates if model.fits(budget) and math.isfinite(_loss(model))]
         return min(usable, key=_rank, default=None)
 
-    def to_dict(self, budget: float | None = None) -> dict[str, Any]:
+    def to_dict(self, budget: BudgetOrMemory = None) -> dict[str, Any]:
         best = self.best(budget)
         return {
             "kind": self.kind,
             "scored": self.scored,
             "models": [{**model.to_dict(), "fits": model.fits(budget), "best": model is best} for model in self.models],
-            "memory_budget_bytes": budget,
+            **Budget.of(budget).to_dict(),
             "best": best.ref if best else None,
             "notes": [str(note) for note in self.notes],
         }

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from workbench.messages import Message
 from workbench.quality import report
+from workbench.quality.budget import Budget
 from workbench.quality.comparison import Comparison, Score
 from workbench.quality.runs import Chart, Outcome, Point, SavedRun, Section, record
 from workbench.quality.runs.outcome import flat
@@ -21,7 +22,7 @@ _HOW_TO_READ = Message(
 
 
 def record_comparison(
-    comparison: Comparison, budget: float | None, settings: Settings, inputs: Mapping[str, object]
+    comparison: Comparison, budget: Budget, settings: Settings, inputs: Mapping[str, object]
 ) -> SavedRun:
     """`inputs` are the arguments that `compare` was given by name, with `text` as a path or None."""
     shipped = SAMPLE_SENTENCES if comparison.kind == "classifier" else SAMPLE_PASSAGE
@@ -36,7 +37,7 @@ def record_comparison(
     )
 
 
-def outcome_of(comparison: Comparison, budget: float | None) -> Outcome:
+def outcome_of(comparison: Comparison, budget: Budget) -> Outcome:
     best, sections = comparison.best(budget), [Section.of(report.table(comparison, budget))]
     if comparison.kind == "classifier":
         changes = report.changes(comparison)
@@ -53,10 +54,10 @@ def outcome_of(comparison: Comparison, budget: float | None) -> Outcome:
     )
 
 
-def _verdicts(comparison: Comparison, best: Score, budget: float | None) -> list[Message]:
+def _verdicts(comparison: Comparison, best: Score, budget: Budget) -> list[Message]:
     """Treats the two figures as independent. They come from one text and rise together, so this errs towards doubt."""
     rivals = [model for model in _measured(comparison) if model is not best and model.fits(budget)]
-    rivals = [model for model in rivals if model is not comparison.models[0] or budget is not None]
+    rivals = [model for model in rivals if model is not comparison.models[0] or budget]
     if not rivals:
         return []
     ours = _quality(best)
@@ -67,19 +68,24 @@ def _verdicts(comparison: Comparison, best: Score, budget: float | None) -> list
     return [Message("Its lead over {name} may be noise. More text could tell them apart.", name=nearest.name)]
 
 
-def _chart(comparison: Comparison, best: Score | None, budget: float | None) -> Chart:
+def _chart(comparison: Comparison, best: Score | None, budget: Budget) -> Chart:
+    by_file = comparison.kind == "classifier" or (budget.size is not None and budget.memory is None)
+    limit = budget.memory or budget.size
+
     def point(model: Score) -> Point:
         value, error = _quality(model)
         interval = (value - error, value + error) if error > 0 else None
         role = Point.role_of(best=model is best, fits=model.fits(budget))
-        return Point(model.name, model.memory_bytes / MB, value, interval, _speed(model), role)
+        return Point(
+            model.name, (model.size_bytes if by_file else model.memory_bytes) / MB, value, interval, _speed(model), role
+        )
 
     has_labels = comparison.models[0].accuracy is not None
     return Chart(
-        Message("Stored size (MB)") if comparison.kind == "classifier" else Message("Memory needed (MB, estimated)"),
+        Message("Stored size (MB)") if by_file else Message("Memory needed (MB, estimated)"),
         Message("Accuracy") if has_labels else Message("KL divergence (lower is better)"),
         list(map(point, _measured(comparison))),
-        budget and budget / MB,
+        limit and limit / MB,
         percent=has_labels,
         caption=None if has_labels else _HOW_TO_READ,
     )

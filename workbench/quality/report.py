@@ -5,10 +5,11 @@ from collections.abc import Callable, Mapping
 from workbench.core.formatting import format_bytes, format_estimate, format_number, one_line
 from workbench.core.tables import Cell, Table, table_of
 from workbench.messages import Message
+from workbench.quality.budget import Budget, BudgetOrMemory
 from workbench.quality.comparison import Comparison, Score
 
 
-def table(comparison: Comparison, budget: float | None) -> Table:
+def table(comparison: Comparison, budget: BudgetOrMemory) -> Table:
     best = comparison.best(budget)
 
     def verdict(model: Score) -> Cell:
@@ -24,6 +25,7 @@ def table(comparison: Comparison, budget: float | None) -> Table:
         (Message("Size"), lambda model: format_bytes(model.size_bytes)),
         (Message("Bits"), lambda model: f"{model.bits_per_weight:.2f}"),
         (Message("Memory"), lambda model: format_bytes(model.memory_bytes) if model.perplexity else ""),
+        (Message("Peak memory"), lambda model: format_bytes(peak) if (peak := model.peak_memory_bytes) else None),
         (Message("KL mean"), lambda model: format_estimate(model.kl_divergence)),
         (Message("KL 99%"), lambda model: format_estimate(model.kl_divergence_p99)),
         (Message("Same top-1"), lambda model: format_estimate(model.top1_agreement, percent=True)),
@@ -48,19 +50,22 @@ def changes(comparison: Comparison, text_length: int = 300) -> Table:
     return Table(header, rows)
 
 
-def advice(comparison: Comparison, budget: float | None) -> Message:
-    if (best := comparison.best(budget)) is None:
-        smallest = min(comparison.models, key=lambda model: model.memory_bytes)
-        if smallest.fits(budget):
-            return Message("No variant that fits gave usable results.")
-        size = format_bytes(smallest.memory_bytes)
-        return Message("Nothing fits the budget. The smallest, {name}, needs {size}.", name=smallest.name, size=size)
-    if budget is None:
+def advice(comparison: Comparison, budget: BudgetOrMemory) -> Message:
+    budget = Budget.of(budget)
+    if best := comparison.best(budget):
+        if budget:
+            return Message("Best within {budget}: {name}.", budget=budget.describe(), name=best.name)
         return Message("Best variant, with no memory budget: {name}.", name=best.name)
-    return Message("Best within {budget}: {name}.", budget=format_bytes(budget), name=best.name)
+    if any(model.fits(budget) for model in comparison.models):
+        return Message("No variant that fits gave usable results.")
+    if any(model.fits(budget.memory) for model in comparison.models):  # so the files are too large
+        size, name = min((model.size_bytes, model.name) for model in comparison.models if model.fits(budget.memory))
+    else:
+        size, name = min((model.memory_bytes, model.name) for model in comparison.models)
+    return Message("Nothing fits the budget. The smallest, {name}, needs {size}.", name=name, size=format_bytes(size))
 
 
-def as_csv(comparison: Comparison, budget: float | None) -> str:
+def as_csv(comparison: Comparison, budget: BudgetOrMemory) -> str:
     """Unrounded, under the names that the JSON has."""
     models = comparison.to_dict(budget)["models"]
     header = [name for name in {**models[-1], **models[0]} if name != "changed"]
