@@ -53,7 +53,7 @@ def running_app(tabs=None, **settings):
     from workbench.web.app import create_app
     from workbench.web.interface import TABS
 
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    with socket.create_server(("127.0.0.1", settings.pop("port", 0))) as listener:
         port = listener.getsockname()[1]
         app = create_app(
             Settings(**{"model": "", "port": port, "language": "en", "threads": 1, **settings}),

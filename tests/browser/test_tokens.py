@@ -91,6 +91,22 @@ def test_media_a_context_and_a_comparison(page, tmp_path):
     expect(page.locator("#tokens-compare-stale")).to_be_visible()
 
 
+def test_listed_pictures_are_still_counted_after_a_restart(serve, visit, tmp_path):
+    with serve(tabs=["tokens"]) as first:
+        page = visit(first.url)
+        total, box = page.locator("#tokens-total"), page.locator("#tokens-text textarea")
+        expect_shown(total, "tokens, exact")
+        box.fill("one")
+        page.locator("#tokens-upload input[type=file]").set_input_files(write_photo(tmp_path / "a.jpg"))
+        expect(total).to_have_text("863 tokens, exact")
+        expect(page.locator("#tokens-media svg image")).to_have_count(1)
+    with serve(tabs=["tokens"], port=httpx.URL(first.url).port):
+        box.fill("one two")
+        expect(total).to_have_text("864 tokens, exact")
+        page.locator("#tokens-upload").get_by_label("Clear").click()
+        expect(total).to_have_text("2 tokens, exact")
+
+
 def test_a_public_visitor_cannot_name_a_path(serve, tmp_path):
     with serve(tabs=["tokens"], profile="public") as restricted, httpx.Client(base_url=restricted.url) as client:
         config = client.get("/config").json()

@@ -15,7 +15,9 @@ from workbench.settings import Settings
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 MARKERS = (
     "<bos> <eos> <|image_pad|> <|video_pad|> <|vision_start|> <|vision_end|> <image> <video> <start_of_image> "
-    "<end_of_image> <image_soft_token> [IMG] [IMG_BREAK] [IMG_END] <img> </img> <IMG_CONTEXT>"
+    "<end_of_image> <image_soft_token> [IMG] [IMG_BREAK] [IMG_END] <img> </img> <IMG_CONTEXT> "
+    "<|image|> <|video|> <|image> <image|> <|IMAGE_START|> <|IMAGE_PLACEHOLDER|> <|IMAGE_END|> "
+    "</image> <slice> </slice> <image_id> </image_id> <|image_start|> <|image_end|> <|img_thumbnail|>"
 )
 
 

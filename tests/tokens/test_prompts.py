@@ -4,10 +4,13 @@ import json
 
 import pytest
 from PIL import Image
+from tokenizers import Tokenizer, models, pre_tokenizers
 
 from tests.tokens.support import parts_template, write_model
 from workbench.errors import LimitError, WorkbenchError
 from workbench.tokens import Media, count, open_model, placeholder_tokens
+from workbench.tokens.prompt import parse_settings
+from workbench.tokens.vision import FAMILIES
 
 QWEN_SLOTS = ("<|vision_start|><|image_pad|><|vision_end|>", "<|vision_start|><|video_pad|><|vision_end|>")
 
@@ -157,6 +160,57 @@ def test_the_advice_is_the_largest_input_that_fits(qwen):
         < placeholder_tokens("qwen2.5-vl", 512, 512, frames + 1)
     )
     assert "No smaller image" in str(count(qwen, "a" * 5000, images="640x480").fit.advice)
+
+
+def test_where_only_the_shape_matters_the_advice_is_a_setting(smolvlm):
+    fit = count(smolvlm, "Compare.", images="12 x 1920x1080", chat=True).fit
+    assert (fit.image_size, fit.processor_arguments) == (None, 'size={"longest_edge": 1536}')
+    assert str(fit.advice[-1]).endswith("set: longest_edge=1536")
+    assert count(smolvlm, images="100 x 1920x1080").fit.settings == {"split": False}
+
+
+@pytest.mark.parametrize("family", sorted(set(FAMILIES) - {"llava-1.5", "llava-next", "fastvlm", "gemma3", "gemma3n"}))
+def test_following_any_advice_makes_the_prompt_fit(tmp_path, family):
+    model, images = open_model(write_model(tmp_path)), Media(3000, 2000)
+    options = {"family": family, "context": count(model, images=images, family=family).total * 2 // 3}
+    fit = count(model, images=images, **options).fit
+    typed = str(fit.advice[-1]).rpartition("set: ")[2]
+    assert count(model, images=images, settings=parse_settings(typed), **options).fits
+    if fit.image_size:
+        assert max(fit.image_size) >= 224
+        assert count(model, images=fit.image_size, **options).fits
+
+
+def test_a_recording_is_advised_a_frame_rate(qwen):
+    assert count(qwen, videos="224x224x60s").fit.settings == {"fps": 2}
+
+
+def test_a_list_of_tokens_says_what_it_lacks(tmp_path, smolvlm):
+    (tmp_path / "config.json").write_text('{"model_type": "qwen2_vl"}')
+    export = json.loads(count(tmp_path, "Hi", images="64x64").to_json())
+    assert (export["tokens"], "no token ids" in export["notes"][-1]) == ([], True)
+    assert "leave out the images" in json.loads(count(smolvlm, images="9x9", family="pixtral").to_json())["notes"][-1]
+
+
+@pytest.mark.parametrize("name", ["a.gif", "a.webp", "a.png", "a.tiff"])
+def test_an_animation_is_said_to_count_as_one_frame(qwen, tmp_path, name):
+    frames = [Image.new("RGB", (56, 56), colour) for colour in ("red", "blue")]
+    frames[0].save(tmp_path / name, save_all=True, append_images=frames[1:])
+    assert f"{name} holds several frames" in str(count(qwen, images=tmp_path / name).notes)
+    frames[0].save(tmp_path / name)
+    assert "several frames" not in str(count(qwen, images=tmp_path / name).notes)
+
+
+@pytest.mark.parametrize("named", [{}, {"unk_token": "[UNK]"}])
+@pytest.mark.parametrize(("text", "markers", "unknown"), [("hi ☃ ☂", 0, 2), ("hi [UNK] [SEP] ☃", 2, 1), ("hi", 0, 0)])
+def test_unknown_characters_are_no_markers(tmp_path, named, text, markers, unknown):
+    tokenizer = Tokenizer(models.WordLevel({"[UNK]": 0, "hi": 1}, unk_token="[UNK]"))
+    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    tokenizer.add_special_tokens(["[UNK]", "[SEP]"])
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(named))
+    told = {name: value for note in count(tmp_path, text).notes for name, value in note.values.items()}
+    assert (told.get("markers", 0), told.get("unknown", 0)) == (markers, unknown)
 
 
 def test_a_prompt_of_too_many_parts_is_refused(qwen):

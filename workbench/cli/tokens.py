@@ -9,6 +9,7 @@ import typer
 from workbench.cli.options import AsJson, Config
 from workbench.cli.output import print_json, print_table, printable, show_progress
 from workbench.core.formatting import format_bytes
+from workbench.core.staging import check_not_an_input, write_output
 from workbench.core.tables import Table
 from workbench.errors import LimitError, WorkbenchError
 from workbench.settings import load_settings
@@ -18,7 +19,7 @@ from workbench.tokens.groups import token_groups
 from workbench.tokens.model import Model
 from workbench.tokens.presets import DEFAULT_PRESET
 from workbench.tokens.prompt import Options, parse_settings
-from workbench.tokens.result import Comparison, Count, Refusal
+from workbench.tokens.result import MEDIA_TERMS, Comparison, Count, Refusal
 
 Many = list[str] | None
 
@@ -59,6 +60,7 @@ def command(
         raise WorkbenchError("Give a text or --file, but not both; or give --image or --video alone.")
     if len(refs) > 1 and (export or show):
         raise WorkbenchError("--export and --show list one model's tokens. Use --csv or --json for a comparison.")
+    check_not_an_input([export, csv], [file, config, *(image or ()), *(video or ()), *refs])
     prompt = build_prompt(
         _read(file, settings.limits.request_bytes) if file else text or "", image, video, chat, settings
     )
@@ -81,9 +83,11 @@ def command(
         count = count_prompt(opened(refs[0]), prompt, options) if len(refs) == 1 else None
         comparison = Comparison([count]) if count else compare_models(refs, opened, prompt, options)
     if count and export:
-        export.write_text(count.to_json(), encoding="utf-8")
+        write_output(export, count.to_json())
+    if count and (export or show) and count.missing_ids:
+        print(count.missing_ids, file=sys.stderr)
     if csv:
-        csv.write_text(comparison.to_csv(), encoding="utf-8", errors="replace", newline="")
+        write_output(csv, comparison.to_csv())
     if as_json:
         print_json((count or comparison).to_dict())
     elif count:
@@ -107,11 +111,11 @@ def _read(file: Path, limit: int) -> str:
 
 def _figures(count: Count) -> dict[str, str]:
     about = "" if count.exact else "~"
-    wrappers = "" if all(item.wrappers_exact for item in count.media) else "~"
+    placeholders, wrappers = ("" if exact else "~" for exact in (count.placeholders_exact, count.wrappers_exact))
     return {
         "text": f"{about}{count.text_tokens:,}",
         "template": f"{about}{count.template_tokens:,}",
-        "placeholders": f"{count.placeholder_tokens:,}",
+        "placeholders": f"{placeholders}{count.placeholder_tokens:,}",
         "wrappers": f"{wrappers}{count.wrapper_tokens:,}",
         "total": f"{about}{count.total:,}" + ("" if count.exact else " (estimate)"),
         "context": f"{count.total / count.context:.1%} of {count.context:,}" if count.context else "unknown",
@@ -148,6 +152,7 @@ def _print_count(count: Count, show: bool) -> None:
         ]
         print()
         print_table(Table(("media", "count", "resized", "tokens each", "why"), media))
+        print(f"\n{MEDIA_TERMS}")
     if remarks := _remarks(count):
         print("", *remarks, sep="\n")
 

@@ -8,10 +8,12 @@ from workbench.core.text import clean_text
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
 from workbench.tokens.conversation import is_broken_json
+from workbench.tokens.fitting import Fit, find_fit
 from workbench.tokens.layout import Insert, Layout, lay_out_chat, lay_out_plain
 from workbench.tokens.media import check_item_count
 from workbench.tokens.model import Model
-from workbench.tokens.pricing import Fit, Pricer
+from workbench.tokens.notes import animation_notes, special_token_notes
+from workbench.tokens.pricing import Pricer
 from workbench.tokens.prompt import Options, Prompt
 from workbench.tokens.rendering import Renderer
 from workbench.tokens.result import Comparison, Count, Encoded, Refusal
@@ -31,7 +33,11 @@ def count_prompt(model: Model, prompt: Prompt, options: Options) -> Count:
     contents = [prompt.text] if prompt.turns is None else [turn.content for turn in prompt.turns]
     if prompt.turns and contents == [prompt.text] and is_broken_json(prompt.text):
         notes.append(Message("The text looks like JSON messages but is not valid JSON, so it counts as one turn."))
-    pricer = Pricer(_family(model, options, notes), model.tokenizer) if prompt.media else None
+    notes += animation_notes(prompt.media)
+    has_video = any(item.frames for item in prompt.media)
+    pricer = Pricer(_family(model, options, notes), model.tokenizer, for_video=has_video) if prompt.media else None
+    if pricer and has_video and options.fps and "fps" not in pricer.family.settings:
+        notes.append(Message("{family} takes no frame rate, so it changes nothing.", family=pricer.family.name))
     count = Count(
         model=clean_text(model.name),
         text_tokens=0,
@@ -49,9 +55,11 @@ def count_prompt(model: Model, prompt: Prompt, options: Options) -> Count:
         count = _tokenized(count, model, model.tokenizer, contents, pricer)
     else:
         count = _estimated(count, model, contents)
+    if pricer and (doubt := pricer.family.doubt(prompt.media)):
+        count = _doubted(count, model, doubt)
     if count.context and count.total > count.context:
         budget = count.context - count.text_tokens - count.template_tokens
-        count = replace(count, fit=pricer.advise(count.media, budget) if pricer else Fit())
+        count = replace(count, fit=find_fit(pricer, count.media, budget) if pricer else Fit())
     return count
 
 
@@ -77,12 +85,12 @@ def _family(model: Model, options: Options, notes: list[Message]) -> Family:
             "Remove them, pick a vision model, or choose a family.",
             model=model.name,
         )
-    own = type(family) is type(model.family)
+    own = family.reads_files_of(model.family)
     if own:
         family = family.changed(family.read(model.configs))
     if model.family_is_guessed and not options.family:
         notes.append(Message("The {family} family is assumed from the model's name.", family=family.name))
-    if not (own and model.configs.image):
+    if not (own and family.has_settings_in(model.configs)):
         notes.append(Message("Media are counted with the built-in settings for {family}.", family=family.name))
     limits = family.pixel_limits(options.min_pixels, options.max_pixels)
     if (options.min_pixels or options.max_pixels) and not limits:
@@ -113,24 +121,14 @@ def _tokenized(count: Count, model: Model, tokenizer: Tokenizer, contents: list[
     media_tokens = sum(item.total for item in count.media) if placed else 0
     others = len(ids) + sum(runs.values()) - len(runs) - media_tokens
 
-    control = tokenizer.facts.control_ids
     if plain and not inserts:  # the same text is not encoded twice
-        added = tokenizer.encode("", add_special=True)
+        typed, added = ids, tokenizer.encode("", add_special=True)
         text_tokens = len(ids) - len(added)
-        markers = 0 if control.isdisjoint(ids) else _among(ids, control) - _among(added, control)
     else:
-        typed = [token for content in contents for token in tokenizer.encode(content)]
+        typed, added = [token for content in contents for token in tokenizer.encode(content)], ()
         # A template may trim a turn, and newlines can merge with a wrapper's.
-        text_tokens, markers = min(len(typed), others), _among(typed, control)
-    notes = list(count.notes)
-    if markers:
-        notes.append(
-            Message(
-                "Special-token markers in the text: {markers:,}. "
-                "The tokenizer reads each as one control token, and none counts as an image.",
-                markers=markers,
-            )
-        )
+        text_tokens = min(len(typed), others)
+    notes = [*count.notes, *special_token_notes(tokenizer, typed, contents, added)]
     if count.prompt.tools and not Renderer(model.template).tool_support.lists_tools:
         notes.append(
             Message(
@@ -145,7 +143,7 @@ def _tokenized(count: Count, model: Model, tokenizer: Tokenizer, contents: list[
             model=model.name,
             family=pricer.family.name,
         )
-    encoded = Encoded(tokenizer, layout.text, ids, plain, runs)
+    encoded = Encoded(tokenizer, layout.text, ids, plain, runs, lacks_media=why is not None)
     return replace(
         count,
         text_tokens=text_tokens,
@@ -156,8 +154,12 @@ def _tokenized(count: Count, model: Model, tokenizer: Tokenizer, contents: list[
     )
 
 
-def _among(ids: Iterable[int], wanted: frozenset[int]) -> int:
-    return sum(map(wanted.__contains__, ids))
+def _doubted(count: Count, model: Model, doubt: Message) -> Count:
+    """Here not even the placeholders are exact."""
+    if other := model.why_no_tokenizer or count.why_estimated:
+        doubt = Message("{first} {second}", first=other, second=doubt)
+    media = [replace(item, wrappers_exact=False) for item in count.media]
+    return replace(count, why_estimated=doubt, media=media)
 
 
 def _runs(ids: Sequence[int], layout: Layout, placeholder_ids: frozenset[int]) -> dict[int, int]:

@@ -24,7 +24,7 @@ class Insert:
 
     kind: str
     text: str
-    run_length: int
+    run_lengths: Sequence[int]
 
 
 @dataclass(frozen=True)
@@ -92,9 +92,13 @@ def _unused_character(text: str) -> str:
 
 
 def _join(parts: Sequence[Insert | str], family: Family) -> Layout:
-    texts, run_lengths = [], []
+    texts: list[str] = []
+    run_lengths: list[int] = []
     for part in parts:
-        text, length = (part, 1) if isinstance(part, str) else (part.text, part.run_length)
-        texts.append(text)
-        run_lengths += [length] * sum(map(text.count, family.placeholders))
+        if isinstance(part, str):
+            texts.append(part)
+            run_lengths += [1] * sum(map(part.count, family.placeholders))
+        else:
+            texts.append(part.text)
+            run_lengths += part.run_lengths
     return Layout("".join(texts), run_lengths)

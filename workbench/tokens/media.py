@@ -40,6 +40,8 @@ class Media:
     """A recording's own rate. Without it, `frames` are the ones that the model is given and none is dropped."""
     count: int = 1
     name: str = ""
+    has_more_frames: bool = False
+    """Whether an image is the first frame of an animation, or the first of several pages."""
 
     def __post_init__(self) -> None:
         for field in ("width", "height", "frames", "count"):

@@ -14,8 +14,9 @@ class Preset:
 
 
 PRESETS = (
-    Preset("HuggingFaceTB/SmolVLM-256M-Instruct", "smolvlm", 8_192, r"smolvlm2?-(256|500)m"),
+    Preset("HuggingFaceTB/SmolVLM-256M-Instruct", "smolvlm", 8_192, r"smolvlm-(256|500)m"),
     Preset("HuggingFaceTB/SmolLM2-360M-Instruct", None, 8_192),
+    Preset("HuggingFaceTB/SmolVLM2-500M-Video-Instruct", "smolvlm2", 8_192, r"smolvlm2-(256|500)m"),
     Preset("Qwen/Qwen2-VL-7B-Instruct", "qwen2-vl", 32_768, r"qwen2-vl"),
     Preset("Qwen/Qwen2.5-VL-7B-Instruct", "qwen2.5-vl", 128_000, r"qwen2\.5-vl"),
     Preset("Qwen/Qwen3-VL-8B-Instruct", "qwen3-vl", 262_144, r"qwen3-vl"),
@@ -26,6 +27,11 @@ PRESETS = (
     Preset("HuggingFaceM4/Idefics3-8B-Llama3", "idefics3", 131_072, r"idefics3"),
     Preset("OpenGVLab/InternVL3-8B-hf", "internvl3", 32_768, r"internvl3"),
     Preset("google/gemma-3-4b-it", "gemma3", 131_072, r"gemma-3-(4|12|27)b"),
+    Preset("google/gemma-3n-E2B-it", "gemma3n", 32_768, r"gemma-3n"),
+    Preset("google/gemma-4-E2B-it", "gemma4", 131_072, r"gemma-4-(e2|e4|26|31)b"),
+    Preset("LiquidAI/LFM2-VL-450M", "lfm2-vl", 32_768, r"lfm2(\.5)?-vl"),
+    Preset("apple/FastVLM-0.5B", "fastvlm", 32_768, r"fastvlm"),
+    Preset("openbmb/MiniCPM-V-4.6", "minicpm-v-4.6", 262_144, r"minicpm-v-4[._]6"),
     Preset("mistral-community/pixtral-12b", "pixtral", 131_072, r"pixtral-12b"),
     Preset("mistralai/Mistral-Small-3.1-24B-Instruct-2503", "mistral3", 131_072, r"mistral-small-3\.[12]"),
 )

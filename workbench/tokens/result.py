@@ -9,13 +9,18 @@ import msgspec
 from workbench.core.tables import Table
 from workbench.errors import LimitError
 from workbench.messages import Message
-from workbench.tokens.pricing import Fit, Priced
+from workbench.tokens.fitting import Fit
+from workbench.tokens.pricing import Priced
 from workbench.tokens.prompt import Options, Prompt
 from workbench.tokens.tokenizer import Tokenizer
 from workbench.tokens.vision.family import Family
 
 FORMAT_VERSION = 1
 MAX_EXPORTED_PLACEHOLDERS = 2_000_000
+MEDIA_TERMS = Message(
+    "Placeholders are the positions that an image or video fills in the prompt. "
+    "Wrappers are the markers, labels and times that the processor writes around them."
+)
 _COLUMNS = ("text_tokens", "template_tokens", "placeholder_tokens", "wrapper_tokens", "total", "context", "exact")
 
 
@@ -28,6 +33,8 @@ class Encoded:
     ids: Sequence[int]
     add_special: bool
     runs: Mapping[int, int] = field(default_factory=dict)
+    lacks_media: bool = False
+    """Whether the prompt's images and videos are left out, as the vocabulary has no placeholder for them."""
 
 
 class _Token(msgspec.Struct, gc=False):
@@ -71,6 +78,23 @@ class Count:
         return self.why_estimated is None
 
     @property
+    def placeholders_exact(self) -> bool:
+        return not (self.media and self.family and self.family.doubt(self.prompt.media))
+
+    @property
+    def wrappers_exact(self) -> bool:
+        return all(item.wrappers_exact for item in self.media)
+
+    @property
+    def missing_ids(self) -> Message | None:
+        """What a list of this count's tokens lacks, and why."""
+        if self.encoded is None:
+            return Message("There are no token ids to list or export, because the model's tokenizer could not be had.")
+        if self.encoded.lacks_media:
+            return Message("The token ids leave out the images and videos, for which this vocabulary has no markers.")
+        return None
+
+    @property
     def fits(self) -> bool | None:
         return self.total <= self.context if self.context else None
 
@@ -80,6 +104,7 @@ class Count:
             "family": self.family and self.family.name,
             **{name: getattr(self, name) for name in (*_COLUMNS, "fits", "characters", "bytes")},
             "why_estimated": self.why_estimated and str(self.why_estimated),
+            "placeholders_exact": self.placeholders_exact,
             "largest_fit": self.fit and asdict(self.fit),
             "media": [_describe(item) for item in self.media],
             "notes": [str(note) for note in self.notes],
@@ -92,6 +117,7 @@ class Count:
         document = {
             "version": FORMAT_VERSION,
             **self.to_dict(),
+            "notes": [str(note) for note in (*self.notes, self.missing_ids) if note],
             "settings": {**chosen, "chat": turns is not None, "vision": self.family and self.family.settings},
             "text": self.prompt.text,
             "messages": turns and [turn.to_message() for turn in turns],

@@ -1,6 +1,6 @@
 """What every vision family shares: its settings, what an item costs, and how a recording is sampled."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Self
 
@@ -13,6 +13,8 @@ from workbench.tokens.media import Media
 
 MAX_RUNS = 20_000
 """Runs of placeholders in one prompt. Each is written out and tokenized."""
+ASSUMED_FPS = 24
+"""What Gemma 4's and SmolVLM2's processors take for the rate of frames that come without one."""
 
 Length = Annotated[int, Meta(ge=1, le=100_000)]
 Few = Annotated[int, Meta(ge=1, le=256)]
@@ -30,13 +32,19 @@ class Cost:
     """Columns and rows of cells, tiles or crops."""
     reason: Message
     runs: int = 1
-    """The placeholders come in this many runs of equal length."""
+    """The placeholders come in this many runs."""
     has_words: bool = False
     """Whether the wrappers hold ordinary text, whose count depends on the vocabulary."""
     cover: tuple[float, float] = (1.0, 1.0)
     """The grid's size over the picture's, about one centre: above 1 is padding and below 1 a crop."""
     frames: int | None = None
     sampling: Message | None = None
+    lengths: tuple[int, ...] = ()
+    """Of each run, where they are not all equal."""
+
+    @property
+    def run_lengths(self) -> tuple[int, ...]:
+        return self.lengths or (self.placeholders // self.runs,) * self.runs
 
 
 @dataclass(frozen=True)
@@ -58,6 +66,9 @@ class Family(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     """What a chat template writes for an image, and the processor then replaces."""
     video_slot: ClassVar[str] = ""
     placeholders: ClassVar[tuple[str, ...]] = ("<image>",)
+    """An image's and, where it differs, a video's."""
+    arguments: ClassVar[Mapping[str, str]] = {}
+    """How the processor takes a setting, where that is not as `name=value`; `{}` stands for the value."""
 
     def read(self, configs: Configs) -> dict[str, Any]:
         """The settings that a model's files state. None keeps the built-in value."""
@@ -76,6 +87,28 @@ class Family(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     def spell(self, media: Media, cost: Cost) -> str:
         """The text that the processor puts in the prompt, with each run of placeholders written once."""
         return self.video_slot if media.frames else self.image_slot
+
+    def number(self, index: int) -> str:
+        """What the processor writes before the prompt's first, second, ... image or video, counting from 0."""
+        return ""
+
+    def doubt(self, media: Sequence[Media]) -> Message | None:
+        """Why the cost of these media is only an estimate, if it is."""
+        return None
+
+    def cheaper(self) -> Iterator[dict[str, Any]]:
+        """Changes of settings that make an image cost less, the mildest first. Each stands alone."""
+        return iter(())
+
+    def as_arguments(self, settings: Mapping[str, Any]) -> str:
+        return ", ".join(self.arguments.get(name, f"{name}={{}}").format(value) for name, value in settings.items())
+
+    def reads_files_of(self, other: "Family | None") -> bool:
+        """Whether `read` understands the config files of a model of that family."""
+        return type(self) is type(other)
+
+    def has_settings_in(self, configs: Configs) -> bool:
+        return bool(configs.image)
 
     def pixel_limits(self, least: int | None, most: int | None) -> dict[str, Any]:
         """The settings that hold an image or frame between two areas; empty if the family has none."""
@@ -159,6 +192,14 @@ def tiles_reason(grid: Sequence[int], tile: int, tokens: int) -> Message:
         tile=tile,
         tokens=tokens,
     )
+
+
+def clock(seconds: float) -> str:
+    return f"{int(seconds // 60):02d}:{int(seconds % 60):02d}"
+
+
+def each_frame_reason(frames: int, each: Message) -> Message:
+    return Message("{frames:,} frames; in each, {each}", frames=frames, each=each)
 
 
 def frames_reason(frames: int, tokens: int) -> Message:

@@ -1,13 +1,14 @@
 """Gemma 3: one square view and, with pan-and-scan, crops along the long side."""
 
 import math
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
 from workbench.messages import Message
 from workbench.tokens.media import Media
 from workbench.tokens.vision.family import Configs, Cost, Family, Few, Length, Rate, dig, first, tiles_reason
 
-_VIEW = "\n\n<start_of_image><image_soft_token><end_of_image>\n\n"
+VIEW = "\n\n<start_of_image><image_soft_token><end_of_image>\n\n"
 _WORDS = 6 + 11  # in the two phrases of `spell`, with their last spaces
 
 
@@ -21,6 +22,7 @@ class Gemma(Family, frozen=True, kw_only=True):
 
     image_slot: ClassVar[str] = "<start_of_image>"
     placeholders: ClassVar[tuple[str, ...]] = ("<image_soft_token>",)
+    arguments: ClassVar[Mapping[str, str]] = {"pan_and_scan": "do_pan_and_scan={}"}
 
     def read(self, configs: Configs) -> dict[str, Any]:
         # The pan-and-scan keys are not read: the processor overrides them, and only its caller can turn it on.
@@ -28,6 +30,10 @@ class Gemma(Family, frozen=True, kw_only=True):
             "view_size": dig(configs.image, "size", "height"),
             "view_tokens": first(configs.processor.get("image_seq_length"), configs.model.get("mm_tokens_per_image")),
         }
+
+    def cheaper(self) -> Iterator[dict[str, Any]]:
+        if self.pan_and_scan:
+            yield {"pan_and_scan": False}
 
     def image(self, width: int, height: int, alone: bool) -> Cost:
         crops = self._crops(max(width, height), min(width, height))
@@ -44,9 +50,9 @@ class Gemma(Family, frozen=True, kw_only=True):
 
     def spell(self, media: Media, cost: Cost) -> str:
         if cost.runs == 1:
-            return _VIEW
-        crops = " ".join([_VIEW] * (cost.runs - 1))
-        return f"Here is the original image {_VIEW} and here are some crops to help you see better {crops}"
+            return VIEW
+        crops = " ".join([VIEW] * (cost.runs - 1))
+        return f"Here is the original image {VIEW} and here are some crops to help you see better {crops}"
 
     def _crops(self, long: int, short: int) -> int:
         if not self.pan_and_scan or long / short < self.min_ratio:

@@ -1,6 +1,6 @@
 """InternVL3: the grid of tiles nearest the image's shape, and a thumbnail."""
 
-from functools import lru_cache
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
 from workbench.tokens.media import Media
@@ -18,6 +18,7 @@ from workbench.tokens.vision.family import (
     sampling_rate,
     tiles_reason,
 )
+from workbench.tokens.vision.grids import nearest_tiling
 
 _VIEW = "<img><IMG_CONTEXT></img>"
 
@@ -27,11 +28,13 @@ class InternVL(Family, frozen=True, kw_only=True):
     tile_tokens: Length = 256
     min_tiles: Few = 1
     max_tiles: Few = 12
+    thumbnail: bool = True
     fps: Rate | None = None
 
     image_slot: ClassVar[str] = "<IMG_CONTEXT>"
     video_slot: ClassVar[str] = "<video>"
     placeholders: ClassVar[tuple[str, ...]] = ("<IMG_CONTEXT>",)
+    arguments: ClassVar[Mapping[str, str]] = {"max_tiles": "max_patches={}"}
 
     def read(self, configs: Configs) -> dict[str, Any]:
         # `crop_to_patches` is not read: the processor turns tiling on whatever the file says.
@@ -43,17 +46,15 @@ class InternVL(Family, frozen=True, kw_only=True):
             "fps": sampling_rate(configs.video),
         }
 
+    def cheaper(self) -> Iterator[dict[str, Any]]:
+        return ({"max_tiles": tiles} for tiles in range(self.max_tiles - 1, self.min_tiles - 1, -1))
+
     def image(self, width: int, height: int, alone: bool) -> Cost:
-        best, nearest = (1, 1), float("inf")
-        for columns, rows in _grids(self.min_tiles, self.max_tiles):
-            distance = abs(width / height - columns / rows)
-            fills_half = width * height > 0.5 * self.tile_size**2 * columns * rows
-            if distance < nearest or (distance == nearest and fills_half):
-                best, nearest = (columns, rows), distance
+        best = nearest_tiling(width, height, self.tile_size, self.min_tiles, self.max_tiles)
         tiles = best[0] * best[1]
         resized = (best[0] * self.tile_size, best[1] * self.tile_size)
         reason = tiles_reason(best, self.tile_size, self.tile_tokens)
-        return Cost((tiles + (tiles > 1)) * self.tile_tokens, 2, resized, best, reason)
+        return Cost((tiles + (self.thumbnail and tiles > 1)) * self.tile_tokens, 2, resized, best, reason)
 
     def video(self, media: Media, frames: int) -> Cost:
         kept, sampling = sample_evenly(media, frames, self.fps)
@@ -72,10 +73,3 @@ class InternVL(Family, frozen=True, kw_only=True):
 
     def spell(self, media: Media, cost: Cost) -> str:
         return "\n".join(f"Frame{at + 1}: {_VIEW}" for at in range(cost.frames)) if cost.frames else _VIEW
-
-
-@lru_cache(16)
-def _grids(least: int, most: int) -> list[tuple[int, int]]:
-    """Fewest tiles first, then fewest columns."""
-    counts = range(least, most + 1)
-    return [(columns, tiles // columns) for tiles in counts for columns in range(1, tiles + 1) if tiles % columns == 0]

@@ -1,6 +1,7 @@
 """LLaVA 1.5 (one crop), NeXT (tiles, less their padding) and OneVision (more tiles, pooled; video)."""
 
 import math
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -110,6 +111,7 @@ class OneVision(LlavaNext, frozen=True, kw_only=True):
 
     video_slot: ClassVar[str] = "<video>"
     placeholders: ClassVar[tuple[str, ...]] = ("<image>", "<video>")
+    arguments: ClassVar[Mapping[str, str]] = {"max_tiles": 'vision_aspect_ratio="anyres_max_{}"'}
 
     def read(self, configs: Configs) -> dict[str, Any]:
         ratio = first(configs.processor.get("vision_aspect_ratio"), configs.model.get("vision_aspect_ratio"))
@@ -118,6 +120,9 @@ class OneVision(LlavaNext, frozen=True, kw_only=True):
             "max_tiles": ratio and str(ratio).removeprefix("anyres_max_"),
             "fps": sampling_rate(configs.video),
         }
+
+    def cheaper(self) -> Iterator[dict[str, Any]]:
+        return ({"max_tiles": tiles} for tiles in range(self.max_tiles - 1, 0, -1))
 
     def image(self, width: int, height: int, alone: bool) -> Cost:
         if alone:

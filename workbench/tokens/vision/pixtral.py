@@ -1,6 +1,7 @@
 """Pixtral and Mistral 3: a token per cell, at the image's own size up to a longest side."""
 
 import math
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
 from workbench.errors import WorkbenchError
@@ -15,6 +16,7 @@ class Pixtral(Family, frozen=True, kw_only=True):
 
     image_slot: ClassVar[str] = "[IMG]"
     placeholders: ClassVar[tuple[str, ...]] = ("[IMG]",)
+    arguments: ClassVar[Mapping[str, str]] = {"longest_edge": 'size={{"longest_edge": {}}}'}
 
     def read(self, configs: Configs) -> dict[str, Any]:
         return {
@@ -23,6 +25,10 @@ class Pixtral(Family, frozen=True, kw_only=True):
             "merge_size": first(configs.model.get("spatial_merge_size"), configs.processor.get("spatial_merge_size")),
             "longest_edge": dig(configs.image, "size", "longest_edge"),
         }
+
+    def cheaper(self) -> Iterator[dict[str, Any]]:
+        # Multiples of 112 are whole cells of both 16 and 28 px.
+        return ({"longest_edge": side} for side in range(4480, 223, -112) if side < self.longest_edge)
 
     def image(self, width: int, height: int, alone: bool) -> Cost:
         cell, ratio = self.patch_size * self.merge_size, max(1, max(width, height) / self.longest_edge)

@@ -4,7 +4,7 @@ The arithmetic keeps the processors' order of operations, since a last bit can d
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
@@ -22,13 +22,11 @@ from workbench.tokens.vision.family import (
     Rate,
     cells_reason,
     describe_sampling,
-    dig,
-    first,
     sampling_rate,
 )
+from workbench.tokens.vision.grids import cells_within, check_shape, smaller_areas, stated_areas
 
 _START, _END = "<|vision_start|>", "<|vision_end|>"
-_MAX_RATIO = 200
 _USUAL_FPS = 2.0
 # qwen-vl-utils' limits, in tokens: for one frame, and for a whole video.
 _FRAME_FLOOR, _FRAME_CEILING, _VIDEO_CEILING = 128, 768, 115_200
@@ -58,15 +56,18 @@ class Qwen2(Family, frozen=True, kw_only=True):
     def read(self, configs: Configs) -> dict[str, Any]:
         settings = {name: configs.image.get(name) for name in ("patch_size", "merge_size", "temporal_patch_size")}
         settings |= {name: configs.video.get(name) for name in ("min_frames", "max_frames")}
-        settings["min_pixels"], settings["max_pixels"] = _areas(configs.image)
+        settings["min_pixels"], settings["max_pixels"] = stated_areas(configs.image)
         return settings | self._read_video(configs)
 
     def _read_video(self, configs: Configs) -> dict[str, Any]:
-        least, most = _areas(configs.video)
+        least, most = stated_areas(configs.video)
         return {"frame_min_pixels": least, "frame_max_pixels": most, "fps": sampling_rate(configs.video)}
 
     def pixel_limits(self, least: int | None, most: int | None) -> dict[str, Any]:
         return {"min_pixels": least, "max_pixels": most, "frame_min_pixels": least, "frame_max_pixels": most}
+
+    def cheaper(self) -> Iterator[dict[str, Any]]:
+        return smaller_areas(self.cell, self.min_pixels, self.max_pixels)
 
     def image(self, width: int, height: int, alone: bool) -> Cost:
         columns, rows = grid = self._grid(width, height, self.min_pixels, self.max_pixels)
@@ -120,23 +121,8 @@ class Qwen2(Family, frozen=True, kw_only=True):
     def _grid(
         self, width: int, height: int, least: float, most: float, depth: int = 1, smallest: int = 0
     ) -> tuple[int, int]:
-        """Columns and rows such that `depth` such pictures hold between `least` and `most` pixels."""
-        if max(width, height) / min(width, height) > _MAX_RATIO:
-            raise WorkbenchError(
-                "{family} refuses {width}×{height}: one side is over 200 times the other. Crop or pad it.",
-                family=self.name,
-                width=width,
-                height=height,
-            )
-        cell = self.cell
-        columns, rows = max(smallest, round(width / cell)), max(smallest, round(height / cell))
-        if depth * columns * rows * cell**2 > most:
-            shrink = math.sqrt(depth * height * width / most)
-            return max(1, math.floor(width / shrink / cell)), max(1, math.floor(height / shrink / cell))
-        if depth * columns * rows * cell**2 < least:
-            grow = math.sqrt(least / (depth * height * width))
-            return math.ceil(width * grow / cell), math.ceil(height * grow / cell)
-        return columns, rows
+        check_shape(self.name, width, height)
+        return cells_within(width, height, self.cell, least, most, depth, smallest)
 
 
 class Qwen3(Qwen2, frozen=True, kw_only=True):
@@ -153,7 +139,7 @@ class Qwen3(Qwen2, frozen=True, kw_only=True):
     def _read_video(self, configs: Configs) -> dict[str, Any]:
         # transformers reads the image settings for video when a model has no others.
         video = configs.video or configs.image
-        least, most = _areas(video)
+        least, most = stated_areas(video)
         stated = {name: video.get(name) for name in ("fps", "cap_pixels_per_frame")}
         return {"video_min_pixels": least, "video_max_pixels": most, **stated}
 
@@ -198,11 +184,3 @@ class Qwen3(Qwen2, frozen=True, kw_only=True):
         if self.cap_pixels_per_frame:
             most = frames * max(min(_FRAME_CEILING * self.cell**2, most // frames), int(least * 1.05))
         return self._grid(width, height, least, most, depth)
-
-
-def _areas(config: Mapping[str, Any]) -> tuple[Any, Any]:
-    """`shortest_edge` and `longest_edge` hold areas here, not lengths."""
-    return (
-        first(config.get("min_pixels"), dig(config, "size", "shortest_edge"), dig(config, "size", "min_pixels")),
-        first(config.get("max_pixels"), dig(config, "size", "longest_edge"), dig(config, "size", "max_pixels")),
-    )

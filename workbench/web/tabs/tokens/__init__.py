@@ -15,7 +15,6 @@ from workbench.web.tabs.tokens.examples import example_buttons
 from workbench.web.tabs.tokens.form import Form
 from workbench.web.tabs.tokens.models import Models
 from workbench.web.tabs.tokens.results import Results
-from workbench.web.tabs.tokens.uploads import read_on_arrival
 
 Messages = Sequence[Mapping[str, Any]]
 
@@ -36,7 +35,6 @@ def build(page: Page, tab: gr.Tab) -> TokensTab:
         with gr.Column(min_width=320, elem_id="tokens-results"):
             results = Results(page, tab, form, models)
     build_comparison(page, form, models)
-    read_on_arrival(page, form)
     for button, example in examples:
         fields = [form.model, form.mode, form.text, form.images, form.videos]
         button.click(None, None, fields, js=f"() => {json.dumps(example)}")

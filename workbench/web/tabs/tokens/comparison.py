@@ -12,6 +12,7 @@ from workbench.errors import LimitError, WorkbenchError
 from workbench.messages import Message
 from workbench.tokens.counting import compare_models
 from workbench.tokens.model import Model
+from workbench.tokens.notes import animation_notes
 from workbench.tokens.presets import PRESETS
 from workbench.tokens.result import Comparison, Count
 from workbench.web import markup, widgets
@@ -86,11 +87,13 @@ def _table(t: Translator, comparison: Comparison) -> str:
         rows.append([row.model, summary.about(row.total, row.exact), *figures, share])
         samplings = dict.fromkeys(item.cost.sampling for item in row.media)
         advice = row.fit.advice if row.fit else ()
-        lines = [t(line) for line in (row.why_estimated, *samplings, *advice) if line]
+        lines = [
+            t(line) for line in (row.why_estimated, *animation_notes(row.prompt.media), *samplings, *advice) if line
+        ]
         if lines:
             remarks.append(markup.note(f"{row.model}: {' '.join(lines)}"))
     header = [t("Model"), t("Total"), t("Text"), t("Template"), t("Placeholders"), t("Wrappers"), t("Context used")]
-    return markup.table(header, rows) + "".join(remarks)
+    return markup.table(header, rows) + summary.terms(t) + "".join(remarks)
 
 
 def _chart(t: Translator, counts: Sequence[Count]) -> Any:

@@ -1,8 +1,8 @@
 """The tab's inputs, and the prompt and options that their values mean."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gradio as gr
 
@@ -12,14 +12,11 @@ from workbench.tokens.prompt import Options, Prompt, parse_amount, parse_rate, p
 from workbench.tokens.vision import FAMILIES
 from workbench.web import markup, widgets
 from workbench.web.events import QUIET, Updates
-from workbench.web.jobs import Runner
 from workbench.web.model_box import ModelBox, has_files
 from workbench.web.page import Page
 from workbench.web.tabs.tokens.examples import EXAMPLE_TEXT
 from workbench.web.tabs.tokens.models import Models
-
-if TYPE_CHECKING:
-    from workbench.tokens.media_files import Upload
+from workbench.web.tabs.tokens.uploads import Uploaded, Uploads
 
 Values = Mapping[Any, Any]
 
@@ -33,7 +30,7 @@ class Request:
     model: str
     prompt: Prompt
     options: Options
-    uploads: Sequence["Upload"]
+    uploads: Uploaded
 
 
 class Form:
@@ -54,7 +51,7 @@ class Form:
             self._build_settings()
         self.overrides = [self.context, self.min_pixels, self.max_pixels, self.fps, self.other]
         self.choices = [self.model, self.mode, self.generation_prompt, self.thinking, self.family, self.pipeline]
-        self.inputs = [*self.choices, self.text, self.images, self.videos, *self.overrides, self.uploads]
+        self.inputs = [*self.choices, self.text, self.images, self.videos, *self.overrides, *self.uploads.inputs]
 
     def _model_hint(self) -> str | None:
         if self._page.policy.is_local:
@@ -110,14 +107,7 @@ class Form:
             self.videos = gr.Textbox(
                 label=t("Video sizes"), info=t("Such as 2 x 512x512x16, 1280x720x60s"), elem_id="tokens-videos"
             )
-        self.files = gr.File(
-            label=t("Image and video files"),
-            file_count="multiple",
-            visible=not self._page.policy.is_kiosk,
-            elem_id="tokens-upload",
-        )
-        self.uploads = gr.State([])
-        self.upload_runner = Runner(self._page, "tokens-upload", at_once=2)
+        self.uploads = Uploads(self._page)
 
     def _build_settings(self) -> None:
         t = self._page.t
@@ -142,10 +132,9 @@ class Form:
         def typed(component: Any) -> str:
             return str(values.get(component) or "")
 
-        text, uploads = typed(self.text), values.get(self.uploads) or []
+        text, uploads = typed(self.text), self.uploads.read(values)
         self._page.policy.check_text(text)
-        media = (*parse_images(typed(self.images)), *parse_videos(typed(self.videos)))
-        media += tuple(upload.media for upload in uploads if upload.media)
+        media = (*parse_images(typed(self.images)), *parse_videos(typed(self.videos)), *uploads.media)
         turns = tuple(read_conversation(text)) if values.get(self.mode) == "chat" else None
         tools = read_tools_beside(text) if turns else ()
         options = Options(
@@ -163,13 +152,11 @@ class Form:
 
     def for_conversation(self, model: str, text: str, thinking: bool | None) -> Updates:
         """Values that count this conversation and nothing else."""
-        cleared = dict.fromkeys((self.images, self.videos, self.context, self.upload_runner.status), "")
+        cleared = dict.fromkeys((self.images, self.videos, self.context), "") | self.uploads.cleared()
         return cleared | {
             self.model: model,
             self.mode: "chat",
             self.text: text,
             self.generation_prompt: True,
             self.thinking: next(name for name, value in _THINKING.items() if value is thinking),
-            self.files: None,
-            self.uploads: [],
         }

@@ -1,30 +1,24 @@
 """A card for each image and video: its cost, the reason, and its grid drawn over the picture."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
-from typing import TYPE_CHECKING
 
 from workbench.tokens.pricing import Priced
 from workbench.tokens.result import Count
 from workbench.web import markup
 from workbench.web.i18n import Translator
 
-if TYPE_CHECKING:
-    from workbench.tokens.media_files import Upload
-
 _LINES_AT_ONE_PIXEL = 20
 _MOST_LINES = 400
 
 
-def media_view(t: Translator, count: Count, uploads: Sequence["Upload"]) -> str:
-    # By identity: two files can share a name and a size.
-    previews = {id(upload.media): upload.preview for upload in uploads}
-    cards = "".join(_card(t, item, previews.get(id(item.media))) for item in count.media)
+def media_view(t: Translator, count: Count, previews: Mapping[int, bytes | None]) -> str:
+    cards = "".join(_card(t, item, previews.get(id(item.media)), count.placeholders_exact) for item in count.media)
     return f'<div class="tokens-media">{cards}</div>' if cards else ""
 
 
-def _card(t: Translator, item: Priced, preview: bytes | None) -> str:
+def _card(t: Translator, item: Priced, preview: bytes | None, exact: bool) -> str:
     media, cost = item.media, item.cost
     title = media.name or (t("Video") if media.frames else t("Image"))
     if media.count > 1:
@@ -32,6 +26,8 @@ def _card(t: Translator, item: Priced, preview: bytes | None) -> str:
     sizes = f"{media.width}×{media.height} → {cost.resized[0]}×{cost.resized[1]}"
     wrappers = ("" if item.wrappers_exact else "≈ ") + f"{cost.wrappers:,}"
     price = t("{placeholders:,} placeholders + {wrappers} wrappers", placeholders=cost.placeholders, wrappers=wrappers)
+    if not exact:
+        price = f"≈ {price}"
     if media.count > 1:
         price = t("{price}, each", price=price)
     notes = "".join(markup.note(t(line)) for line in (cost.reason, cost.sampling) if line)

@@ -18,6 +18,7 @@ from workbench.web.tabs.tokens.form import Form, Request, Values
 from workbench.web.tabs.tokens.media_view import media_view
 from workbench.web.tabs.tokens.models import Models
 from workbench.web.tabs.tokens.token_view import needs_paging, token_view
+from workbench.web.tabs.tokens.uploads import NotReadError
 
 
 class Results:
@@ -49,13 +50,21 @@ class Results:
             count = self._count(request)
             return {
                 self.total: summary.total(t, count),
-                self.summary: summary.breakdown(t, count),
+                self.summary: summary.breakdown(t, count) + self._left_out(request, count),
                 self.view: token_view(t, count, values.get(self.page_number) or 1),
                 self.page_number: gr.update(visible=needs_paging(count)),
-                self.media: media_view(t, count, request.uploads),
+                self.media: media_view(t, count, request.uploads.previews),
             }
+        except NotReadError as error:  # no fault while they are being read
+            return self._only(markup.notice("info", t(error.message)))
         except WorkbenchError as error:
             return self._only(widgets.error_notice(self._page, error))
+
+    def _left_out(self, request: Request, count: Count) -> str:
+        t, files = self._page.t, request.uploads.unreadable
+        unreadable = t("Listed files that could not be read, and are not counted: {files}.", files=files)
+        missing = markup.note(t(count.missing_ids)) if count.missing_ids else ""
+        return (markup.notice("warning", unreadable) if files else "") + missing
 
     def _refresh(self, run: Run, values: Values) -> Updates:
         name = str(values[self._form.model] or "").strip()

@@ -2,7 +2,7 @@
 
 from html import escape
 
-from workbench.tokens.result import Count
+from workbench.tokens.result import MEDIA_TERMS, Count
 from workbench.web import markup
 from workbench.web.i18n import Translator
 
@@ -16,9 +16,15 @@ def parts(t: Translator, count: Count) -> list[tuple[str, int, bool]]:
     return [
         (t("Text"), count.text_tokens, count.exact),
         (t("Template"), count.template_tokens, count.exact),
-        (t("Placeholders"), count.placeholder_tokens, True),
-        (t("Wrappers"), count.wrapper_tokens, all(item.wrappers_exact for item in count.media)),
+        (t("Placeholders"), count.placeholder_tokens, count.placeholders_exact),
+        (t("Wrappers"), count.wrapper_tokens, count.wrappers_exact),
     ]
+
+
+def terms(t: Translator) -> str:
+    """What the names of `parts` mean."""
+    template = t("Template is what the chat template or the tokenizer adds to your text.")
+    return markup.note(f"{template} {t(MEDIA_TERMS)}")
 
 
 def total(t: Translator, count: Count) -> str:
@@ -33,7 +39,8 @@ def breakdown(t: Translator, count: Count) -> str:
         characters=count.characters,
         bytes=count.bytes,
     )
-    shown = markup.figures((name, about(value, exact)) for name, value, exact in parts(t, count)) + markup.note(sizes)
+    shown = markup.figures((name, about(value, exact)) for name, value, exact in parts(t, count))
+    shown += terms(t) + markup.note(sizes)
     if count.context:
         label = t("{share:.1%} of the context of {context:,}", share=count.total / count.context, context=count.context)
         shown += markup.meter(label, count.total / count.context, alarm=not count.fits)
