@@ -129,6 +129,22 @@ def test_a_captures_request_states(event, layout, tmp_path):
     assert (row["queue_ms"], row["pushed_out_ms"]) == pytest.approx((40, 800), abs=0.01)
 
 
+def test_a_reply_that_was_not_streamed_spent_its_time_decoding(tmp_path):
+    events = make.scheduled(*({"rid": make.members(a=count)} for count in range(20)))
+    events += [("httpReq", 0, 0, {"rid": "a"}), ("detokenize", 598, 1, {"rid": "a"})]
+    events += [("httpRes", 600, 0, {"rid": "a", "recvTokenSize=": 50, "replyTokenSize=": 20})]
+    (row,) = summary(make.capture(tmp_path, events))["request_rows"]
+    assert (row["first_token_ms"], row["prefill_ms"], row["decode_ms"]) == pytest.approx((599, 30, 569), abs=0.01)
+    assert (row["cause"], row["first_step"], row["last_step"]) == ("long output", 0, 19)
+
+
+def test_without_steps_a_reply_far_slower_than_its_peers_has_no_known_cause(tmp_path):
+    header = ["http_rid", "reply_token_size", "execution_time(ms)", "first_token_latency(ms)", "queue_wait_time(ms)"]
+    rows = [header, ["slow", 21, 5000, 50, 1], *([name, 101, 2050, 50, 1] for name in "abc")]
+    causes = [row["cause"] for row in summary(write(tmp_path, make.table(rows)))["request_rows"]]
+    assert causes == [None, *["long output"] * 3]
+
+
 def test_a_chosen_request_is_marked_on_either_axis_and_on_its_own_side(tmp_path):
     trace = read_trace(step_log(tmp_path, [prefill(1), *[DECODE] * 10], queued=4))
     (mark,) = marks_of(trace, side=1)

@@ -45,6 +45,10 @@ def test_ray_replicas_with_one_pid_are_hosts(format, tmp_path):
     assert [one[name] for name in ("steps", "running")] == [alone[name] for name in ("steps", "running")]
 
 
+def test_servers_stay_apart_where_carriage_returns_end_the_lines(tmp_path):
+    assert summary(write(tmp_path, ROUTER_LOG.replace("\n", "\r"))) == summary(write(tmp_path, ROUTER_LOG))
+
+
 def test_a_log_with_folded_lines_is_not_exact(tmp_path):
     found = summary(write(tmp_path, make.VLLM_LOG.rstrip() + " [repeated 7x across cluster]\n"))
     assert (found["fidelity"], found["steps"]) == ("sampled", 3)

@@ -30,6 +30,13 @@ def test_any_thousands_separator(marks, separator, tmp_path):
     assert summary(write(tmp_path, formatted(with_blocks, *marks, separator)))["kv_usage"]["max"] == 0.25
 
 
+def test_a_cell_that_cannot_be_read_is_named(tmp_path):
+    bad = "http_rid,execution_time(ms),recv_token_size\na,1.2.3,5\n"
+    with pytest.raises(WorkbenchError, match=r"'1\.2\.3' under execution_time cannot be read"):
+        summary(write(tmp_path, bad))
+    assert "'1.2.3' under execution_time" in summary(write(tmp_path, bad + "b,7,5\n"))["notes"][-1]
+
+
 def test_a_number_that_nothing_settles_is_refused(tmp_path):
     with pytest.raises(WorkbenchError, match=r"'1\.500' under execution_time may have a decimal mark or a thousands"):
         summary(write(tmp_path, "http_rid;execution_time(ms)\na;1.500\n"))

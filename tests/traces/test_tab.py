@@ -5,11 +5,12 @@ import pytest
 from tests.traces.fixtures import STEP_LOG
 from workbench.errors import WorkbenchError
 from workbench.settings import Settings
+from workbench.traces import read_trace
 from workbench.web.downloads import Downloads
 from workbench.web.interface import page_maker
 from workbench.web.jobs import Run
 from workbench.web.tabs import traces
-from workbench.web.tabs.traces.state import OpenTraces
+from workbench.web.tabs.traces.state import NamedTrace, OpenTraces
 
 pytestmark = pytest.mark.slow
 
@@ -40,5 +41,8 @@ def test_another_tab_can_open_a_step_log_within_the_limit():
     updates = opener.open_log(run, "<b>../chat</b>", STEP_LOG.read_bytes())
     assert set(updates) <= set(opener.results.outputs)
     assert any("<h2>&lt;b&gt;../chat&lt;/b&gt;</h2>" in value for value in updates.values() if isinstance(value, str))
+    kept = NamedTrace("kept", read_trace(STEP_LOG))
+    beside = opener.open_log(run, "load test", STEP_LOG.read_bytes(), OpenTraces(None, kept))[opener.results.state]
+    assert [side.name for side in beside.sides] == ["kept", "load test"]
     with pytest.raises(WorkbenchError, match="limit of 2 kB"):
         opener.open_log(run, "chat", STEP_LOG.read_bytes() * 2)

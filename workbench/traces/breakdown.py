@@ -10,6 +10,7 @@ from workbench.traces.warm_up import warm_up_rows
 
 # Sums of rounded times may miss a step's edge by this much.
 _EDGE_SECONDS = 2e-6
+_FEWEST_FOR_A_PACE = 4
 
 
 def add_breakdown(requests: Table, steps: Table, exact: bool) -> None:
@@ -17,6 +18,7 @@ def add_breakdown(requests: Table, steps: Table, exact: bool) -> None:
     _fill(
         requests, "prefill_ms", requests["first_token_ms"] - requests["queue_ms"] - np.nan_to_num(requests["encode_ms"])
     )
+    _fill(requests, "prefilled_at_ms", requests["first_token_ms"])
     _fill(requests, "prefilled_tokens", requests["prompt_tokens"] - requests["cached_tokens"])
     step_rows = steps.lane_rows() if len(requests) else {}
     for lane, rows in requests.lane_rows().items():
@@ -29,15 +31,30 @@ def add_breakdown(requests: Table, steps: Table, exact: bool) -> None:
             _divide_decode(own, own_steps)
         for name, column in own.columns.items():
             requests[name][rows] = column
+    _fill(requests, "paused_ms", _slower_than_peers(requests))
+
+
+def decode_ms(requests: Table) -> Column:
+    return np.maximum(requests["total_ms"] - requests["prefilled_at_ms"], 0)
+
+
+def _slower_than_peers(requests: Table) -> Column:
+    """Where no steps tell of stalls, a reply's length explains only the time it takes at the server's best."""
+    later_tokens, excess = requests["output_tokens"] - 1, np.full(len(requests), np.nan)
+    pace = decode_ms(requests) / np.where(later_tokens >= _FEWEST_FOR_A_PACE, later_tokens, np.nan)
+    for rows in requests.lane_rows().values():
+        if len(paces := known(pace[rows])):
+            excess[rows] = (pace[rows] - np.percentile(paces, 10)) * later_tokens[rows]
+    return np.where(np.isnan(requests["decode_stalled_ms"]) & ~(requests["pushed_out"] > 0), excess, np.nan)
 
 
 def moments(requests: Table) -> tuple[Column, Column, Column]:
-    """In the trace's seconds: when each request left the queue, had its first token, and ended."""
+    """In the trace's seconds: when each request left the queue, began decoding, and ended."""
     working = requests["prefill_ms"] + np.nan_to_num(requests["encode_ms"])
-    admitted = np.fmax(np.nan_to_num(requests["queue_ms"]), requests["first_token_ms"] - working)
+    admitted = np.fmax(np.nan_to_num(requests["queue_ms"]), requests["prefilled_at_ms"] - working)
     ended = np.fmax(requests["total_ms"], requests["first_token_ms"])
     start = requests["start"]
-    return start + admitted / 1000, start + requests["first_token_ms"] / 1000, start + ended / 1000
+    return start + admitted / 1000, start + requests["prefilled_at_ms"] / 1000, start + ended / 1000
 
 
 def _fill(table: Table, name: str, values: Column) -> None:
@@ -83,8 +100,8 @@ def _divide_prefill(requests: Table, steps: Table) -> None:
 
 def _divide_decode(requests: Table, steps: Table) -> None:
     _, first_token, ended = moments(requests)
-    decode_ms = known(steps["duration_ms"][steps["phase"] == DECODE])
-    usual = np.median(decode_ms) if len(decode_ms) else 0
+    decode_steps = known(steps["duration_ms"][steps["phase"] == DECODE])
+    usual = np.median(decode_steps) if len(decode_steps) else 0
     # A step that also decodes would have taken the usual time anyway.
     delay = np.maximum(steps["duration_ms"] - usual * (steps["decode_requests"] != 0), 0)
     reads_prompts = (steps["prefill_requests"] != 0) | (steps["phase"] == ENCODE)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.messages import Message
+from workbench.traces.breakdown import decode_ms
 from workbench.traces.table import Column, Table
 
 # A chat template's first tokens match nearly always, so a miss is rarely exactly 0.
@@ -55,7 +56,7 @@ def main_causes(requests: Table, until_first_token: bool = False) -> list[str | 
         return np.nan_to_num(requests[name])
 
     whole = np.nan_to_num(requests["first_token_ms"] if until_first_token else elapsed_ms(requests))
-    decode = np.nan_to_num(requests["total_ms"] - requests["first_token_ms"])
+    decode = np.nan_to_num(decode_ms(requests))
     # What its decoding is too short to hold of the time pushed out fell before its first token.
     out_late = np.minimum(part("pushed_out_ms"), decode)
     out_early = part("pushed_out_ms") - out_late

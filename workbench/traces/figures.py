@@ -56,7 +56,7 @@ def draw_panels(
 def _figure(drawings: Sequence[Drawing | Message], translate: Translate) -> Any:
     import plotly.graph_objects as go  # a summary never needs it
 
-    layout: dict[str, Any] = {"template": "none"}
+    layout: dict[str, Any] = {"template": "none", "hoverlabel": {"bgcolor": "#1f2633", "font": {"color": "white"}}}
     data, in_legend = [], set()
     sides = [(Message("Before"), (0, 0.48)), (Message("After"), (0.52, 1))] if len(drawings) > 1 else [(None, (0, 1))]
     for suffix, drawing, (side, domain) in zip(("", "2"), drawings, sides, strict=False):

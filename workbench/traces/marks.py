@@ -12,8 +12,13 @@ from workbench.traces.request_rows import request_table, slowest_first, table_ti
 from workbench.traces.trace import Trace
 
 ROWS_SHOWN = 100
-SHADING = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "fillcolor": "rgba(224,84,104,0.2)"} | {
-    "line": {"color": "#e05468", "width": 1.5}
+SHADING = {
+    "type": "rect",
+    "yref": "paper",
+    "y0": 0,
+    "y1": 1,
+    "fillcolor": "rgba(224,84,104,0.1)",
+    "line": {"color": "#e05468", "width": 1.5},
 }
 
 

@@ -34,8 +34,8 @@ def chrome_trace(trace: Trace, before: Trace | None = None) -> bytes:
 
 
 def _events(trace: Trace, side: str, pids: list[int]) -> Iterator[Event]:
-    for pid, lane in zip(pids, trace.lanes, strict=True):
-        name = f"{side}{trace.name} {lane}".strip().encode(errors="replace").decode()
+    for pid, server in zip(pids, trace.lanes, strict=True):
+        name = f"{side}{trace.name} {server}".strip().encode(errors="replace").decode()
         yield {"ph": "M", "name": "process_name", "pid": pid, "tid": 0, "args": {"name": name}}
     for lane, rows in trace.steps.lane_rows().items():
         yield from _steps(trace.steps.take(rows), pids[lane], trace.fidelity == "exact")

@@ -74,6 +74,8 @@ def _read(reading: Reading, given: list[str]) -> Trace:
     trace = best.finish()
     cut_off = [source.name for source in reading.sources if source.cut_off and source.name in best.files]
     notes = [*trace.notes, *(error.message for error in refusals), *_left_out(reading, best, found, taken)]
+    if reading.first_bad_cell and trace.unreadable_rows:
+        notes.append(reading.first_bad_cell)
     if cut_off:
         notes.insert(0, Message("Cut off before its end: {names}. What it holds is shown.", names=_listed(cut_off)))
     return replace(trace, notes=tuple(notes), truncated=bool(cut_off), name=_listed(given))
@@ -90,6 +92,8 @@ def _left_out(reading: Reading, best: Recorder, found: list[Recorder], taken: se
 
 def _nothing_found(reading: Reading, given: list[str]) -> WorkbenchError:
     names = _listed([source.name for source in reading.sources] or given)
+    if cell := reading.first_bad_cell:
+        return WorkbenchError("No batch information could be read. {cell} Correct it, or export again.", cell=cell)
     if damaged := sum(recorder.unreadable.total() for recorder in reading.recorders.values()):
         return WorkbenchError(
             "No batch information could be read from {names}; unreadable rows: {count:,}. Export or copy it again.",

@@ -8,6 +8,7 @@ import numpy as np
 from workbench.core import tables
 from workbench.core.formatting import MISSING
 from workbench.messages import Message
+from workbench.traces.breakdown import decode_ms
 from workbench.traces.causes import CAUSES, elapsed_ms, main_causes
 from workbench.traces.table import Column, Table, plain_values
 from workbench.traces.trace import Trace
@@ -42,13 +43,12 @@ def slowest_first(trace: Trace, limit: int | None = None) -> Table:
 def request_columns(trace: Trace, limit: int | None = None) -> dict[str, Column]:
     requests = slowest_first(trace, limit)
     lanes = np.array(trace.lanes, dtype=object).reshape(-1, 4)[requests["lane"]]
-    decode_ms = np.maximum(requests["total_ms"] - requests["first_token_ms"], 0)
     stalls = requests["prefill_stalled_ms"], requests["decode_stalled_ms"]
     later_tokens = np.where(requests["output_tokens"] > 1, requests["output_tokens"] - 1, np.nan)
     times = {
         **{name: requests[name] for name in ("total_ms", "first_token_ms", "queue_ms", "encode_ms", "prefill_ms")},
-        "decode_ms": decode_ms,
-        "per_token_ms": decode_ms / later_tokens,
+        "decode_ms": decode_ms(requests),
+        "per_token_ms": decode_ms(requests) / later_tokens,
         "stalled_ms": np.where(np.isnan(np.fmax(*stalls)), np.nan, np.nansum(stalls, axis=0)),
         "pushed_out_ms": requests["pushed_out_ms"],
     }

@@ -66,6 +66,8 @@ class Request(NamedTuple):
     prefilled_tokens: float = nan
     """The prompt without what was cached."""
     prefill_ms: float = nan
+    prefilled_at_ms: float = nan
+    """From its arrival until its prefill ended. A reply that is not streamed has its first token much later."""
     encode_ms: float = nan
     prefill_stalled_ms: float = nan
     """The part of its prefill that went to other requests' prompts."""
@@ -74,7 +76,7 @@ class Request(NamedTuple):
     pushed_out_ms: float = nan
     warm_up_ms: float = nan
     paused_ms: float = nan
-    """Pauses in its output for which the source gives no reason."""
+    """Delays in its output for which the source gives no reason."""
     first_step: float = nan
     last_step: float = nan
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from workbench.messages import Message
 from workbench.traces.recorder import Recorder
 from workbench.traces.sources import Source
 
@@ -13,6 +14,7 @@ class Reading:
     scratch: Path
     with_requests: bool
     recorders: dict[str, Recorder] = field(default_factory=dict)
+    first_bad_cell: Message | None = None
 
     def recorder(self, format: str, source: Source) -> Recorder:
         """The format's recorder, which now counts `source` among its files."""

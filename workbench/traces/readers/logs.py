@@ -61,8 +61,11 @@ def read(source: Source, reading: Reading) -> None:
                 logs[format] = Log(reading.recorder(format, source), source)
             try:
                 text = _unwrapped(line)
-                # Progress bars leave carriage returns, after which the server's name is not repeated.
-                server, label = server_of(text if len(whole) - len(line) < 2 else whole)
+                server, label = server_of(text)
+                if not server.host and len(whole) > len(line) + 1:
+                    # Progress bars leave carriage returns, after which the container's name is not repeated.
+                    first, label = server_of(whole)
+                    server = Lane(first.host, server.process or first.process)
                 if (format, server) not in parsers:
                     parsers[format, server] = PARSERS[format][1](logs[format], server)
                     labels.add(label)

@@ -188,8 +188,16 @@ def _each_row(source: Source, table: str, reading: Reading, add: Callable[[Sheet
                 source.cut_off = True
             else:
                 unreadable += 1
+                if unreadable == 1:
+                    reading.first_bad_cell = reading.first_bad_cell or _bad_cell(source, sheet, row)
         timed = not sheet.times_lost
     return unreadable + (in_csv.unreadable if in_csv else 0), timed
+
+
+def _bad_cell(source: Source, sheet: Sheet, row: Any) -> Message:
+    column = sheet.last_column
+    value = (sheet.text(row, column) or "")[:60]
+    return Message("In {name}, '{value}' under {column} cannot be read.", name=source.name, value=value, column=column)
 
 
 def _table_rows(source: Source, table: str, reading: Reading) -> Iterator[tuple[Sheet, Any]]:

@@ -166,6 +166,8 @@ def _follow_members(batches: Batches, table: Table, ends: Column, lanes: Column,
             if phase == PREFILL:
                 life.prefill_ends.append(end)
             elif phase == DECODE:
+                if not life.decode_ends:
+                    life.reach("decode scheduled", start)
                 life.decode_ends.append(end)
 
 

@@ -114,10 +114,13 @@ def record_request(recorder: Recorder, lane: int, name: str, life: Life) -> None
     queued = moments.get("queued", arrived)
     queue = (life.admitted - (queued if queued <= life.admitted else arrived)) * 1000
     tokens = life.prompt_tokens, life.output_tokens
+    # An execution span may time only the launch, so a prefill is over at the latest when decoding is first scheduled.
+    prefilled = min(max(signs, default=nan), moments.get("decode scheduled", inf))
     absences = _absences(life, outputs)
     request = Request(lane, recorder.text(name), arrived, queue, first_token, total, *tokens, isnan(total))._replace(
         cached_tokens=nan if life.cached_tokens is None else life.cached_tokens,
-        prefill_ms=first_token - (life.admitted - arrived) * 1000,
+        prefill_ms=(prefilled - min(life.admitted, moments.get("scheduled", inf))) * 1000,
+        prefilled_at_ms=(prefilled - arrived) * 1000,
         pushed_out=len(absences),
         pushed_out_ms=sum(absences) * 1000 if absences else nan,
     )

@@ -63,6 +63,8 @@ class Sheet:
     def __init__(self, headings: Sequence[str], decimal_mark: Callable[[str, str], str] | None = None) -> None:
         """`decimal_mark(column, text)` settles a number that can be read in two ways. Without it, a point does."""
         self.times_lost = False
+        self.last_column = ""
+        """The one that was read last, and so the one at fault after a ValueError."""
         self._decimal_mark = decimal_mark
         self._columns: dict[str, tuple[int, float | None]] = {}
         for place, (name, unit) in enumerate(map(_name_and_unit, headings)):
@@ -72,7 +74,9 @@ class Sheet:
         return name in self._columns
 
     def text(self, row: Sequence[object], name: str) -> str | None:
-        place = self._columns.get(name, (len(row),))[0]
+        if name not in self._columns:
+            return None
+        place, self.last_column = self._columns[name][0], name
         text = str(row[place]).strip() if place < len(row) else ""
         text = text if text.isascii() else unicodedata.normalize("NFKC", text).strip(" \u200b\u2060\ufeff")
         return None if len(text) < 5 and text.lower() in _MISSING else text
@@ -108,6 +112,7 @@ class Sheet:
                 unit = next((unit for least, unit in ((1e17, 1e-9), (1e14, 1e-6), (1e11, 1e-3)) if value > least), None)
                 return value * (unit or self._columns[name][1] or 1e-6)
         if not texts and any(name in self for name in names):
+            self.last_column = next(name for name in names if name in self)
             raise ValueError(names)
         if not all(":" in text or _ROUNDED.fullmatch(text) for _, text in texts):
             raise ValueError(texts)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from workbench.traces.comparison import narrow
 from workbench.traces.drawing import Axis
-from workbench.traces.trace import PARTS, Trace
+from workbench.traces.trace import Trace
 
 
 class NamedTrace(NamedTuple):
@@ -39,4 +39,5 @@ class Filters(NamedTuple):
     end: float | None = None
 
     def apply(self, trace: Trace) -> Trace:
-        return narrow(trace, dict(zip(PARTS, self, strict=False)), self.start, self.end, self.axis)
+        names = {"host": self.host, "process": self.process, "rank": self.rank}
+        return narrow(trace, names, self.start, self.end, self.axis)
