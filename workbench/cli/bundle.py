@@ -11,10 +11,10 @@ from workbench.cli.options import AsJson, Config, Tokenizer
 from workbench.cli.output import print_json, print_table, printable, show_progress
 from workbench.core.formatting import format_bytes
 from workbench.core.tables import Table
-from workbench.deploy.bundle import CONFIG_NAME, write_bundle
+from workbench.deploy.bundle import CONFIG_NAME, settings_left_out, write_bundle
 from workbench.deploy.checksums import check_files
 from workbench.errors import WorkbenchError
-from workbench.settings import load_settings
+from workbench.settings import load_settings, read_config
 
 
 def command(
@@ -38,6 +38,8 @@ def command(
         bundle = write_bundle(folder, models or [], load_settings({"tokenizer": tokenizer}, config), progress)
     for reason in bundle.skipped.values():
         print(f"warning: Skipped a preset tokenizer: {printable(reason)}", file=sys.stderr)
+    if config and (left_out := settings_left_out(read_config(config))):
+        print(f"warning: Not copied to the bundle's {CONFIG_NAME}: {', '.join(left_out)}", file=sys.stderr)
     if as_json:
         print_json(bundle)
         return

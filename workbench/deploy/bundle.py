@@ -1,7 +1,7 @@
 """A folder with all that a kiosk needs when it has no network: models, tokenizers, examples and settings."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -62,6 +62,12 @@ def write_bundle(folder: Path, refs: Sequence[str], settings: Settings, progress
             shutil.copyfile(file, draft / file.name)
         size = sum(path.stat().st_size for path in draft.rglob("*") if path.is_file())
     return Bundle(models, [preset.repo for preset in PRESETS if preset.repo not in skipped], skipped, size)
+
+
+def settings_left_out(names: Iterable[str]) -> list[str]:
+    """Those of a config file's settings that neither reach the bundle's own nor say where its files come from."""
+    used = (*_CARRIED_SETTINGS, "profile", "model", "models", "tokenizer", "cache_dir", "hub_mirror")
+    return [name for name in names if name not in used]
 
 
 def _add_tokenizers(mirror: Path, hub: Hub, progress: OnProgress) -> dict[str, str]:
