@@ -64,6 +64,19 @@ def test_an_upload_is_opened_scanned_compared_and_exported(server, visit, tmp_pa
     expect_shown(page.locator("#inspect-summary"), "6,569")
 
 
+def test_a_lone_tensor_gets_a_coloured_tile_and_its_hole_is_named(server, visit, tmp_path):
+    values = np.random.default_rng(0).normal(size=(256, 256)).astype(np.float32)
+    values.reshape(-1)[1000:9000] = 0
+    page = visit(server.url)
+    open_path(page, write_folder(tmp_path, {"only.weight": values}))
+    tile = page.locator("#inspect-treemap .slice", has_text="only").locator("path")
+    expect(tile).to_have_css("fill", "rgb(79, 124, 240)")
+    expect_shown(page.locator("#inspect-health"), "the headers only")
+    page.locator("#inspect-scan").click()
+    expect_shown(page.locator("#inspect-health"), "32 kB of zeros")
+    expect_shown(page.locator("#inspect-health"), "No SHA-256 checksum is known")
+
+
 def test_a_huge_model_is_paged_sorted_and_filtered_and_its_scan_cancelled(server, visit, tmp_path):
     size = 1 << 22
     entries = {
@@ -118,6 +131,8 @@ def test_the_kiosk_offers_examples_and_nothing_else(serve, visit):
         unfold(page, "Will it fit?")
         page.get_by_label("Device memory").fill("1 MB")
         expect_shown(page.locator("#inspect-fit-result"), "No context fits")
+        page.get_by_label("Device memory").fill("512")
+        expect_shown(page.locator("#inspect-fit-result"), "has no unit")
 
 
 @pytest.mark.parametrize("profile", ["public", "kiosk"])

@@ -1,6 +1,8 @@
 """Every decoder against what the scheme's own library decoded; fixtures/make_fixtures.py made the files."""
 
+import ctypes
 import json
+import re
 from pathlib import Path
 
 import gguf
@@ -9,9 +11,12 @@ import pytest
 from safetensors import safe_open
 from safetensors.numpy import load_file
 
-from tests.checkpoints.builders import alarms, only_alarm, write_folder, write_gguf
+from tests.checkpoints.builders import alarms, only_alarm, raw_safetensors, write_folder, write_gguf
 from workbench.checkpoints import inspect_checkpoint
 from workbench.checkpoints.statistics import distribution
+from workbench.models.formats.ggml_types import block_of, type_name
+from workbench.models.schemes import ggml
+from workbench.models.stored import StoredTensor
 
 FIXTURES = Path(__file__).parent / "fixtures"
 UNDECODED = ("Q8_1", "Q8_K", "I8", "I16", "I32", "I64", "F64", "Q1_0")
@@ -100,3 +105,52 @@ def test_gguf_blocks_decode_as_the_package_does_whole(kind, tmp_path):
     if codes:  # random bytes use the whole range, and nothing outside it
         assert sum(codes.values()) == 6 * 512
         assert sum(map(bool, codes.values())) == len(codes)
+
+
+@pytest.fixture(scope="module")
+def libggml():
+    package = Path(pytest.importorskip("llama_cpp").__file__).parent
+    library = ctypes.CDLL(str(next(package.glob("lib/libggml-base.*"))))
+    library.ggml_type_name.restype = ctypes.c_char_p
+    return library
+
+
+def test_every_type_of_llama_cpp_is_known_and_can_be_decoded(libggml, llama_source):
+    header = (llama_source / "ggml/include/ggml.h").read_text()
+    types = dict(re.findall(r"^ +GGML_TYPE_(\w+) += (\d+),", header, re.MULTILINE))
+    assert int(types.pop("COUNT")) >= 44
+    for name, number in types.items():
+        block = (libggml.ggml_blck_size(int(number)), libggml.ggml_type_size(int(number)))
+        assert (type_name(int(number)), block_of(name), ggml.can_decode(name)) == (name, block, True)
+
+
+@pytest.mark.parametrize("kind", ["q1_0", "q2_0", "q8_K", "f8_e4m3"])
+def test_types_that_the_gguf_package_lacks_decode_as_in_llama_cpp(kind, libggml, tmp_path):
+    count, size = block_of(kind.upper())
+    blocks, expected = np.random.default_rng(0).integers(0, 256, 1024 // count * size, np.uint8), np.empty(1024, "f4")
+    pointers = (ctypes.c_void_p(array.ctypes.data) for array in (blocks, expected))
+    getattr(libggml, f"dequantize_row_{kind}")(*pointers, ctypes.c_int64(1024))
+    (tmp_path / "blocks").write_bytes(blocks)
+    tensor = ggml.tensor(StoredTensor("w", kind.upper(), (1024,), "blocks", tmp_path / "blocks", 0, blocks.size))
+    np.testing.assert_array_equal(tensor.array(), expected)
+    assert sum(distribution(tensor).codes.values()) == 1024
+
+
+@pytest.mark.parametrize(
+    "name", ["ct-int4", "ct-int4-asymmetric", "ct-int8", "ct-fp8-channel", "ct-fp8-tensor", "ct-nvfp4"]
+)
+def test_stacked_experts_decode_as_each_does_alone(name, tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps(config_of(name)))
+    (path := tmp_path / "model.safetensors").write_bytes((FIXTURES / f"{name}.safetensors").read_bytes())
+    alone = inspect_checkpoint(tmp_path).tensor("proj.weight")
+    first, header, data = alone.array(), {}, b""
+    for part in alone.parts:  # the second expert's values are doubled, through one of its scales
+        doubles = part.name.endswith("weight_scale") and name != "ct-nvfp4"
+        factor = 2 if doubles else 0.5 if part.name.endswith("global_scale") else 1
+        content = part.array().tobytes() + (part.array() * factor).astype(part.array().dtype).tobytes()
+        offsets, data = [len(data), len(data) + len(content)], data + content
+        header[part.name] = {"dtype": part.dtype, "shape": [2, *part.shape], "data_offsets": offsets}
+    path.write_bytes(raw_safetensors(header, data))
+    report = inspect_checkpoint(tmp_path, scan=True)
+    assert (alarms(report), report.precision, report.parameters) == ([], alone.type, 2 * first.size)
+    np.testing.assert_allclose(report.tensor("proj.weight").array(), [first, 2 * first], rtol=1e-6)

@@ -22,6 +22,7 @@ from workbench.models.tensor import Tensor
 _FILLS = (0x00, 0xFF)
 _SECTOR = 512
 _SMALLEST_HOLE = 2 * _SECTOR  # so that each holds at least one whole sector, wherever it starts
+_SPARSE, _SMALLEST_HOLE_IF_SPARSE = 0.6, 1 << 16
 _READ_BYTES = 1 << 21
 _MOST_RUNS = 64
 # The values beside a run of zero rows may have some zero bytes of their own.
@@ -38,18 +39,22 @@ class Run(NamedTuple):
     fill: int
 
 
-def find_hole(tensor: Tensor, keep_alive: Callable[[], None]) -> Finding | None:
-    """The gravest hole in the tensor's codes or scales. Zero points and indices may rightly be all zero."""
+def find_hole(tensor: Tensor, zeros: int, keep_alive: Callable[[], None]) -> Finding | None:
+    """The gravest hole in the tensor's codes or scales. `zeros` is how many of its values are zero.
+
+    Zero points and indices are left out, since they may rightly be all zero.
+    """
     codes, *companions = tensor.parts
     found = []
     for part in (codes, *(companion for companion in companions if is_scale(companion.name))):
         if part.size < _SMALLEST_HOLE:
             continue
         runs = heapq.nlargest(_MOST_RUNS, _runs(part, keep_alive))
+        share_in_runs = sum(run.size for run in runs) / part.size
+        # In a matrix that is mostly zeros anyway, such as a pruned one, short runs come by chance.
+        if not tensor.scheme and zeros / tensor.count - share_in_runs > _SPARSE * (1 - share_in_runs):
+            runs = [run for run in runs if run.size >= _SMALLEST_HOLE_IF_SPARSE]
         row_bytes = _row_bytes(tensor, part)
-        # Many short runs are a pattern, as in an identity matrix.
-        if row_bytes and len(runs) == _MOST_RUNS and runs[0].size < 2 * row_bytes:
-            continue
         found += filter(None, (_judge(tensor, part, run, row_bytes) for run in runs))
     return min(found, key=lambda finding: finding.severity != "error", default=None)
 

@@ -150,7 +150,7 @@ def _implausible_values(
         return
     elif uniform := _all_the_same(tensor, tally.statistics, keep_alive):
         yield uniform
-    elif hole := find_hole(tensor, keep_alive):
+    elif hole := find_hole(tensor, tally.statistics.zeros, keep_alive):
         yield hole
     elif tally.underflowed:
         yield _underflow(tensor, tally.underflowed)
