@@ -8,10 +8,10 @@ import typer
 
 from workbench.cli.options import AsJson, Config
 from workbench.cli.output import print_json, print_table, printable, show_progress
-from workbench.core.formatting import format_bytes
 from workbench.core.staging import check_not_an_input, write_output
 from workbench.core.tables import Table
-from workbench.errors import LimitError, WorkbenchError
+from workbench.core.text import read_stream, read_text
+from workbench.errors import WorkbenchError
 from workbench.settings import load_settings
 from workbench.tokens.api import build_prompt, open_model
 from workbench.tokens.counting import compare_models, count_prompt
@@ -99,14 +99,9 @@ def command(
 
 
 def _read(file: Path, limit: int) -> str:
-    with sys.stdin.buffer if str(file) == "-" else file.open("rb") as stream:
-        content = stream.read(limit + 1)
-    if len(content) > limit:
-        raise LimitError("The text is over the limit of {limit}. Send less at a time.", limit=format_bytes(limit))
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise WorkbenchError("{name} is not UTF-8 text. Save it as UTF-8.", name=file.name) from error
+    if str(file) == "-":
+        return read_stream(sys.stdin.buffer, "Standard input", limit, verbatim=True)
+    return read_text(file, limit, verbatim=True)
 
 
 def _figures(count: Count) -> dict[str, str]:

@@ -2,7 +2,9 @@
 
 import io
 import re
+from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from workbench.core.formatting import format_bytes
 from workbench.errors import LimitError, WorkbenchError
@@ -15,20 +17,21 @@ def clean_text(text: str) -> str:
     return text if text.isascii() else _HALF_OF_A_PAIR.sub("\ufffd", text)
 
 
-def read_text(path: Path, limit: int) -> str:
+def read_text(path: Path, limit: int, *, verbatim: bool = False) -> str:
+    """`verbatim` keeps Windows line endings and NUL characters, as a count of tokens must."""
     try:
         with path.open("rb") as file:
-            content = file.read(limit + 1)
+            return read_stream(file, path.name, limit, verbatim=verbatim)
     except OSError as error:
         raise WorkbenchError("Cannot read {name}: {reason}.", name=path.name, reason=error.strerror) from error
+
+
+def read_stream(stream: BinaryIO, name: str, limit: int, *, verbatim: bool = False) -> str:
+    content = stream.read(limit + 1)
     if len(content) > limit:
-        raise LimitError(
-            "{name} is over the limit of {limit}. Use a part of it.", name=path.name, limit=format_bytes(limit)
-        )
-    try:
-        text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
-        raise WorkbenchError("{name} is not UTF-8 text. Save it as UTF-8 and try again.", name=path.name)
-    return text
+        raise LimitError("{name} is over the limit of {limit}. Use a part of it.", name=name, limit=format_bytes(limit))
+    with suppress(UnicodeDecodeError):
+        text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", newline="" if verbatim else None).read()
+        if verbatim or "\0" not in text:
+            return text
+    raise WorkbenchError("{name} is not UTF-8 text. Save it as UTF-8 and try again.", name=name)

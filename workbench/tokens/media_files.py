@@ -42,7 +42,7 @@ def read_image(path: Path) -> Media:
         # The base class's reader, as PNG's own decodes every pixel. A TIFF's size is already upright.
         if image.format != "TIFF" and _orientation(image) in (5, 6, 7, 8):
             width, height = height, width
-    return Media(width, height, name=path.name)
+        return Media(width, height, name=path.name, has_more_frames=_has_more_frames(image))
 
 
 def read_video(path: Path) -> Media:
@@ -100,6 +100,15 @@ def on_white(image: Image.Image) -> Image.Image:
     if not image.has_transparency_data:
         return image.convert("RGB")
     return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
+
+
+def _has_more_frames(image: Image.Image) -> bool:
+    if image.format == "MPO":  # a camera's JPEG, whose further pictures are previews or depth maps
+        return False
+    try:
+        return bool(getattr(image, "is_animated", False))
+    except (OSError, ValueError, SyntaxError, IndexError):  # cut off after its header, which still gives the count
+        return False
 
 
 def _orientation(image: Image.Image) -> object:

@@ -1,8 +1,8 @@
 """Idefics3 and SmolVLM: every image is scaled to one long side, cut into tiles, and followed by an overview."""
 
 import math
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from workbench.tokens.media import Media
 from workbench.tokens.vision.family import Configs, Cost, Family, Length, dig, first, tiles_reason
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 _FAKE = "<fake_token_around_image>"
 _MAX_SIDE = 4096
+OVERVIEW = f"{_FAKE}<global-img><image>{_FAKE}"
 
 
 class Idefics(Family, frozen=True, kw_only=True):
@@ -20,6 +21,11 @@ class Idefics(Family, frozen=True, kw_only=True):
     tile_tokens: Length = 169
     split: bool = True
 
+    arguments: ClassVar[Mapping[str, str]] = {
+        "longest_edge": 'size={{"longest_edge": {}}}',
+        "split": "do_image_splitting={}",
+    }
+
     def read(self, configs: Configs) -> dict[str, Any]:
         return {
             "longest_edge": dig(configs.image, "size", "longest_edge"),
@@ -27,6 +33,15 @@ class Idefics(Family, frozen=True, kw_only=True):
             "tile_tokens": first(configs.processor.get("image_seq_len"), _tokens_of_encoder(configs)),
             "split": configs.image.get("do_image_splitting"),
         }
+
+    def reads_files_of(self, other: Family | None) -> bool:
+        return isinstance(other, Idefics)
+
+    def cheaper(self) -> Iterator[dict[str, Any]]:
+        if self.split:
+            fewer_tiles = range((min(self.longest_edge, _MAX_SIDE) - 1) // self.tile_size, 1, -1)
+            yield from ({"longest_edge": tiles * self.tile_size} for tiles in fewer_tiles)
+            yield {"split": False}
 
     @classmethod
     def of_projector(cls, metadata: Mapping[str, Any]) -> Self | None:
@@ -67,16 +82,15 @@ class Idefics(Family, frozen=True, kw_only=True):
             grid,
             tiles_reason(grid, self.tile_size, self.tile_tokens),
             runs=tiles + 1,
-            has_words=self.name != "smolvlm",  # Idefics3's vocabulary lacks the tiles' labels
+            has_words=self.name == "idefics3",  # Idefics3's vocabulary lacks the tiles' labels
         )
 
     def spell(self, media: Media, cost: Cost) -> str:
-        overview = f"{_FAKE}<global-img><image>{_FAKE}"
         if cost.runs == 1:
-            return overview
+            return OVERVIEW
         columns, rows = (range(1, count + 1) for count in cost.grid)
         lines = ("".join(f"{_FAKE}<row_{row}_col_{column}><image>" for column in columns) for row in rows)
-        return "\n".join(lines) + f"\n\n{overview}"
+        return "\n".join(lines) + f"\n\n{OVERVIEW}"
 
     def _scaled(self, width: int, height: int) -> tuple[int, int]:
         scaled = _with_long_side(self.longest_edge, width, height, even=True)
