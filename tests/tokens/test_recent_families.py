@@ -17,6 +17,7 @@ from workbench.tokens import Media, count
 from workbench.tokens.vision import FAMILIES
 
 GEMMA4 = {"image_token": "<|image|>", "boi_token": "<|image>", "eoi_token": "<image|>"}
+AUDIO = {"audio_token": "[IMG]", "boa_token": "<img>", "eoa_token": "</img>"}  # any markers that no image uses
 MINICPM = {
     "image_token": "<|image_pad|>",
     "video_token": "<|video_pad|>",
@@ -177,10 +178,10 @@ def whole_processor(kind, folder):
         images = transformers.Gemma4ImageProcessorPil(max_soft_tokens=70)
         video = hf("gemma4.video_processing_gemma4.Gemma4VideoProcessor")()
         audio = transformers.Gemma4AudioFeatureExtractor()
-        return "<|image|>", transformers.Gemma4Processor(audio, images, tokenizer(**GEMMA4), video)
+        return "<|image|>", transformers.Gemma4Processor(audio, images, tokenizer(**GEMMA4, **AUDIO), video)
     if kind == "gemma3n":
         named = {"image_token": "<image_soft_token>", "boi_token": "<start_of_image>", "eoi_token": "<end_of_image>"}
-        named |= {"audio_token": "[IMG]", "boa_token": "<img>", "eoa_token": "</img>"}
+        named |= AUDIO
         audio, images = transformers.Gemma3nAudioFeatureExtractor(), transformers.SiglipImageProcessorPil()
         return "<image_soft_token>", transformers.Gemma3nProcessor(
             audio, images, tokenizer(**named), image_seq_length=9

@@ -47,7 +47,7 @@ def read_file(path: Path, schema: type[msgspec.Struct], version: int) -> dict[st
     known = schema.__struct_fields__
     written: dict[str, tuple[object, int]] = {}
     with _naming_failures(path):
-        for entry in _setting_entries(path, known):
+        for entry in setting_entries(path, known):
             value = _value(entry, path)
             if entry.name == "version":
                 _check_version(value, version, path)
@@ -91,7 +91,7 @@ def _top_entries(path: Path) -> list[_Entry]:
     return [entry for document in yaml.compose_all(content, yaml.SafeLoader) for entry in _entries(document, path)]
 
 
-def _setting_entries(path: Path, known: Collection[str]) -> Iterator[_Entry]:
+def setting_entries(path: Path, known: Collection[str]) -> Iterator[_Entry]:
     top = _top_entries(path)
     sections = [entry.value for entry in top if entry.name == "settings"]
     # A section that only exists to be referred to, as in `<<: *defaults`, is read where it is used.
