@@ -3,7 +3,7 @@
 import sys
 from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -22,6 +22,7 @@ from workbench.quality.evaluation_run import record_evaluation
 _INTERRUPTED = 130
 
 
+@options.with_engine_flags
 def command(
     refs: Annotated[
         list[str], typer.Argument(metavar="REF...", help="Files, folders, hub ids, or servers as URL or URL#MODEL.")
@@ -48,15 +49,13 @@ def command(
     size: Annotated[str | None, typer.Option(metavar="SIZE", help="A budget for the model's file.")] = None,
     show: Annotated[int, typer.Option(metavar="N", min=0, help="How many cases' answers to print.")] = 10,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write every answer to this file.")] = None,
-    context: options.ContextSize = None,
-    threads: options.Threads = None,
-    gpu_layers: options.GpuLayers = None,
     remote_model: options.RemoteModel = None,
     tokenizer: options.Tokenizer = None,
     npu_provider: options.NpuProvider = None,
     npu_device: options.NpuDevice = None,
     config: options.Config = None,
     as_json: options.AsJson = False,
+    **engine: Any,
 ) -> None:
     """Score models on your own prompts and expected answers."""
     settings = options.settings_of(locals())

@@ -22,6 +22,7 @@ COMMANDS = (
     "compare",
     "classify",
     "bench",
+    "tune",
     "runs",
     "trace",
     "doctor",
