@@ -3,11 +3,11 @@
 import shlex
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from workbench.cli.options import AsJson, Config, Tokenizer
+from workbench.cli.options import AsJson, Config, Tokenizer, with_engine_flags
 from workbench.cli.output import print_json, print_table, printable, show_progress
 from workbench.core.formatting import format_bytes
 from workbench.core.tables import Table
@@ -17,6 +17,7 @@ from workbench.errors import WorkbenchError
 from workbench.settings import load_settings, read_config
 
 
+@with_engine_flags
 def command(
     folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A new or empty folder.")],
     models: Annotated[
@@ -27,6 +28,7 @@ def command(
     tokenizer: Tokenizer = None,
     config: Config = None,
     as_json: AsJson = False,
+    **engine: Any,
 ) -> None:
     """Collect models, tokenizers and examples for a kiosk that has no network."""
     if verify:
@@ -35,7 +37,7 @@ def command(
         _verify(folder, as_json)
         return
     with show_progress() as progress:
-        bundle = write_bundle(folder, models or [], load_settings({"tokenizer": tokenizer}, config), progress)
+        bundle = write_bundle(folder, models or [], load_settings({"tokenizer": tokenizer, **engine}, config), progress)
     for reason in bundle.skipped.values():
         print(f"warning: Skipped a preset tokenizer: {printable(reason)}", file=sys.stderr)
     if config and (left_out := settings_left_out(read_config(config))):
