@@ -30,6 +30,15 @@ def test_eight_new_clients_compute_and_hold_their_system_prompt_once(hybrid):
     assert all(reply.finished.cached_tokens > len(SYSTEM) for reply in replies[1:])
 
 
+@either_kind
+def test_one_off_requests_share_their_system_prompt_and_are_not_parked(hybrid):
+    rig = caching(context=1024, slots=2, hybrid=hybrid)
+    replies = [rig.ask(str(number) * 100, system=SYSTEM, max_tokens=4, one_off=True) for number in range(5)]
+    assert [reply.text for reply in replies] == [alone(prompt, 4) for prompt in rig.prompts]
+    assert all(reply.finished.cached_tokens >= len(SYSTEM) for reply in replies[1:])
+    assert list(rig.scheduler.slots.parked) == []
+
+
 def test_those_who_wait_for_a_prefix_compute_it_when_its_request_is_cancelled():
     rig = caching()
     _, second = (rig.add(text, system=SYSTEM, max_tokens=4) for text in "ab")

@@ -141,6 +141,8 @@ class ChatRequest(msgspec.Struct, frozen=True, kw_only=True):
     """Added to the logits of these token ids. -100 rules a token out."""
     reasoning_effort: str | None = None
     """For templates that take one, such as "low" or "high"."""
+    one_off: bool = False
+    """Nobody will continue this conversation, so a local engine spends no memory on it once it leaves the cache."""
 
     def __post_init__(self) -> None:
         if (self.prompt is None) == (not self.messages):

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from workbench.checkpoints.kv_cache import BATCH, CACHE_TYPES, CELL_STEP, Dimensions, from_gguf, padded_cells
 from workbench.checkpoints.repacking import repacked_bytes
+from workbench.core.formatting import format_bytes
 from workbench.errors import WorkbenchError
 from workbench.llama import plan
 from workbench.messages import Message
@@ -21,6 +22,9 @@ MAX_CONTEXT = 1 << 24
 # The engine's process before it loads a model, and each token's share of llama.cpp's vocabulary tables.
 _PROCESS_BYTES = 55_000_000
 _TOKEN_BYTES = 330
+# llguidance's code, and each token's share of its tables, which are built when a reply first has a format.
+_GRAMMAR_BYTES = 3_500_000
+_GRAMMAR_TOKEN_BYTES = 470
 _SERVER_BYTES: dict[Setup, int] = {"engine": 0, "routes": 70_000_000, "page": 187_000_000}
 SETUP_NAMES: dict[Setup, Message] = {
     "engine": Message("The engine alone"),
@@ -215,5 +219,8 @@ def _notes(model: Dimensions, context: int, settings: Settings) -> Iterator[Mess
         )
     elif model.recurrent_layers:
         yield Message("Some layers keep a recurrent state whose size these files do not give, so it is not counted.")
+    if model.layers or model.recurrent_layers:
+        size = format_bytes(_GRAMMAR_BYTES + _GRAMMAR_TOKEN_BYTES * model.vocabulary)
+        yield Message("Holding replies to a schema, or offering tools, adds about {size} more.", size=size)
     if model.trained_context and context > model.trained_context:
         yield Message("The model was trained for a context of {context:,} tokens.", context=model.trained_context)

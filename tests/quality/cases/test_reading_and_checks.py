@@ -70,6 +70,8 @@ def test_prose_and_other_json_are_not_taken_for_cases(tmp_path):
     [
         ({"expected": "Paris"}, [" Paris\n"], ["paris", "Paris.", ""]),
         ({"expected": "café"}, ["cafe\u0301"], ["cafe"]),
+        ({"expected": "TRUE", "check": "json"}, ["true"], ["false", "1"]),
+        ({"expected": "True", "schema": {"enum": ["True", "False"]}}, ['"True"'], ['"False"']),
         ({"expected": 0}, ["0", "0.0"], ["false", "", "00"]),
         ({"expected": "Paris", "check": "Contains"}, ["It is Paris."], ["Lyon"]),
         ({"expected": ["salt", "egg"], "check": "contains"}, ["egg and salt"], ["salt"]),

@@ -73,6 +73,7 @@ class Generation:
         self._last_token = arrived
         self._vocabulary = vocabulary
         self._constraint = constraint
+        self.one_off = request.one_off
         self._alternatives = request.logprobs
         self._end_ids = frozenset() if request.ignore_end and not constraint else vocabulary.end_ids
         free_text = prompt.shape.calls.after_text if prompt.shape.calls else not request.format

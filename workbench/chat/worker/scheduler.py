@@ -139,6 +139,7 @@ class Scheduler:
                 return
             self._waiting.remove(generation)
             slot = self._running[generation] = self.slots.claim(match)
+            slot.one_off = generation.one_off
             if generation.started is None:
                 generation.started = time.time()
                 generation.cached_tokens = min(len(slot.tokens), generation.prompt_tokens)

@@ -23,6 +23,8 @@ class Slot(Prefix):
     index: int = 0
     cells: list[int] = field(default_factory=list)
     """A number for each token's cache cell. Slots that share a prefix have the same numbers."""
+    one_off: bool = False
+    """Its conversation will not be continued, so it is never parked."""
 
 
 @dataclass(frozen=True)
@@ -182,7 +184,7 @@ class Slots:
 
     def _park(self, slot: Slot, staying: int) -> None:
         """Copy the slot out, if enough of it would be lost."""
-        if not (self._limits.saves_sequences and self._memory_bytes):
+        if slot.one_off or not (self._limits.saves_sequences and self._memory_bytes):
             return
         elsewhere = [*self.parked, *(other for other in self._all if other is not slot)]
         kept = max([staying, *(common_length(slot.tokens, other.tokens) for other in elsewhere)])

@@ -76,6 +76,7 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
             thinking=self.thinking,
             format=None if schema is None else ReplyFormat(schema=schema),
             tools=case.tools or self.tools,
+            one_off=True,  # or else the peak memory would grow with the number of cases
         )
 
 

@@ -77,9 +77,12 @@ def passes(case: Case, text: str, calls: Sequence[ToolCall] = (), *, ignore_case
             return bool(re.search(case.expected, text, re.IGNORECASE if ignore_case else 0))
         case "json":
             answer = _parse(text)
-            # A cell cannot say whether 17 is a number or a text, so a text also passes as it is spelled.
-            spelled_alike = isinstance(answer, str) and plain(answer) == plain(case.expected_text)
-            return spelled_alike or bool(plain(answer) == plain(case.expected))
+            # A cell cannot say whether 17 is a number or a text, and spreadsheets save true as TRUE.
+            if isinstance(answer, bool):
+                return json.dumps(answer) == case.expected_text.casefold()
+            if isinstance(answer, str):
+                return bool(plain(answer) == plain(case.expected_text))
+            return bool(plain(answer) == plain(case.expected))
         case "fields":
             answer = _parse(text)
             names = case.fields or case.expected
