@@ -4,11 +4,11 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from workbench.llama.quantize import FILE_TYPES
+from workbench.llama.quantize import GGUF_TYPES
 from workbench.models.checkpoint import Checkpoint
 from workbench.models.formats.gguf_file import open_gguf
 
-_LABELS = {number: name for name, number in FILE_TYPES.items()}
+_LABELS = {number: name for name, number in GGUF_TYPES.items()}
 _FULL_PRECISION = {"f64", "f32", "f16", "fp64", "fp32", "fp16", "bf16"}
 
 

@@ -27,7 +27,7 @@ _OPEN_STREAMS = ("/dev/std", "/dev/fd/", "/proc/")  # names for a file that the 
 def write_output(target: Path, content: str | bytes, *, encoding: str = "utf-8") -> None:
     """Replace `target` in one step, so that a full disk leaves the old file as it was. Line endings are kept."""
     data = content.encode(encoding, errors="replace") if isinstance(content, str) else content
-    with _naming_failures(target):
+    with naming_failures(target):
         if str(target).startswith(_OPEN_STREAMS) or (target.exists() and not target.is_file()):
             target.write_bytes(data)  # a pipe or a device must not be replaced by a file
             return
@@ -68,7 +68,7 @@ def check_disk(target: Path, needed: int) -> None:
 @contextmanager
 def staged(target: Path, cache: Path, *, replace: bool = False) -> Iterator[Path]:
     """A path at which to make a file or a folder. It becomes `target` if the block ends without an error."""
-    with _naming_failures(target), scratch_folder(target.absolute().parent, cache) as folder:
+    with naming_failures(target), scratch_folder(target.absolute().parent, cache) as folder:
         draft = folder / "new"
         yield draft
         _flush(draft)
@@ -80,7 +80,7 @@ def staged(target: Path, cache: Path, *, replace: bool = False) -> Iterator[Path
 
 
 @contextmanager
-def _naming_failures(target: Path) -> Iterator[None]:
+def naming_failures(target: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -1,0 +1,16 @@
+"""Any file that a user may calibrate on. Cases are known only here, above the code that quantizes."""
+
+from pathlib import Path
+
+from workbench.convert import Calibration
+from workbench.convert.calibration.imatrix import is_imatrix
+from workbench.quality.cases import holds_cases, read_cases
+from workbench.settings import Settings
+
+
+def read_calibration(path: Path, settings: Settings) -> Calibration:
+    """A text, a file of cases, or an importance matrix. A case is its messages followed by its expected answer."""
+    limit = settings.limits.request_bytes
+    if is_imatrix(path) or not holds_cases(path, limit):
+        return Calibration.from_file(path, limit)
+    return Calibration(conversations=[case.turns_with_answer() for case in read_cases(path, limit)], name=path.name)
