@@ -16,7 +16,7 @@ from workbench.models.tensor import Floats
 
 _BLOCK_WIDTHS = (256, 32)
 # How far the measured correlations are doubted: at the least, and for each column per token that was read.
-_LEAST_DOUBT, _DOUBT = 0.02, 1.0
+_LEAST_DOUBT, _DOUBT = 0.02, 2.0
 
 
 class Rounded(NamedTuple):
