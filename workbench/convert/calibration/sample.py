@@ -59,7 +59,8 @@ class Sample:
 
 
 def take_sample(calibration: Calibration, model: Model) -> Sample:
-    texts, conversations = calibration.texts, calibration.conversations
+    texts = [calibration.texts] if isinstance(calibration.texts, str) else calibration.texts
+    conversations = calibration.conversations
     if not texts and not conversations:
         texts = [BUNDLED_TEXT.read_text("utf-8")]
         conversations = list(map(read_messages, json.loads(_BUNDLED_CONVERSATIONS.read_bytes())))
