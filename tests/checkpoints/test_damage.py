@@ -7,6 +7,7 @@ import gguf
 import ml_dtypes
 import numpy as np
 import pytest
+from safetensors import safe_open
 from safetensors.numpy import save, save_file
 
 from tests.checkpoints.builders import alarms, only_alarm, raw_safetensors, write_folder, write_gguf
@@ -105,6 +106,52 @@ def test_every_scheme_shows_lost_codes_and_lost_scales(name, tmp_path):
         assert damaged_fixture(name, tmp_path, scale, fill) == [("error", "proj.weight")]
 
 
+def layers_of(name, folder, part, content):
+    """The alarms for three copies of a fixture's module, when the last has a part filled with a byte, or lacks it."""
+    source = (FIXTURES / f"{name}.safetensors").read_bytes()
+    start = 8 + int.from_bytes(source[:8], "little")
+    header, data = {}, b""
+    for layer in range(3):
+        for key, entry in json.loads(source[8:start]).items():
+            is_damaged = (layer, key) == (2, part)
+            if not key.startswith("proj") or (is_damaged and content is None):
+                continue
+            own = source[start + entry["data_offsets"][0] : start + entry["data_offsets"][1]]
+            header[f"layers.{layer}.{key}"] = entry | {"data_offsets": [len(data), len(data) + len(own)]}
+            data += bytes([content]) * len(own) if is_damaged else own
+    (folder / "model.safetensors").write_bytes(raw_safetensors(header, data))
+    (folder / "config.json").write_text(json.dumps(config_of(name)))
+    return alarms(inspect_checkpoint(folder, scan=True))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_any_part_that_one_layer_lacks_is_an_error(name, tmp_path):
+    assert layers_of(name, tmp_path, None, None) == []
+    with safe_open(FIXTURES / f"{name}.safetensors", "numpy") as file:
+        parts = set(file.keys()) - {"expected", "proj.weight_format"}  # which only names the usual layout
+    for part in parts:
+        found = layers_of(name, tmp_path, part, None)
+        assert any(severity == "error" and tensor.startswith("layers.2.") for severity, tensor, _ in found), part
+
+
+@pytest.mark.parametrize(
+    ("name", "part", "severity", "words"),
+    [
+        ("awq-4", "qzeros", "error", "zero points"),
+        ("gptq-4", "qzeros", "error", "zero points"),
+        ("ct-int4-asymmetric", "weight_zero_point", "error", "zero points"),
+        ("gptq-4-act-order", "g_idx", "warning", "first group's scale"),
+        ("mlx-affine-4", "biases", "error", "Zero in 32 of the 32"),
+        ("bnb-nf4-nested", "weight.nested_quant_map", "error", "Zero in 256 of the 256"),
+        ("bnb-int8", "weight", "error", "All its codes"),
+        ("ct-nvfp4", "weight_packed", "error", "All its codes"),
+    ],
+)
+def test_a_part_that_is_all_zeros(name, part, severity, words, tmp_path):
+    [found] = layers_of(name, tmp_path, f"proj.{part}", 0)
+    assert (*found[:2], words in found[2]) == (severity, "layers.2.proj.weight", True)
+
+
 @pytest.mark.parametrize("kind", ["Q4_0", "Q4_K", "IQ2_XS", "IQ4_NL", "Q1_0"])
 def test_gguf_codes_that_are_all_the_same(kind, tmp_path):
     kind = gguf.GGMLQuantizationType[kind]
@@ -178,6 +225,7 @@ def test_the_index_decides_between_two_copies(patch, tmp_path):
     (tmp_path / "model.safetensors.index.json").write_text(json.dumps({"weight_map": {"a": patch, "b": shard}}))
     report = inspect_checkpoint(tmp_path, scan=True)
     only_alarm(report, "warning", "a", f"{shard} holds a stale copy")
+    assert len(report.findings) == 1  # the patch is not offered as another model
     assert (report.parameters, report.tensor("a").array().tolist()) == (8, [2] * 4)
 
 

@@ -97,8 +97,9 @@ class Inspection:
         if self.scan:
             scan_values(report, progress)
             verify(found, report, progress)
-        if found.others:
-            names = name_some(found.others)
+        # An index may name a file that looks like a model of its own.
+        if others := [name for name in found.others if name not in report.files]:
+            names = name_some(others)
             report.findings.append(info(Message("Also here: {names}. Name a file to open it.", names=names)))
         report.findings, report.settings = ranked(report.findings), self.settings
         return report

@@ -15,6 +15,8 @@ from workbench.models.tensor import Tensor
 
 _NUMBER = re.compile(r"\d+")
 _ZERO_POINT_OR_ORDER = ("zero_point", "g_idx")
+# The tables that bitsandbytes' codes index, and the offsets of MLX's groups.
+_LIKE_SCALES = ("quant_map", ".biases")
 _CHUNK = 1 << 18
 _ABSURD_SCALE = 1e20
 
@@ -81,7 +83,7 @@ def _gaps(siblings: list[str], held: dict[str, set[str]]) -> Iterator[tuple[str,
 def unusable_scales(tensor: Tensor) -> Iterator[Finding]:
     """Looks at each scale as it is stored, since the scales of activations take no part in decoding the weight."""
     if tensor.scheme:
-        parts = [part for part in tensor.parts[1:] if is_scale(part.name)]
+        parts = [part for part in tensor.parts[1:] if is_scale(part.name) or part.name.endswith(_LIKE_SCALES)]
     else:
         parts = [tensor.parts[0]] if is_lone_scale(tensor.name) else []
     for part in parts:

@@ -136,7 +136,7 @@ def _implausible_values(
 ) -> Iterator[Finding]:
     name, is_empty = tensor.name, tally.statistics.zeros == tensor.count
     zeros_are_usual = may_be_zero(tensor, architecture)
-    if is_empty and not tally.underflowed:
+    if is_empty and not tally.underflowed and not _has_scales_of_real_weights(tensor):
         if zeros_are_usual:
             yield info(Message("All its values are zero, which is usual for a tensor of this kind."), name)
         else:
@@ -152,8 +152,34 @@ def _implausible_values(
         yield uniform
     elif hole := find_hole(tensor, tally.statistics.zeros, keep_alive):
         yield hole
+    elif shifted := _off_centre(tensor, tally.statistics):
+        yield shifted
     elif tally.underflowed:
         yield _underflow(tensor, tally.underflowed)
+
+
+def _has_scales_of_real_weights(tensor: Tensor) -> bool:
+    """A matrix that was all zeros before it was quantized gets one scale throughout."""
+    if not (tensor.scheme and tensor.decoder and tensor.count >= _ENOUGH_CODES):
+        return False
+    scales = tensor.decoder.scales(*next(tensor.spans()))
+    return scales is not None and bool(scales.min() < scales.max())
+
+
+def _off_centre(tensor: Tensor, statistics: Statistics) -> Finding | None:
+    """Trained weights lie about zero. Zero points that were lost move them all to one side."""
+    part = next((part for part in tensor.parts[1:] if part.name.endswith(("qzeros", "zero_point"))), None)
+    figures = statistics.to_dict()
+    if part is None or statistics.finite < _ENOUGH_CODES or abs(figures["mean"]) <= figures["deviation"]:
+        return None
+    message = Message(
+        "Its weights lie to one side of zero (mean {mean:.3g}, deviation {deviation:.3g}), "
+        "so the zero points in {part} are probably lost. Download or quantize it again.",
+        mean=figures["mean"],
+        deviation=figures["deviation"],
+        part=part.name,
+    )
+    return error(message, tensor.name)
 
 
 def _absurd_magnitude(tensor: Tensor, tally: _Tally) -> Finding | None:

@@ -5,13 +5,13 @@ unless that tensor holds the codes of one of its modules, and otherwise names th
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from workbench.messages import Message
 from workbench.models.findings import Finding, error, warning
 from workbench.models.schemes import awq, bitsandbytes, compressed, fp8, gptq, laya, mlx, mxfp4, plain
-from workbench.models.schemes.module import Contents, DamagedModule, Module, UnknownLayout
+from workbench.models.schemes.module import Contents, DamagedModule, Module, UnknownLayout, missing_companion
 from workbench.models.stored import StoredTensor
 from workbench.models.tensor import Decoder, Tensor
 
@@ -32,6 +32,8 @@ _COMPANION = re.compile(
     r"\.(__scale__|__pad__|qzeros|g_idx|SCB|weight_scale(_inv)?|weight_shape|weight\.(absmax|quant_map))$"
 )
 _PACKED_NAME = re.compile(r"(weight|_packed|W_q|codes|_data|\.B)$")
+_LAYER = re.compile(r"(?<=\.)\d+(?=\.)")
+_WEIGHT_MISSING = Message("This companion's quantized weight is missing. Get all the files, or quantize again.")
 _MAX_UNIT = 1 << 24  # a unit is decoded whole
 
 
@@ -93,6 +95,9 @@ def _leftover(stored: StoredTensor, contents: Contents) -> Tensor:
 
 
 def _leftover_findings(tensors: list[Tensor], contents: Contents) -> list[Finding]:
+    remains = dict(_remains_of_modules(tensors, contents))
+    findings = [error(message, name) for name, message in remains.items()]
+    tensors = [tensor for tensor in tensors if tensor.name not in remains]
     if unknown := [tensor for tensor in tensors if tensor.scheme == UNKNOWN]:
         message = Message(
             "Unknown quantization scheme ({method}) in {count:,} of the tensors. They are listed as stored, "
@@ -100,11 +105,37 @@ def _leftover_findings(tensors: list[Tensor], contents: Contents) -> list[Findin
             method=" ".join(filter(None, (contents.method, contents.layout))) or unknown[0].parts[0].dtype,
             count=len(unknown),
         )
-        return [warning(message, unknown[0].name)]
-    findings = []
+        return [*findings, warning(message, unknown[0].name)]
     for tensor in tensors:
         if not tensor.scheme and _COMPANION.search(tensor.name):
             tensor.count, tensor.decoder = 0, None
-            message = Message("This companion's quantized weight is missing. Get all the files, or quantize again.")
-            findings.append(error(message, tensor.name))
+            findings.append(error(_WEIGHT_MISSING, tensor.name))
     return findings
+
+
+def _remains_of_modules(tensors: list[Tensor], contents: Contents) -> Iterator[tuple[str, Message]]:
+    """Codes without their scales, or the reverse, which no scheme knows alone but another layer's module explains."""
+    models = {
+        (_LAYER.sub("#", part.name), part.dtype): (tensor, part)
+        for tensor in tensors
+        if tensor.scheme and tensor.decoder and len(tensor.parts) > 1
+        for part in tensor.parts
+    }
+    for tensor in tensors if models else ():
+        place = _LAYER.sub("#", tensor.name), tensor.parts[0].dtype
+        if tensor.scheme not in ("", UNKNOWN) or place not in models:
+            continue
+        model, same_part = models[place]
+        codes, companion = (_in_layer_of(tensor.name, part.name) for part in model.parts[:2])
+        if same_part is model.parts[0]:
+            if tensor.scheme == UNKNOWN and companion not in contents.stored:
+                yield tensor.name, missing_companion(companion)
+        elif codes not in contents.stored and _in_layer_of(tensor.name, model.name) not in contents.stored:
+            tensor.count, tensor.decoder = 0, None
+            yield tensor.name, _WEIGHT_MISSING
+
+
+def _in_layer_of(name: str, other: str) -> str:
+    """`other` with the numbers of the layer and the expert that `name` has."""
+    numbers = iter(_LAYER.findall(name))
+    return _LAYER.sub(lambda own: next(numbers, own[0]), other)

@@ -62,6 +62,11 @@ class Gptq(Transposed):
         return (stored.T + np.uint8(self.zero_offset)) & np.uint8(self.code_count - 1)
 
     def check_data(self) -> Message | None:
+        if self.order and self.group < self.unit and not self.order.flat().any():
+            return Message(
+                "{part} is all zeros, so every column takes the first group's scale. Download or quantize it again.",
+                part=self.order.name,
+            )
         off_centre = self.zeros(0, min(self.rows, 32)).astype(int) - self.code_count // 2
         if self.symmetric and (off_centre == (1 if self.zero_offset else -1)).all():
             return Message(

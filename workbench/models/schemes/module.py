@@ -92,13 +92,7 @@ class Module:
     def need(self, suffix: str, dtypes: Collection[str], *shapes: Shape) -> StoredTensor:
         """A companion of one of these types and, if any are given, one of these shapes."""
         if (part := self.peek(suffix)) is None:
-            raise DamagedModule(
-                Message(
-                    "Its companion {companion} is missing, so it cannot be decoded. "
-                    "Get all the files, or quantize again.",
-                    companion=self.sibling(suffix),
-                )
-            )
+            raise DamagedModule(missing_companion(self.sibling(suffix)))
         if shapes and part.shape not in shapes:
             raise DamagedModule(
                 Message(
@@ -142,3 +136,10 @@ class Module:
                     found=found,
                 )
             )
+
+
+def missing_companion(name: str) -> Message:
+    return Message(
+        "Its companion {companion} is missing, so it cannot be decoded. Get all the files, or quantize again.",
+        companion=name,
+    )
