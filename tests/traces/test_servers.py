@@ -45,6 +45,12 @@ def test_ray_replicas_with_one_pid_are_hosts(format, tmp_path):
     assert [one[name] for name in ("steps", "running")] == [alone[name] for name in ("steps", "running")]
 
 
+def test_time_stamps_are_advised_only_to_a_log_that_lacks_them(tmp_path):
+    unstamped = re.sub(r"\d+\.\d\d\.\d{3}\.\d{3} ", "", ROUTER_LOG)
+    advised = ["--log-timestamps" in str(summary(write(tmp_path, log))) for log in (ROUTER_LOG, unstamped)]
+    assert advised == [False, True]
+
+
 def test_servers_stay_apart_where_carriage_returns_end_the_lines(tmp_path):
     assert summary(write(tmp_path, ROUTER_LOG.replace("\n", "\r"))) == summary(write(tmp_path, ROUTER_LOG))
 

@@ -64,9 +64,11 @@ class Parser:
         self._slots: dict[str, _Task] = {}
         self._speaker: _Task | None = None
         self._batch: _Batch | None = None
+        self._has_times = False
 
     def feed(self, line: str) -> None:
         stamp = _STAMP.search(line)
+        self._has_times |= bool(stamp)
         now = int(stamp[1]) * 60 + float(f"{stamp[2]}.{stamp[3]}{stamp[4]}") if stamp else nan
         if slot := _SLOT.search(line):
             starts = "processing task" in line
@@ -101,20 +103,13 @@ class Parser:
         for slot in list(self._slots):
             self._end(slot)
         if len(self._recorder.steps):
-            self._recorder.set_fidelity(
-                "sampled",
-                Message(
-                    "Only steps with a prefill chunk are here: llama-server logs no decode steps at its usual level, "
-                    "and no flag gives them in a form read here. Add --log-timestamps --log-prefix to see concurrency."
-                ),
-            )
+            reason = Message("Only steps with a prefill chunk are here: llama-server logs no decode steps.")
+            self._recorder.set_fidelity("sampled", reason)
         else:
-            self._recorder.set_fidelity(
-                "concurrency",
-                Message(
-                    "This log times requests, not batches, and no llama-server flag gives batches in a form read "
-                    "here. With --log-timestamps --log-prefix their overlap is shown as concurrency."
-                ),
+            self._recorder.set_fidelity("concurrency", Message("This log times requests, not batches."))
+        if not self._has_times:
+            self._recorder.note(
+                Message("To see how requests overlap, start llama-server with --log-timestamps --log-prefix.")
             )
         self._recorder.note(
             Message("Time to first token is prompt time alone; sums of prompt tokens exclude cache hits.")
