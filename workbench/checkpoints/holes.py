@@ -45,7 +45,7 @@ def find_hole(tensor: Tensor, zeros: int, keep_alive: Callable[[], None]) -> Fin
     Zero points and indices are left out, since they may rightly be all zero.
     """
     codes, *companions = tensor.parts
-    found = []
+    found: list[Finding] = []
     for part in (codes, *(companion for companion in companions if is_scale(companion.name))):
         if part.size < _SMALLEST_HOLE:
             continue

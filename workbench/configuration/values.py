@@ -9,11 +9,20 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from workbench.configuration.units import bytes_in, seconds_in
 from workbench.errors import WorkbenchError
+from workbench.messages import Message
 
 Schema = TypeVar("Schema", bound=msgspec.Struct)
 
 _SWITCHES = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
+_UNITS = {"bytes": bytes_in, "seconds": seconds_in, "timeout": seconds_in}  # by the last word of a setting's name
+_WANTED = {
+    "int": Message("it takes a whole number in digits, such as 4096"),
+    "float": Message("it takes a number"),
+    "bool": Message("it takes true or false"),
+    "str": Message("it takes one text, in quotes if that starts with a bracket"),
+}
 
 
 def plain_name(typed: str) -> str:
@@ -40,7 +49,8 @@ def read_values(values: Mapping[str, object], schema: type[msgspec.Struct]) -> d
     """Each text as the kind of value that its setting holds. One that is not of that kind is left for `build`."""
     types = {field.name: field.type for field in msgspec.structs.fields(schema)}
     check_names(map(str, values), types)
-    return {name: _read(value, types[name]) if isinstance(value, str) else value for name, value in values.items()}
+    texts = {name: value for name, value in values.items() if isinstance(value, str)}
+    return {**values, **{name: _read(name, text, types[name]) for name, text in texts.items()}}
 
 
 def build(values: Mapping[str, object], schema: type[Schema]) -> Schema:
@@ -48,10 +58,11 @@ def build(values: Mapping[str, object], schema: type[Schema]) -> Schema:
         return msgspec.convert(read_values(values, schema) if values else {}, schema, strict=False)
     except msgspec.ValidationError as error:
         reason, _, where = str(error).partition(" - at `$.")
+        wrong_kind = re.match(r"Expected `(\w+)[^`]*`, got", reason)
         raise WorkbenchError(
             "The setting '{name}' is not valid: {reason}. docs/settings.md gives the allowed values.",
             name=re.split(r"\W", where)[0],
-            reason=reason,
+            reason=_WANTED.get(wrong_kind[1], reason) if wrong_kind else reason,
         ) from error
 
 
@@ -69,16 +80,20 @@ def host_name(typed: str) -> str:
     )
 
 
-def _read(text: str, annotation: object) -> object:
+def _read(name: str, text: str, annotation: object) -> object:
     if _admits(annotation, tuple):
         return [item.strip() for item in re.split(r"[,\n]", text) if item.strip()]
     if _admits(annotation, str):
         return text
     word = text.strip().lower()
     if _admits(annotation, Literal):
-        return word
+        return re.split("[-_]", word)[0] if name == "language" else word  # as in zh-CN
     if _admits(annotation, bool):
         return _SWITCHES.get(word, word)
+    read_amount = _UNITS.get(name.rpartition("_")[2])
+    # "1.500" is left for the reader of whole numbers, which finds it ambiguous.
+    if read_amount and not re.fullmatch(r"[\d.]+", word) and (amount := read_amount(word)) is not None:
+        return amount
     if _admits(annotation, int):
         return _whole_number(word)
     with suppress(ValueError):
