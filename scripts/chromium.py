@@ -4,6 +4,7 @@ import shutil
 from typing import Any
 
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+_CAMERA = "--use-fake-device-for-media-stream"  # it shows a test pattern
 
 
 def system_chromium() -> str | None:
@@ -11,4 +12,4 @@ def system_chromium() -> str | None:
 
 
 def launch_chromium(playwright: Any) -> Any:
-    return playwright.chromium.launch(executable_path=system_chromium(), args=_QUIET)
+    return playwright.chromium.launch(executable_path=system_chromium(), args=[*_QUIET, _CAMERA])

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from workbench.chat.contract import Finished, ReplyFormat, TokenLogprob, Tool, ToolCall, Turn
+from workbench.chat.contract import Finished, Picture, ReplyFormat, TokenLogprob, Tool, ToolCall, Turn
 from workbench.chat.conversation import MAX_COLOURED_TOKENS, Conversation, Entry, read_conversation
 from workbench.chat.formats import read_typed_tools
 from workbench.chat.probabilities import Piece, pieces_of
@@ -51,7 +51,8 @@ def test_a_newer_version_is_not_misread():
 
 # Every later release must open this whole too.
 VERSION_2 = r"""{"format": "workbench-conversation", "version": 2, "system": "", "messages": [
- {"role": "user", "content": "Weather?"},
+ {"role": "user", "content": [{"type": "text", "text": "Weather "},
+  {"type": "image_url", "image_url": {"url": "data:image/gif;base64,R0lGODdh"}}, {"type": "text", "text": "here?"}]},
  {"role": "assistant", "content": "", "tool_calls": [
   {"id": "a", "type": "function", "function": {"name": "weather", "arguments": "{\"city\": \"Oslo\"}"}},
   {"id": "b", "type": "function", "function": {"name": "weather", "arguments": "{\"city\": \"Rome\"}"}}]},
@@ -71,6 +72,21 @@ def test_version_2_opens_whole():
     assert json.loads(read_conversation(VERSION_2).to_json()) == json.loads(VERSION_2)
 
 
+def test_an_edited_question_keeps_its_pictures():
+    whole = read_conversation(VERSION_2)
+    assert whole.turns()[0] == Turn("user", "Weather here?", pictures=(Picture(b"GIF87a", at=8),))
+    assert whole.with_edit(0, "Rain?").turns() == (Turn("user", "Rain?", pictures=(Picture(b"GIF87a"),)),)
+
+
+def test_pictures_that_are_damaged_too_many_or_misplaced_are_refused():
+    with pytest.raises(WorkbenchError, match="Picture 1 of message 1 is damaged"):
+        read_conversation(VERSION_2).check_pictures(room=6)
+    with pytest.raises(WorkbenchError, match="over the limit of 5 B"):
+        read_conversation(VERSION_2).check_pictures(room=5)
+    with pytest.raises(WorkbenchError, match="Move it"):
+        read_conversation(json.dumps([json.loads(VERSION_2)["messages"][0] | {"role": "system"}]))
+
+
 def test_tools_with_a_mistake_are_kept_as_typed():
     assert read_conversation(Conversation(tools='[{"name": ').to_json()).tools == '[{"name": '
 
@@ -82,6 +98,7 @@ def test_a_request_brings_its_calls_tools_and_format():
     read = read_conversation(
         json.dumps({"messages": stored["messages"], "tools": stored["tools"], "response_format": form})
     )
+    assert read.turns()[0].pictures == (Picture(b"GIF87a", at=8),)
     assert read.turns()[1:3] == (Turn("assistant", "", tool_calls=(OSLO, ROME)), Turn("tool", "hot", tool_call_id="b"))
     assert read_typed_tools(read.tools) == (Tool("weather", parameters={"type": "object"}),)
     assert read.reply_format.read() == ReplyFormat(schema={"type": "boolean"})

@@ -1,13 +1,11 @@
 """Pictures on llama.cpp: the real SmolVLM against transformers, and the scheduler on a tiny vision model."""
 
-import io
-
 import pytest
 import torch
-from PIL import Image, ImageDraw
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from tests.chat.rig import Rig
+from tests.drawings import drawing, saved
 from workbench.chat.contract import ChatRequest, Encoding, InvalidRequestError, Picture, Sampling, Turn
 from workbench.chat.engines import llamacpp
 from workbench.chat.worker.backend import Feed
@@ -19,16 +17,8 @@ pytestmark = pytest.mark.slow
 GREEDY = Sampling(temperature=0)
 
 
-def drawing(width=300, height=200, colour="red"):
-    image = Image.new("RGB", (width, height), "white")
-    ImageDraw.Draw(image).ellipse((width // 4, height // 4, 3 * width // 4, 3 * height // 4), colour)
-    return image
-
-
 def picture(image, at=0):
-    file = io.BytesIO()
-    image.save(file, "PNG")
-    return Picture(file.getvalue(), at)
+    return Picture(saved(image), at)
 
 
 @pytest.fixture(scope="module")

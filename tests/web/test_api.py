@@ -115,7 +115,7 @@ def test_an_unknown_model_is_a_404(scripted):
         ({"tools": [{"type": "web_search"}]}, "tools"),
         ({"tool_choice": {"type": "allowed_tools"}}, "tool_choice"),
         ({"functions": [{"name": "f"}]}, "functions"),
-        ({"messages": user([{"type": "image_url", "image_url": {"url": "data:,"}}])}, "image_url"),
+        ({"messages": user([{"type": "input_audio", "input_audio": {"data": ""}}])}, "input_audio"),
         ({"messages": [{"role": "function", "content": "4"}]}, "role=function"),
         ({"frequency_penalty": 3}, "frequency_penalty"),
         ({"logit_bias": {"Paris": 1}}, "logit_bias"),

@@ -7,12 +7,13 @@ from typing import Any, Literal
 import msgspec
 from msgspec.structs import replace
 
-from workbench.chat.contract import Finished, ToolCall, Turn
+from workbench.chat.contract import Finished, Picture, ToolCall, Turn
 from workbench.chat.formats import TypedFormat, read_typed_tools
 from workbench.chat.probabilities import Piece, pieces_of
 from workbench.chat.reply import Completion
+from workbench.core.formatting import format_bytes
 from workbench.core.text import clean_text
-from workbench.errors import WorkbenchError
+from workbench.errors import LimitError, WorkbenchError
 from workbench.messages import Message
 from workbench.tokens.messages import messages_in, read_messages
 
@@ -43,6 +44,7 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     content_pieces: tuple[Piece, ...] = ()
     """The probabilities of the content's tokens, from its start; of a long one, not of all."""
     reasoning_pieces: tuple[Piece, ...] = ()
+    pictures: tuple[Picture, ...] = ()
 
     @classmethod
     def of_reply(cls, completion: Completion) -> "Entry":
@@ -65,7 +67,13 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
         return tuple(call for call in self.tool_calls if not was_cut or _is_json(call.arguments))
 
     def turn(self) -> Turn:
-        return Turn(self.role, self.content, tool_calls=self.whole_calls(), tool_call_id=self.tool_call_id)
+        return Turn(
+            self.role,
+            self.content,
+            tool_calls=self.whole_calls(),
+            tool_call_id=self.tool_call_id,
+            pictures=self.pictures,
+        )
 
 
 class Conversation(msgspec.Struct, frozen=True):
@@ -103,9 +111,22 @@ class Conversation(msgspec.Struct, frozen=True):
         edited, end = self.messages[index], index + 1
         while edited.role == "tool" and end < len(self.messages) and self.messages[end].role == "tool":
             end += 1
-        return self.with_messages(
-            (*self.messages[:index], replace(edited, content=text), *self.messages[index + 1 : end])
-        )
+        # A picture's place in the old words means nothing in the new ones, so all come first.
+        edited = replace(edited, content=text, pictures=tuple(Picture(picture.data) for picture in edited.pictures))
+        return self.with_messages((*self.messages[:index], edited, *self.messages[index + 1 : end]))
+
+    def check_pictures(self, room: int) -> None:
+        """Each must open, and together they may take `room` bytes."""
+        from workbench.tokens.pictures import open_picture  # a chat with no pictures does without Pillow
+
+        if sum(len(picture.data) for entry in self.messages for picture in entry.pictures) > room:
+            raise LimitError(
+                "The conversation's pictures are over the limit of {limit}. Send fewer, or start a new conversation.",
+                limit=format_bytes(room),
+            )
+        for number, entry in enumerate(self.messages, 1):
+            for place, picture in enumerate(entry.pictures, 1):
+                open_picture(picture, Message("Picture {place} of message {number}", place=place, number=number))
 
     def waiting_calls(self) -> tuple[ToolCall, ...]:
         """The calls of the last reply that have no result yet."""
@@ -134,9 +155,11 @@ class Conversation(msgspec.Struct, frozen=True):
         return self.with_messages(self.up_to_last_question().messages[dropped:]).turns()
 
     def to_json(self) -> str:
-        """Tools and calls are written in OpenAI's form, which Tokens and other programs read."""
-        messages = msgspec.to_builtins(self.messages)
+        """Pictures, tools and calls are written in OpenAI's form, which Tokens and other programs read."""
+        messages = msgspec.to_builtins([replace(entry, pictures=()) for entry in self.messages])
         for message, entry in zip(messages, self.messages, strict=True):
+            if entry.pictures:
+                message["content"] = entry.turn().to_message()["content"]
             if entry.tool_calls:
                 message["tool_calls"] = [call.to_message() for call in entry.tool_calls]
         document: dict[str, Any] = {"format": FORMAT, "version": VERSION, "system": self.system, "messages": messages}
@@ -148,6 +171,11 @@ class Conversation(msgspec.Struct, frozen=True):
             except WorkbenchError:
                 document["tools"] = self.tools
         return clean_text(json.dumps(document, ensure_ascii=False, indent=1))
+
+
+def picture_room(request_bytes: int) -> int:
+    """How many bytes of pictures a conversation may hold. The page sends it whole, in base64, with the next ones."""
+    return request_bytes * 2 // 5
 
 
 def read_conversation(data: str | bytes) -> Conversation:
@@ -166,8 +194,10 @@ def _from_own(document: dict[str, Any]) -> Conversation:
     if str(document.get("version")) not in _READABLE_VERSIONS:
         raise WorkbenchError("This conversation was saved by a newer release. Upgrade the workbench.")
     for message in messages_in(document) or ():
-        if isinstance(message, dict) and message.get("tool_calls"):
-            message["tool_calls"] = msgspec.to_builtins(read_messages([message])[0].tool_calls)
+        if isinstance(message, dict) and (message.get("tool_calls") or isinstance(message.get("content"), list)):
+            [turn] = read_messages([message])
+            message["content"] = turn.content
+            message["tool_calls"], message["pictures"] = msgspec.to_builtins((turn.tool_calls, turn.pictures))
     return msgspec.convert({**document, "tools": _as_typed(document.get("tools"))}, Conversation)
 
 
@@ -175,6 +205,8 @@ def _from_openai(document: object) -> Conversation:
     if not (messages := messages_in(document)):
         raise _not_a_conversation(Message("it holds no messages"))
     turns = read_messages(messages)
+    if any(turn.pictures and turn.role in ("system", "assistant") for turn in turns):
+        raise WorkbenchError("Only a user's message or a tool's result can hold a picture. Move it to one.")
     system = "\n\n".join(turn.content for turn in turns if turn.role == "system")
     entries = msgspec.convert([msgspec.to_builtins(turn) for turn in turns if turn.role != "system"], tuple[Entry, ...])
     request = document if isinstance(document, dict) else {}

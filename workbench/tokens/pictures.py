@@ -1,6 +1,7 @@
 """A picture in a conversation, opened as a model should see it."""
 
 import io
+from collections.abc import Sequence
 from contextlib import suppress
 
 from PIL import Image
@@ -8,9 +9,10 @@ from PIL import Image
 from workbench.errors import LimitError, WorkbenchError
 from workbench.messages import Message
 from workbench.tokens.media_files import UnknownFormatError, on_white, open_image, upright
-from workbench.tokens.messages import Picture
+from workbench.tokens.messages import Picture, read_messages
 
 MAX_PICTURE_PIXELS = 64_000_000
+_PREVIEW = (480, 480)
 
 
 def open_picture(picture: Picture, name: str | Message | None = None) -> Image.Image:
@@ -25,3 +27,17 @@ def open_picture(picture: Picture, name: str | Message | None = None) -> Image.I
     raise LimitError(
         "{name} is over the limit of {limit} megapixels. Make it smaller.", name=name, limit=MAX_PICTURE_PIXELS // 10**6
     )
+
+
+def preview_of(picture: Picture) -> Picture:
+    """A small JPEG of what the model sees, which any browser can show. It is empty if the picture is damaged."""
+    file = io.BytesIO()
+    with suppress(WorkbenchError):
+        image = open_picture(picture)
+        image.thumbnail(_PREVIEW)
+        image.save(file, "JPEG", quality=85)
+    return Picture(file.getvalue())
+
+
+def read_data_urls(urls: Sequence[object]) -> tuple[Picture, ...]:
+    return read_messages([{"role": "user", "content": [{"image_url": url} for url in urls]}])[0].pictures

@@ -14,5 +14,5 @@ profile=$(mktemp -d)
 trap 'rm -rf "$profile"' EXIT
 "$browser" --kiosk --incognito --user-data-dir="$profile" --no-first-run --noerrdialogs --password-store=basic \
     --disable-background-networking --disable-component-update --disable-sync --disable-pinch \
-    --disable-features=Translate,OverscrollHistoryNavigation \
+    --disable-features=Translate,OverscrollHistoryNavigation --auto-accept-camera-and-microphone-capture \
     --host-resolver-rules='MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost' "$@" "$url"

@@ -147,6 +147,6 @@ def read_turns(messages: list[dict[str, Any]]) -> tuple[Turn, ...]:
     """Every protocol's messages, and so every content part, pass through here in the shape of chat completions."""
     for message in messages:
         for part in message["content"] if isinstance(message["content"], list) else ():
-            if part.get("type") != "text":
-                raise unsupported(str(part.get("type")), Message("Send parts of the type text."))
+            if part.get("type") not in ("text", "image_url"):
+                raise unsupported(str(part.get("type")), Message("Send parts of the type text or image_url."))
     return read_messages(messages)

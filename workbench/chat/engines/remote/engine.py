@@ -63,6 +63,7 @@ class RemoteEngine:
             model=self._model.id,
             context=self._model.context,
             embeds=True,
+            sees=True,
             has_thinking_switch=self._model.has_thinking_switch,
             other_models=tuple(card.id for card in cards if card.id != self._model.id),
         )

@@ -1,6 +1,7 @@
 """The Chat tab."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import gradio as gr
@@ -14,9 +15,7 @@ from workbench.web.tabs.chat.options import Options
 from workbench.web.tabs.chat.picker import Picker
 from workbench.web.tabs.chat.view import View
 
-# Storage can be full or forbidden, as in an embedded Space; the conversation then lasts until a reload.
-_READ_STORAGE = "() => { try { return localStorage.getItem('workbench-conversation') ?? ''; } catch { return ''; } }"
-_WRITE_STORAGE = "(text) => { try { if (text) localStorage.setItem('workbench-conversation', text); } catch {} }"
+_STORAGE = Path(__file__).with_name("storage.js")
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ class ChatTab:
 
     def after_model_change(self, event: Any) -> None:
         """Once `event` has loaded or unloaded a model, bring the controls and the meter up to date."""
-        outputs = [*self.options.follow_model, self.view.gauge]
+        outputs = [*self.options.follow_model, self.view.gauge, self.view.sight]
 
         async def refresh(visit: Any) -> dict[Any, Any]:
             return self.options.for_model() | await self.dialogue.refresh_gauge(visit)
@@ -79,15 +78,15 @@ def _wire_conversation(view: View, dialogue: Dialogue) -> None:
 
 
 def _wire_storage(page: Page, view: View, options: Options, dialogue: Dialogue) -> None:
-    private = {"api_visibility": "private", **UNLIMITED}
+    private, storage = {"api_visibility": "private", **UNLIMITED}, _STORAGE.read_text(encoding="utf-8")
     page.blocks.load(
         dialogue.restore,
         [view.visit, view.stored],
         {*dialogue.outputs, *options.kept},
-        js=f"(visit) => [visit, ({_READ_STORAGE})()]",
+        js=f"async (visit) => {{ {storage} return [visit, await read()]; }}",
         **private,
     )
-    view.stored.change(None, view.stored, js=_WRITE_STORAGE)
+    view.stored.change(None, view.stored, js=f"(text) => {{ {storage} write(text); }}")
     for edited in options.edits:
         edited(dialogue.remember_options, dialogue.inputs, [view.stored], trigger_mode="always_last", **private)
 

@@ -8,11 +8,12 @@ from pathlib import Path
 import gradio as gr
 import msgspec
 
-from workbench.chat.conversation import Conversation, Entry, read_conversation
+from workbench.chat.conversation import Conversation, Entry, picture_room, read_conversation
 from workbench.chat.exchange import Visit
 from workbench.chat.reply import Completion
 from workbench.core.formatting import format_bytes
 from workbench.errors import CancelledError, LimitError, WorkbenchError
+from workbench.tokens.pictures import read_data_urls
 from workbench.web import widgets
 from workbench.web.events import Updates, Values
 from workbench.web.page import Page
@@ -28,9 +29,9 @@ class Dialogue:
     def __init__(self, page: Page, view: View, options: Options) -> None:
         self._page, self._view, self._options = page, view, options
         self._transcript = Transcript(page)
-        self.inputs = {view.visit, view.stored, view.message, *options.inputs}
+        self.inputs = {view.visit, view.stored, view.message, view.pictures, *options.inputs}
         self.outputs = [view.history, view.live, view.stored, view.message, view.notice, view.gauge, view.model_state]
-        self.outputs += [options.format.mistake, options.tools.mistake]
+        self.outputs += [view.pictures, view.sight, options.format.mistake, options.tools.mistake]
 
     def current(self, values: Values) -> Conversation:
         kept = self._kept(values[self._view.visit], values[self._view.stored])
@@ -93,9 +94,10 @@ class Dialogue:
             return {self._view.stored: self.current(values).to_json()}
 
     async def refresh_gauge(self, visit: Visit) -> Updates:
+        sight = {self._view.sight: gauges.sight(self._page)}
         if self._page.policy.is_kiosk or visit.turn.locked():
-            return {self._view.gauge: gr.skip()}
-        return {
+            return sight
+        return sight | {
             self._view.gauge: await asyncio.to_thread(
                 gauges.context_meter, self._page, visit.conversation or Conversation()
             )
@@ -110,6 +112,7 @@ class Dialogue:
                     "The text is over the limit of {limit}. Send less at a time.", limit=format_bytes(limit)
                 )
             conversation = read_conversation(Path(upload).read_bytes() if upload else b"")
+            await asyncio.to_thread(conversation.check_pictures, picture_room(limit))
         except WorkbenchError as error:
             return {self._view.notice: widgets.error_notice(self._page, error)}
         return await self._replace({self._view.visit: visit}, conversation) | self._options.showing(conversation)
@@ -118,12 +121,20 @@ class Dialogue:
         return "conversation.json", self.current(values).to_json()
 
     async def _ask(self, values: Values, text: str) -> AsyncIterator[Updates]:
-        if not text.strip():
+        attached = values[self._view.pictures] or []
+        if not (text.strip() or attached):
             yield {self._view.notice: ""}
             return
         if values[self._view.visit].turn.locked():
-            yield {self._view.message: ""}  # it is in line behind the reply under way
-        async for updates in self._converse(values, lambda before: before.plus(Entry("user", text)), typed=text):
+            yield {self._view.message: "", self._view.pictures: []}  # it is in line behind the reply under way
+
+        def with_question(before: Conversation) -> Conversation:
+            asked = before.plus(Entry("user", text, pictures=read_data_urls(attached)))
+            if attached:
+                asked.check_pictures(picture_room(self._page.settings.limits.request_bytes))
+            return asked
+
+        async for updates in self._converse(values, with_question, typed=text, attached=attached):
             yield updates
 
     async def _converse(
@@ -132,23 +143,26 @@ class Dialogue:
         change: Callable[[Conversation], Conversation],
         typed: str = "",
         results: Sequence[str] = (),
+        attached: Sequence[str] = (),
     ) -> AsyncIterator[Updates]:
-        """Apply `change` and stream the reply. A refusal changes nothing, and gives back what was typed."""
+        """Apply `change` and stream the reply. A refusal changes nothing, and gives back what was sent."""
         view, page, visit = self._view, self._page, values[self._view.visit]
         async with visit.turn:
             completion, failure, asked = Completion(), "", Conversation()
             try:
-                asked = change(self.current(values))
+                asked = await asyncio.to_thread(change, self.current(values))
                 if not asked.messages:
                     raise WorkbenchError("There is nothing to retry yet. Send a message first.")
+                emptied: Updates = {view.pictures: []} if attached else {}
                 async for updates in self._stream(values, asked, completion, typed):
-                    yield updates
+                    yield updates | emptied
+                    emptied = {}
             except WorkbenchError as error:
                 failure = page.policy.shown(page.t(error))
                 if not completion.accepted:
                     notice = "" if isinstance(error, CancelledError) else widgets.error_notice(page, error)
                     refusal = await self._show(self.current(values), results) | {view.notice: notice}
-                    refusal |= self._beside_its_box(error, asked)
+                    refusal |= self._beside_its_box(error, asked) | ({view.pictures: attached} if attached else {})
                     yield refusal | ({view.message: typed} if typed else {})
                     return
             visit.conversation = asked.plus(self._entry(asked, completion, failure))
@@ -159,7 +173,8 @@ class Dialogue:
         self, values: Values, asked: Conversation, completion: Completion, typed: str
     ) -> AsyncIterator[Updates]:
         view, page, visit = self._view, self._page, values[self._view.visit]
-        is_question = asked.messages[-1].role == "user"
+        # A question with pictures joins the old turns at once, so that they are not drawn again with each frame.
+        is_question = asked.messages[-1].role == "user" and not asked.messages[-1].pictures
         earlier = asked.with_messages(asked.messages[:-1]) if is_question else asked
         opening: Updates = {view.notice: "", view.stored: asked.to_json()}
         opening |= {self._options.format.mistake: "", self._options.tools.mistake: ""}
@@ -216,6 +231,7 @@ class Dialogue:
                 view.live: "",
                 view.stored: conversation.to_json(),
                 view.model_state: gauges.model_state(page),
+                view.sight: gauges.sight(page),
                 view.gauge: gauges.speedometer(page, stats.decode_rate if stats else None)
                 if page.policy.is_kiosk
                 else gauges.context_meter(page, conversation),

@@ -14,6 +14,8 @@ def model_state(page: Page) -> str:
     t, status, parts = page.t, page.chat.status, []
     if info := status.info:
         details = [info.engine, *([t("{count:,} tokens of context", count=info.context)] if info.context else [])]
+        if info.image_tokens:
+            details.append(t("{count:,} tokens a picture", count=info.image_tokens))
         if info.path and (file := PurePath(info.path).name).lower().endswith(".gguf") and file not in info.model:
             details.insert(0, file)
         parts.append(f'<p class="chat-model"><b>{escape(info.model)}</b> · {escape(" · ".join(details))}</p>')
@@ -24,6 +26,21 @@ def model_state(page: Page) -> str:
     elif not info:
         parts.append(markup.notice("info", t("No model is loaded. Pick one and press Load.")))
     return "".join(parts)
+
+
+def sight(page: Page) -> str:
+    """What the model will make of the pictures in the tray. The class shows the buttons that attach one."""
+    t, info = page.t, page.chat.info
+    if not info:
+        return ""
+    if not info.sees:
+        return markup.notice(
+            "warning", t("This model cannot see pictures. Load a vision model; a GGUF needs its mmproj file beside it.")
+        )
+    text = t("Pictures are passed on to the server.")
+    if info.image_tokens:
+        text = t("A larger picture is scaled down to a budget of {count:,} tokens.", count=info.image_tokens)
+    return f'<div class="chat-sees">{markup.note(text)}</div>'
 
 
 def context_meter(page: Page, conversation: Conversation) -> str:

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from html import escape
 
-from workbench.chat.contract import Finished
+from workbench.chat.contract import Finished, Picture
 from workbench.chat.conversation import Conversation, Entry
 from workbench.chat.probabilities import Piece
 from workbench.chat.reply import Completion
+from workbench.tokens.pictures import preview_of
 from workbench.web import markup
 from workbench.web.page import Page
 from workbench.web.tabs.chat import calls, colouring
@@ -25,7 +26,9 @@ class Transcript:
             if entry.role == "assistant":
                 names = {call.id: call.name for call in entry.tool_calls if call.id}
                 parts.append(self._reply(entry))
-            elif entry.role == "tool":
+                continue
+            parts.append(self._pictures(entry.pictures))
+            if entry.role == "tool":
                 parts.append(self._result(entry.content, index, names.get(entry.tool_call_id)))
             else:
                 parts.append(self.question(entry.content, index))
@@ -48,7 +51,7 @@ class Transcript:
             tool_calls=tuple(completion.tool_calls),
             verbatim=verbatim,
         )
-        body = self._body(so_far, final=False) or markup.note(waiting_for)
+        body = self._body(so_far, final=False) or self._encoding(completion) or markup.note(waiting_for)
         return f'<div class="chat-reply chat-streaming" aria-busy="true">{body}</div>'
 
     def welcome(self) -> str:
@@ -64,6 +67,18 @@ class Transcript:
             t("Welcome. Touch a question, or type your own.") if self._kiosk else t("Ask anything, or try one of these")
         )
         return f'<div class="chat-welcome"><h2>{escape(heading)}</h2><div>{buttons}</div></div>'
+
+    def _pictures(self, pictures: Sequence[Picture]) -> str:
+        label = escape(self._t("A picture"))
+        images = "".join(f'<img src="{preview_of(picture).to_url()}" alt="{label}">' for picture in pictures)
+        return f'<div class="chat-pictures">{images}</div>' if images else ""
+
+    def _encoding(self, completion: Completion) -> str:
+        tiles = completion.encoding
+        if not tiles or tiles.done == tiles.total:
+            return ""
+        label = self._t("Encoding pictures: tile {number} of {total}…", number=tiles.done + 1, total=tiles.total)
+        return markup.meter(label, tiles.done / tiles.total or None)
 
     def _reply(self, entry: Entry) -> str:
         parts = [self._body(entry, final=True)]

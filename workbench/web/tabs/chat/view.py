@@ -7,7 +7,7 @@ import gradio as gr
 from workbench.chat.exchange import Visit
 from workbench.web import widgets
 from workbench.web.page import Page
-from workbench.web.tabs.chat import gauges
+from workbench.web.tabs.chat import attachments, gauges
 from workbench.web.tabs.chat.transcript import Transcript
 
 _SCRIPTS = [Path(__file__).with_name(name) for name in ("transcript.js", "colouring.js")]
@@ -33,7 +33,13 @@ class View:
             )
             self.live = widgets.html()
         self.notice = widgets.html(elem_id="chat-notice")
+        with gr.Row(elem_id="chat-tray"):
+            self.pictures = attachments.tray(page)
+            self.sight = widgets.html(elem_id="chat-sight")
         with gr.Row(elem_id="chat-compose"):
+            # The tray's script listens to these two.
+            gr.Button(t("Attach a picture"), scale=0, min_width=44, elem_id="chat-attach")
+            gr.Button(t("Use the camera"), scale=0, min_width=44, elem_id="chat-camera")
             self.message = gr.Textbox(
                 label=t("Message"),
                 show_label=False,
