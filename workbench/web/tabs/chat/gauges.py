@@ -4,6 +4,7 @@ from html import escape
 from pathlib import PurePath
 
 from workbench.chat.conversation import Conversation
+from workbench.core.formatting import format_bytes
 from workbench.core.machine import device_name
 from workbench.errors import WorkbenchError
 from workbench.web import markup, widgets
@@ -14,6 +15,8 @@ def model_state(page: Page) -> str:
     t, status, parts = page.t, page.chat.status, []
     if info := status.info:
         details = [info.engine, *([t("{count:,} tokens of context", count=info.context)] if info.context else [])]
+        if peak := page.chat.peak_memory:
+            details.append(t("peak memory {size}", size=format_bytes(peak)))
         if info.image_tokens:
             details.append(t("{count:,} tokens a picture", count=info.image_tokens))
         if info.path and (file := PurePath(info.path).name).lower().endswith(".gguf") and file not in info.model:
