@@ -1,6 +1,7 @@
 """Writing a `tokenizer.txt` in each form that Axera's exporter writes, from a real vocabulary."""
 
 import json
+import struct
 from base64 import b64encode
 from dataclasses import dataclass, field
 
@@ -29,16 +30,11 @@ class Vocabulary:
 
     @classmethod
     def of_gguf(cls, path):
-        from workbench.models.files import list_folder
-        from workbench.models.formats.gguf_file import read_set
-
-        metadata = read_set(list_folder(path.parent), path.name, 10**8).metadata
-        tokens, kinds, merges, scores = (
-            list(metadata.get(f"tokenizer.ggml.{key}", ())) for key in ("tokens", "token_type", "merges", "scores")
-        )
+        content = path.read_bytes()
+        tokens, kinds, merges, scores = (_array(content, key) for key in ("tokens", "token_type", "merges", "scores"))
         specials = [token for token, kind in enumerate(kinds) if kind in (3, 4)]
         pairs = [(merge[: merge.index(" ", 1)], merge[merge.index(" ", 1) + 1 :]) for merge in merges]
-        return cls(tokens, specials, [metadata["tokenizer.ggml.eos_token_id"]], pairs, scores, kinds)
+        return cls(tokens, specials, specials[:1], pairs, scores, kinds)
 
     def export(self, form):
         size = str(len(self.tokens))
@@ -71,3 +67,17 @@ def write_package(root, checkpoint, tokenizer_type="SmolLM2", form="BPE", **opti
 
 def _base64(text):
     return b64encode(text.encode()).decode()
+
+
+def _array(content, key):
+    """One of a GGUF's lists. The gguf package takes many seconds to read a large vocabulary."""
+    _, found, rest = content.partition(f"tokenizer.ggml.{key}".encode() + struct.pack("<I", 9))
+    if not found:
+        return []
+    (kind, count), at, texts = struct.unpack_from("<IQ", rest), 12, []
+    if kind != 8:
+        return struct.unpack_from(f"<{count}{'f' if kind == 6 else 'i'}", rest, at)
+    for _ in range(count):
+        start, at = at + 8, at + 8 + int.from_bytes(rest[at : at + 8], "little")
+        texts.append(rest[start:at].decode())
+    return texts
