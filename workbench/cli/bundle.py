@@ -37,7 +37,9 @@ def command(
         _verify(folder, as_json)
         return
     with show_progress() as progress:
-        bundle = write_bundle(folder, models or [], load_settings({"tokenizer": tokenizer, **engine}, config), progress)
+        its_model = models[0] if tokenizer and models else None  # a tokenizer belongs to one model
+        settings = load_settings({"tokenizer": tokenizer, "model": its_model, **engine}, config)
+        bundle = write_bundle(folder, models or [], settings, progress)
     for reason in bundle.skipped.values():
         print(f"warning: Skipped a preset tokenizer: {printable(reason)}", file=sys.stderr)
     if config and (left_out := settings_left_out(read_config(config))):

@@ -81,7 +81,7 @@ def read_tokenizer_file(file: File) -> TokenizerFile:
 def _read(form: Form, lines: list[bytes]) -> TokenizerFile:
     """Raises ValueError or IndexError for anything out of place."""
     (specials, stops, prefixes), ids, (size, *merge_count) = map(_numbers, lines[1:4])
-    body = [line for line in lines[4:] if line]
+    body = list(filter(None, map(bytes.strip, lines[4:])))
     # Axera's exporter counts one token more than it writes for Gemma 3.
     lacking = size + sum(merge_count) - len(body)
     if len(ids) != specials + stops + prefixes or size < 1 or lacking not in (0, form == "SentencePiece"):

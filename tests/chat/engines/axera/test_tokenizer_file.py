@@ -152,7 +152,7 @@ def test_a_published_package_chats_counts_inspects_and_bundles_with_no_flag(pack
 
 
 @pytest.mark.parametrize(
-    "saved", [lambda text: text.replace(b"\n", b"\r\n"), lambda text: b"\xef\xbb\xbf" + text + b"\n\n", bytes.rstrip]
+    "saved", [lambda text: text.replace(b"\n", b" \r\n"), lambda text: b"\xef\xbb\xbf" + text + b"\n\n", bytes.rstrip]
 )
 def test_the_file_as_other_systems_save_it(saved, random_llama, tmp_path):
     content = Vocabulary.of_folder(random_llama).export("BPE")
