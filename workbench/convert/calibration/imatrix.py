@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-import gguf
 import numpy as np
 
 from workbench.errors import WorkbenchError
@@ -71,6 +70,8 @@ def read_importance(path: Path, tensors: Mapping[str, StoredTensor]) -> dict[str
 
 
 def write_imatrix(path: Path, entries: Mapping[str, Squares], dataset: str, windows: int, window_tokens: int) -> None:
+    import gguf  # not at the top: llama.cpp's converter must be the first to import it, to get its own copy
+
     writer = gguf.GGUFWriter(path, "")
     writer.kv_data[0].clear()  # it has no architecture
     writer.add_type("imatrix")
