@@ -1,7 +1,6 @@
 """What runs in a child process while llama.cpp's converter does its work.
 
-Nothing here may import `gguf` or `huggingface_hub` beforehand: the converter needs its own copy of the first, and
-the second reads its offline switch only once.
+Nothing here may import `huggingface_hub` beforehand, since it reads its offline switch only once.
 """
 
 import importlib
@@ -35,6 +34,9 @@ def run_converter(source: Path, folder: Path, path: Path, type_name: str, name: 
     # An empty cache of downloads, so that no repository's code can be found there either.
     os.environ.update(dict.fromkeys(("HF_HOME", "HF_HUB_CACHE", "HF_MODULES_CACHE"), str(folder.parent / "hub")))
     sys.path[:0] = [str(source), str(source / "gguf-py")]
+    # The converter needs its own copy of gguf, and importing this package may have loaded the installed one.
+    for module in [module for module in sys.modules if module.partition(".")[0] == "gguf"]:
+        del sys.modules[module]
     log = _LastError(logging.ERROR)
     logging.basicConfig(handlers=[log], force=True)
     logging.captureWarnings(True)
