@@ -47,6 +47,14 @@ def test_samples_and_concurrency_are_never_drawn_as_batches(tmp_path):
     assert drawn == ["concurrency", "queue", "kv_cache"]
 
 
+def test_a_comparison_says_which_side_lacks_a_chart(tmp_path):
+    periodic = read_trace(write(tmp_path, OTHER_FORMATS["vllm periodic"]))
+    panels = draw_panels([open_example("healthy"), periodic], "time")
+    assert panels["batch_sizes"].caption.startswith("After: This needs batches")
+    assert "This needs" not in panels["concurrency"].caption
+    assert draw_panels([periodic, periodic], "time")["batch_sizes"].caption.startswith("This needs batches")
+
+
 def test_names_stay_text(tmp_path):
     name = "=<img src=x></script>"
     events = [("httpReq", 0, 0, {"rid": name}), ("httpRes", 9, 0, {"rid": name})]

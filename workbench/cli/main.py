@@ -1,5 +1,6 @@
 """Finds the command, runs it, and turns failures into one line and an exit status."""
 
+import errno
 import importlib
 import io
 import sys
@@ -55,6 +56,8 @@ def exit_status(work: Callable[[], int | None]) -> int:
     except typer.TyperException as error:
         return _fail(f"{getattr(error, 'format_message', error.__str__)()} Add --help for the options.")
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            return _fail(f"{error.strerror}. Free some space where the output and the temporary files go.")
         return _fail(f"{error.strerror or error}: {error.filename}" if error.filename else str(error))
     except (KeyboardInterrupt, typer.Abort):
         return 130

@@ -32,8 +32,13 @@ def draw_panels(
         drawn = any(isinstance(drawing, Drawing) for drawing in drawings)
         if name == "concurrency" and not drawn and all(len(trace.steps) for trace in traces):
             continue  # it only stands in for batches
-        captions = (drawing.caption if isinstance(drawing, Drawing) else drawing for drawing in drawings)
-        caption = " ".join(dict.fromkeys(translate(caption) for caption in captions if caption))
+        captions = [drawing.caption if isinstance(drawing, Drawing) else drawing for drawing in drawings]
+        if name == "concurrency":  # a side that has batches lacks nothing here
+            captions = [
+                None if isinstance(drawing, Message) and len(trace.steps) else caption
+                for trace, drawing, caption in zip(traces, drawings, captions, strict=True)
+            ]
+        caption = " ".join(map(translate, _by_side(captions)))
         figure = _figure(drawings, translate) if drawn else None
         if figure is not None:
             titles = [drawing.x_title for drawing in drawings if isinstance(drawing, Drawing)]
@@ -51,6 +56,14 @@ def draw_panels(
             translate(chart.title), caption, figure, "full" if full else "flat" if drawn else "missing"
         )
     return dict(sorted(panels.items(), key=lambda item: ("full", "flat", "missing").index(item[1].content)))
+
+
+def _by_side(captions: Sequence[Message | None]) -> list[Message]:
+    """What holds for only one side of a comparison names that side."""
+    if len(set(captions)) == 1:
+        return list(filter(None, captions[:1]))
+    sides = zip((Message("Before"), Message("After")), captions, strict=True)
+    return [Message("{side}: {axis}", side=side, axis=caption) for side, caption in sides if caption]
 
 
 def _figure(drawings: Sequence[Drawing | Message], translate: Translate) -> Any:
