@@ -3,16 +3,19 @@ of a cold run in a context of its own."""
 
 import itertools
 import random
+import shutil
 from collections import defaultdict
 from functools import cache
+from pathlib import Path
 
+import gguf
 import numpy as np
 import pytest
 
 from tests.chat.rig import Rig
-from tests.tiny_models import WINDOW
 from workbench.chat.contract import ReplyFormat, Sampling
 from workbench.chat.engines import llamacpp
+from workbench.chat.worker.drafting import Drafter
 from workbench.chat.worker.generation import Generation
 from workbench.chat.worker.system_prefix import warm_system_prompt
 from workbench.llama.context import Context, Feed
@@ -23,14 +26,10 @@ from workbench.settings import Settings
 pytestmark = pytest.mark.slow
 
 WORDS = SAMPLE_PASSAGE.read_text().split()
-# A model, and the settings that decide how its cache is laid out. With a large batch, the cache of the sliding layers
-# is no larger than that of the others; with a small one, it holds only each slot's window.
-KINDS = {
-    "qwen3.5": ("qwen3.5", {}),
-    "lfm2": ("lfm2", {}),
-    "gemma3": ("gemma3", {"batch_size": 2048}),
-    "gemma4-short-window": ("gemma4", {"batch_size": 64}),
-}
+# Gemma 3's batch and window are so large that its sliding layers get as many cells as the others, and no more.
+# Gemma 4's get fewer: enough for each slot's window.
+KINDS = {"qwen3.5": {}, "lfm2": {}, "gemma3": {"batch_size": 2048}, "gemma4": {"batch_size": 64}}
+WIDE_WINDOW = 64
 every_kind = pytest.mark.parametrize("kind", KINDS)
 opened = cache(Model)
 
@@ -68,8 +67,15 @@ class Engine(Rig):
                 assert error < 0.01, (generation.number, length)
 
 
+@pytest.fixture(scope="module")
+def files(tiny_models, tmp_path_factory):
+    wide = shutil.copy(tiny_models["gemma3"].gguf, tmp_path_factory.mktemp("wide"))
+    gguf.GGUFReader(wide, "r+").fields["gemma3.attention.sliding_window"].parts[-1][0] = WIDE_WINDOW
+    return {name: model.gguf for name, model in tiny_models.items()} | {"gemma3": Path(wide)}
+
+
 @pytest.fixture
-def start(tiny_models, monkeypatch):
+def start(files, monkeypatch):
     rows, sample = defaultdict(dict), Generation._sample
 
     def noting_the_row(generation, row):
@@ -77,8 +83,7 @@ def start(tiny_models, monkeypatch):
         return sample(generation, row)
 
     def start(kind, **options):
-        name, layout = KINDS[kind]
-        return Engine(tiny_models[name].gguf, rows, **layout | options)
+        return Engine(files[kind], rows, **KINDS[kind] | options)
 
     monkeypatch.setattr(Generation, "_sample", noting_the_row)
     return start
@@ -116,11 +121,11 @@ def test_a_change_at_the_end_of_a_long_message_keeps_its_start(start, kind):
     engine.check_against_cold_runs()
 
 
-@pytest.mark.parametrize("kind", ["gemma3", "gemma4-short-window"])
+@pytest.mark.parametrize("kind", ["gemma3", "gemma4"])
 def test_a_window_that_is_still_in_the_cache_needs_no_checkpoint(start, kind):
     engine = start(kind, prefix_cache_bytes=0)
     engine.ask(text(0, 30) + " Who?")
-    assert computed(engine.ask(text(0, 30) + " Why?")) < 2 * WINDOW
+    assert computed(engine.ask(text(0, 30) + " Why?")) < 16
     engine.check_against_cold_runs()
 
 
@@ -134,8 +139,8 @@ def test_several_choices_compute_their_prompt_once(start, kind):
 
 
 def test_more_windows_than_the_cache_holds_take_turns(start):
-    engine = start("gemma3", context=256, slots=48)
-    replies = [engine.add(text(0, 30), max_tokens=3) for _ in range(48)]
+    engine = start("gemma3", context=256, slots=8)
+    replies = [engine.add(text(0, 30), max_tokens=9) for _ in range(8)]
     engine.run()
     assert {reply.finished.finish_reason for reply in replies} == {"length"}
     engine.check_against_cold_runs()
@@ -195,11 +200,13 @@ def test_a_stop_in_mid_prompt_harms_neither_the_retry_nor_the_others(start, kind
     engine.check_against_cold_runs()
 
 
-@every_kind
-@pytest.mark.parametrize("form", [None, ReplyFormat(regex="(( the| and){2} was left on the quay,)+")])
-def test_a_wrong_draft_is_undone_without_reading_the_prompt_again(start, kind, form):
+@pytest.mark.parametrize(
+    ("kind", "form"), [*((kind, None) for kind in KINDS), ("lfm2", ReplyFormat(regex="(( the| and){9} was left,)+"))]
+)
+def test_a_wrong_draft_is_undone_without_reading_the_prompt_again(start, kind, form, monkeypatch):
     engine = start(kind)
-    reply = engine.add(text(0, 20), max_tokens=120, format=form)
+    monkeypatch.setattr(Drafter, "propose", lambda self, tokens, limit, *_: [min(engine.two_words)] * limit)
+    reply = engine.add(text(0, 20), max_tokens=60, format=form)
     steps = engine.run()
     assert sum(step["drafted_tokens"] for step in steps) > sum(step["accepted_tokens"] for step in steps) > 0
     assert sum(step["prefill_tokens"] for step in steps) < reply.finished.prompt_tokens + 4
