@@ -1,12 +1,11 @@
 """The real server in the public profile, on loopback: under load, with a full queue, and with its engine killed.
 
-python -m benchmarks.load [--seconds N] [--kills N] [--model REF] [--case NAME]...
+python -m benchmarks.load [--seconds N] [--kills N] [--model REF] [--vision-model REF] [--case NAME]...
 
 Exits with status 1 if a target is missed.
 """
 
 import argparse
-import itertools
 import os
 import statistics
 import sys
@@ -23,35 +22,14 @@ import psutil
 from safetensors.numpy import save
 
 from benchmarks import faults
-from benchmarks.faults import Outcome, client_of, completion, texts
+from benchmarks.chat_clients import COLOURS, WORDS, Tally, ask_about_picture, ask_for_json, ask_for_text, keep_asking
+from benchmarks.faults import Outcome, client_of
 from benchmarks.servers import Running, running, workbench_command
 from benchmarks.visitor import Visitor
 from workbench.traces.simulation import Scenario, as_step_log
 
-# One for each client. Its prompt repeats the word, so the model does too, and any other of these is a crossed reply.
-WORDS = (
-    *("apple", "river", "stone", "cloud", "tiger", "lemon", "piano", "glass", "horse", "bread", "chair", "ocean"),
-    *("maple", "robot", "candle", "garden", "silver", "window", "rabbit", "pepper", "castle", "violin", "butter"),
-    *("planet", "monkey", "hammer", "circle", "forest", "orange", "pencil", "winter", "dragon"),
-)
-Tally = Counter[str]
-
-
-def chatter(server: Running, word: str, hangs_up: bool, deadline: float) -> Tally:
-    tally: Tally = Counter()
-    with client_of(server) as http:
-        while time.monotonic() < deadline:
-            prompt = f"{tally.total()}:" + f" {word}" * 8
-            with completion(http, prompt, max_tokens=200 if hangs_up else 24) as response:
-                if response.status_code != 200:
-                    tally[f"FAILED with {response.status_code}"] += 1
-                    continue
-                said = set("".join(itertools.islice(texts(response), 3 if hangs_up else None)).split())
-            if "ERROR" in said or said & (set(WORDS) - {word}):
-                tally["FAILED with an error event" if "ERROR" in said else "FAILED as crossed"] += 1
-            else:
-                tally[("hung up" if hangs_up else "whole") + ("" if word in said else ", without its word")] += 1
-    return tally
+# Every picture's conversation is parked. With the usual bound, filling it would pass for a leak.
+_PREFIX_CACHE_BYTES = 10_000_000
 
 
 def upload_trace(visitor: Visitor, number: int) -> bool:
@@ -88,13 +66,19 @@ def resident_megabytes(root: psutil.Process) -> float:
     return total / 1e6
 
 
-def sustain(server: Running, seconds: float) -> Outcome:
+def sustain(server: Running, seconds: float, vision_model: str) -> Outcome:
     uploads = (upload_trace, upload_checkpoint)
-    for upload in uploads:  # so that imports on first use do not count as growth
+    asks = [partial(ask_for_text, word, number % 3 == 0) for number, word in enumerate(WORDS[:24])]
+    asks += [partial(ask_for_json, word) for word in WORDS[24:]]
+    asks += [partial(ask_about_picture, vision_model, colour) for colour in COLOURS]
+    # So that imports, the grammars' table of tokens and the second model do not count as growth.
+    for upload in uploads:
         uploader(server, upload, 0)
+    for ask in asks[-len(COLOURS) - 1 :]:
+        keep_asking(server, ask, 0)
     deadline, memory = time.monotonic() + seconds, []
-    with ThreadPoolExecutor(len(WORDS) + len(uploads)) as pool:
-        clients = [pool.submit(chatter, server, word, n % 3 == 0, deadline) for n, word in enumerate(WORDS)]
+    with ThreadPoolExecutor(len(asks) + len(uploads)) as pool:
+        clients = [pool.submit(keep_asking, server, ask, deadline) for ask in asks]
         clients += [pool.submit(uploader, server, upload, deadline) for upload in uploads]
         while time.monotonic() < deadline:
             memory.append(resident_megabytes(server.process))
@@ -110,8 +94,9 @@ def sustain(server: Running, seconds: float) -> Outcome:
 
 
 @contextmanager
-def public_server(model: str, waiting: int) -> Iterator[Running]:
-    environment = {**os.environ, "WORKBENCH_MAX_WAITING_REQUESTS": str(waiting)}
+def public_server(model: str, vision_model: str, waiting: int) -> Iterator[Running]:
+    settings = {"MODELS": vision_model, "MAX_WAITING_REQUESTS": waiting, "PREFIX_CACHE_BYTES": _PREFIX_CACHE_BYTES}
+    environment = {**os.environ, **{f"WORKBENCH_{name}": str(value) for name, value in settings.items()}}
     with running([*workbench_command(model), "--profile", "public", "--slots", faults.SLOTS], environment) as server:
         yield server
 
@@ -119,19 +104,20 @@ def public_server(model: str, waiting: int) -> Iterator[Running]:
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--vision-model", default="HuggingFaceTB/SmolVLM-256M-Instruct", help="the second model")
     parser.add_argument("--seconds", type=float, default=300, help="how long the load lasts")
     parser.add_argument("--kills", type=int, default=10)
     parser.add_argument("--case", action="append", choices=("load", "queue", "kills", "sigterm"))
     given = parser.parse_args(arguments)
     cases: dict[str, Callable[[Running], Outcome]] = {
-        "load": partial(sustain, seconds=given.seconds),
+        "load": partial(sustain, seconds=given.seconds, vision_model=given.vision_model),
         "queue": faults.overfill,
         "kills": partial(faults.kill_engine, times=given.kills),
         "sigterm": partial(faults.terminate, meanwhile=partial(uploader, upload=upload_trace, deadline=float("inf"))),
     }
     missed = False
     for name in given.case or cases:
-        with public_server(given.model, faults.WAITING if name == "queue" else 32) as server:
+        with public_server(given.model, given.vision_model, faults.WAITING if name == "queue" else 32) as server:
             outcome = cases[name](server)
         print(f"{name}: {'met' if outcome.met else 'MISSED'}: {outcome.figures}", flush=True)
         missed |= not outcome.met
