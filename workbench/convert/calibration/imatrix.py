@@ -70,7 +70,7 @@ def read_importance(path: Path, tensors: Mapping[str, StoredTensor]) -> dict[str
 
 
 def write_imatrix(path: Path, entries: Mapping[str, Squares], dataset: str, windows: int, window_tokens: int) -> None:
-    import gguf  # not at the top: llama.cpp's converter must be the first to import it, to get its own copy
+    import gguf  # running a model does not need it
 
     writer = gguf.GGUFWriter(path, "")
     writer.kv_data[0].clear()  # it has no architecture

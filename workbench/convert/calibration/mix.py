@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-import gguf
 import numpy as np
 
 from workbench.checkpoints.fit import estimate_memory
@@ -47,7 +46,7 @@ _SAME_LOSS = 1.05
 _BITS_BELOW_USUAL = 1.6
 """Types further below the file's usual one are not tried: they are slow to write, and lose ten times as much."""
 _ADDED_HEADER_BYTES = 256  # the keys that llama.cpp may add, and their padding
-_ALIGNMENT = gguf.GGUF_DEFAULT_ALIGNMENT
+_ALIGNMENT = 32  # GGUF's default
 _BUDGET_STEPS = 1 << 16
 
 
@@ -128,6 +127,8 @@ def mix_recipe(model: CalibratedModel, types: Mapping[str, str]) -> Recipe:
         for name, kind in types.items()
         if kind.startswith("IQ") or not model.compensates(name, kind)
     }
+    import gguf  # running a model does not need it
+
     numbers = {name: int(gguf.GGMLQuantizationType[kind]) for name, kind in types.items()}
     return Recipe(max(parameters, key=parameters.__getitem__, default="q8_0"), importance, numbers)
 
