@@ -19,9 +19,11 @@ from ml_dtypes import bfloat16
 
 from benchmarks.timing import alternate
 from workbench.chat.contract import DEFAULT_SAMPLING, ChatRequest
+from workbench.chat.engines.axera.architecture import LayerKind
 from workbench.chat.engines.axera.backend import AxeraBackend
 from workbench.chat.engines.axera.driver import Driver, Layer
 from workbench.chat.engines.axera.embeddings import map_embeddings
+from workbench.chat.engines.axera.inputs import Inputs
 from workbench.chat.engines.axera.runtime import Array, Signature, Tensor
 from workbench.chat.engines.axera.shapes import PostShapes, read_layer
 from workbench.chat.worker.generation import Generation
@@ -52,9 +54,10 @@ def our_step(logits: Array, table: Array) -> Callable[[], object]:
     inputs = [Tensor(name, "bfloat16", (1, *shape)) for name, shape in sizes.items()]
     widths = {"K_cache_out": WIDTH, "V_cache_out": WIDTH, "output": HIDDEN}
     outputs = tuple(Tensor(name, "bfloat16", (1, 1, size)) for name, size in widths.items())
-    shapes = read_layer("layer", [Signature((*inputs, Tensor("indices", "uint32", (1, 1))), outputs)])
+    shapes = read_layer("layer", [Signature((*inputs, Tensor("indices", "uint32", (1, 1))), outputs)], LayerKind())
     layers, post = instant_npu(logits)
-    driver = Driver([Layer(one, None) for one in layers], shapes, post, PostShapes(inputs[2], 0, VOCABULARY), table)
+    opened = [Layer(one, LayerKind(), shapes) for one in layers]
+    driver = Driver(opened, post, PostShapes(inputs[2], 0, VOCABULARY), Inputs(table, CONTEXT))
     vocabulary: Any = SimpleNamespace(folder="", end_ids=frozenset(), piece=lambda token: b" word")
     backend = AxeraBackend(driver, vocabulary, DEFAULT_SAMPLING)
     scheduler = Scheduler(backend, lambda *_: None, StepLog(Header()), prefill_chunk=64, draft_tokens=0)

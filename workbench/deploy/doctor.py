@@ -15,7 +15,7 @@ import psutil
 
 from workbench.chat.contract import ChatRequest, InvalidRequestError, Sampling, Turn
 from workbench.chat.engines import axera
-from workbench.chat.engines.axera.backend import list_groups
+from workbench.chat.engines.axera.opening import list_groups
 from workbench.chat.engines.axera.runtime import available_providers
 from workbench.chat.engines.axera.source import Prepared
 from workbench.chat.loading import prepare_launch

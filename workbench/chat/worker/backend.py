@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from workbench.chat.contract import DEFAULT_SAMPLING, Sampling
 from workbench.chat.worker.vision import Vision
 from workbench.llama.context import Feed
+from workbench.messages import Message
 from workbench.tokens.templates import ChatTemplate
 
 __all__ = ["Backend", "Capabilities", "Feed", "State", "Vocabulary"]
@@ -83,6 +84,8 @@ class Backend(ABC):
     vocabulary: Vocabulary
     vision: Vision[Any] | None = None
     """If it can see. A feed that holds a tile is the only one in its step, and holds the tile whole."""
+    why_blind: Message | None = None
+    """If it is a vision model that is run for text only."""
 
     @abstractmethod
     def prefill_room(self, position: int) -> int:

@@ -14,7 +14,16 @@ from contextlib import ExitStack
 from multiprocessing.connection import Connection
 from typing import cast
 
-from workbench.chat.contract import Accepted, CallPart, EngineInfo, EngineUnavailableError, Logprobs, Reasoning, Text
+from workbench.chat.contract import (
+    Accepted,
+    CallPart,
+    EngineInfo,
+    EngineUnavailableError,
+    InvalidRequestError,
+    Logprobs,
+    Reasoning,
+    Text,
+)
 from workbench.chat.worker.backend import Backend
 from workbench.chat.worker.commands import Cancel, Command, Count, Launch, SendLog, Submit
 from workbench.chat.worker.constraint import ConstraintCompiler
@@ -196,6 +205,8 @@ class _Worker:
 
     def _accept(self, submit: Submit) -> None:
         number, request, arrived = submit
+        if self._backend.why_blind and any(turn.pictures for turn in request.messages):
+            raise InvalidRequestError.of(self._backend.why_blind)
         prompt = build_prompt(
             request, self._backend.vocabulary, self._backend.capabilities.context, self._backend.vision
         )

@@ -128,7 +128,7 @@ def _newest_turns(request: ChatRequest, renderer: Renderer, tokenizer: Tokenizer
 
     def fits(turns: int) -> bool:
         tokenized = tokenizer.within(_render(renderer, request, without(turns)), budget)
-        return tokenized is not None and len(tokenized.ids) <= budget
+        return tokenized is not None and len(tokenized.ids) <= budget and not tokenizer.pictures_are_late(tokenized)
 
     if len(starts) == 1 or fits(0):
         return messages

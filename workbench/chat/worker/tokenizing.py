@@ -41,9 +41,19 @@ class Tokenizer:
                 count=len(tokenized.ids),
                 context=context,
             )
+        if self.vision and self.pictures_are_late(tokenized):
+            raise ContextOverflowError(
+                "This model takes pictures only within the first {limit:,} tokens of a prompt. "
+                "Start a new conversation, or send fewer pictures or less text before them.",
+                limit=self.vision.picture_limit,
+            )
         if not tokenized.ids:
             raise InvalidRequestError("The prompt is empty. Write something for the model to continue.")
         return tokenized
+
+    def pictures_are_late(self, tokenized: Tokenized) -> bool:
+        limit = self.vision.picture_limit if self.vision else None
+        return limit is not None and min(tokenized.ids[limit:], default=0) < 0
 
     def unless_far_too_long(self, rendered: Rendered, context: int) -> Tokenized:
         if tokenized := self.within(rendered, 2 * context):

@@ -43,6 +43,9 @@ OwnTile = TypeVar("OwnTile", bound=Tile)
 
 
 class Vision(ABC, Generic[OwnTile]):
+    picture_limit: int | None = None
+    """If set, a prompt's pictures must all lie within this many tokens of its start."""
+
     def __init__(self) -> None:
         self._recent: OrderedDict[bytes, tuple[list[int], list[OwnTile]]] = OrderedDict()
         self._tiles: weakref.WeakValueDictionary[int, OwnTile] = weakref.WeakValueDictionary()

@@ -9,7 +9,6 @@ from workbench.models.config import Config, as_text, whole
 _KINDS = ("", "Qwen2_5VL", "Qwen3VL", "InternVL3", "FastVLM", "SmolVLM2", "PaddleOCRVL", "Gemma4VL", "MiniCPMV46VL")
 # The kinds whose encoder is run: the usual side of a tile, of a patch, and how many patches across make a token.
 _USUAL = {"Qwen3VL": (384, 16, 2), "InternVL3": (448, 14, 2), "SmolVLM2": (512, 16, 4)}
-SEEING_KINDS = tuple(_USUAL)
 ENCODER_KEYS = ("filename_image_encoder_axmodel", "filename_image_encoder_axmodedl")  # ax-llm takes both spellings
 
 

@@ -76,6 +76,7 @@ def write_random_llama(folder):
 def write_build(root, checkpoint, groups=GROUPS["dense"], layout="sibling", embeddings=EMBEDDINGS, **layer_spec):
     """Returns the folder of the layers."""
     config = json.loads((checkpoint / "config.json").read_bytes())
+    config = config.get("text_config", config)
     hidden, vocabulary, count = config["hidden_size"], config["vocab_size"], config["num_hidden_layers"]
     width = config["num_key_value_heads"] * (config.get("head_dim") or hidden // config["num_attention_heads"])
     folder = root / "Model_axmodel" if layout == "sibling" else root
@@ -89,7 +90,7 @@ def write_build(root, checkpoint, groups=GROUPS["dense"], layout="sibling", embe
     (folder / f"{prefix}_post.axmodel").write_text(json.dumps({**shared, "outputs": {"output": vocabulary}}))
 
     with safe_open(checkpoint / "model.safetensors", "numpy") as file:
-        table = file.get_tensor("model.embed_tokens.weight")
+        table = file.get_tensor(next(name for name in file.keys() if name.endswith("embed_tokens.weight")))  # noqa: SIM118
     if embeddings.endswith(".npy"):
         np.save(folder / embeddings, table.astype(np.float32))
     else:

@@ -1,6 +1,9 @@
+from functools import cache
+
 import pytest
 
 from tests.chat.engines.axera.builds import double_installed, write_random_llama
+from tests.chat.engines.axera.layouts import write_checkpoint
 
 
 @pytest.fixture
@@ -12,3 +15,15 @@ def double():
 @pytest.fixture(scope="session")
 def random_llama(tmp_path_factory):
     return write_random_llama(tmp_path_factory.mktemp("random-llama"))
+
+
+@pytest.fixture(scope="session")
+def tiny_layout(tmp_path_factory):
+    """The checkpoint folder and transformers' model, for a name in `layouts.CONFIGS`."""
+
+    @cache
+    def make(kind):
+        folder = tmp_path_factory.mktemp(kind)
+        return folder, write_checkpoint(kind, folder)
+
+    return make

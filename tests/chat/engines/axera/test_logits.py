@@ -2,24 +2,24 @@
 
 from functools import cache
 
-import numpy as np
 import pytest
 
 from tests.chat.engines.axera.builds import GROUPS, double_installed, edit_json, write_build, write_tokenizer
+from tests.chat.engines.axera.comparing import (
+    CONTEXT,
+    RANDOM_BOUND,
+    SMOLLM_BOUND,
+    TOKENS,
+    load,
+    oracle,
+    prefill,
+    worst_error,
+)
 from tests.support import ROOT
-from workbench.chat.engines import axera
 from workbench.chat.engines.axera import driver
-from workbench.chat.worker.backend import Feed
-from workbench.models.hub import Hub
-from workbench.models.locate import locate
-from workbench.models.refs import LocalRef
-from workbench.settings import Settings
 
 pytestmark = pytest.mark.slow
 
-RANDOM_BOUND, SMOLLM_BOUND = 0.03, 0.15
-CONTEXT = 447
-TOKENS = np.random.default_rng(1).integers(0, 512, CONTEXT).tolist()
 FAMILIES = {
     "llama": {},
     "qwen2": {},
@@ -37,21 +37,6 @@ FAMILIES = {
 def double():
     with double_installed():
         yield
-
-
-def oracle(model):
-    import torch
-
-    @cache
-    def logits(tokens):
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)
-        with torch.no_grad():
-            rows = model.eval()(torch.tensor([tokens])).logits[0].numpy()
-        torch.set_num_threads(threads)
-        return rows
-
-    return lambda tokens: logits(tuple(tokens))
 
 
 @pytest.fixture(scope="module")
@@ -76,30 +61,6 @@ def random_model(tmp_path_factory):
         return folder, oracle(model)
 
     return make
-
-
-def load(folder, **settings):
-    return axera.load(axera.prepare(locate(LocalRef(folder), Hub()), Settings(**settings)), Settings(**settings))
-
-
-def prefill(backend, tokens, position=0):
-    """The logits after the last token, and how many tokens went into each step."""
-    steps = []
-    while position < len(tokens):
-        part = tokens[position : position + backend.prefill_room(position)]
-        logits = backend.step([Feed(0, position, part, int(position + len(part) == len(tokens)))])
-        position += len(part)
-        steps.append(len(part))
-    return logits[0].copy(), steps
-
-
-def worst_error(backend, reference, tokens, prompt, forced=4, kept=0):
-    """Prefill `prompt` of the tokens, decode the next `forced`, and compare every row of logits."""
-    rows = [prefill(backend, tokens[:prompt], backend.keep(0, kept))[0]]
-    rows += [backend.step([Feed(0, at, [tokens[at]], 1)])[0].copy() for at in range(prompt, prompt + forced)]
-    expected = reference(tokens)[prompt - 1 : prompt + forced]
-    centred = expected - expected.mean(1, keepdims=True)
-    return (np.linalg.norm(rows - expected, axis=1) / np.linalg.norm(centred, axis=1)).max()
 
 
 @pytest.mark.parametrize("layout", GROUPS)

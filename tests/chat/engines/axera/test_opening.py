@@ -164,7 +164,7 @@ def npy_of_zeros(build):
         (edit(LAYER.format(1), groups=GROUPS["sparse"]), "other shape groups"),
         (edit(LAYER.format(0), groups=[(128, 0)]), "no decode group"),
         (edit(LAYER.format(0), extra_inputs=["per_layer_input"]), "per_layer_input"),
-        (edit("config.json", model_type="gemma4_text"), "not gemma4_text"),
+        (edit("config.json", model_type="gemma3n_text"), "not gemma3n_text"),
         (edit("config.json", model_type="qwen2_5_vl"), "not qwen2_5_vl"),
         (edit("config.json", layer_types=["linear_attention", "full_attention"]), "linear_attention"),
         (edit("config.json", full_attention_interval=4), "full_attention_interval"),
@@ -179,8 +179,8 @@ def test_a_build_that_cannot_run_is_refused_with_its_cause(damage, said, build, 
 def test_a_package_with_no_model_type_is_refused_by_its_prefix(build):
     (build / "config.json").unlink()
     for path in build.glob("*.axmodel"):
-        path.rename(build / path.name.replace("llama", "qwen3_5_text"))
-    assert "not qwen3_5_text" in refusal(build)
+        path.rename(build / path.name.replace("llama", "hunyuan_v1"))
+    assert "not hunyuan_v1" in refusal(build)
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.chat.contract import EngineUnavailableError
 from workbench.chat.engines.axera.device_memory import release, release_half_open
 from workbench.core.child import uninterrupted
 from workbench.errors import WorkbenchError
@@ -157,6 +158,14 @@ class Device:
             name=name,
             reason=sentence(error),
         )
+
+
+def npu_failed(error: RuntimeError) -> EngineUnavailableError:
+    return EngineUnavailableError(
+        "The NPU failed while running the model: {reason} Load the model again; if it recurs, restart the "
+        "board and see its kernel log.",
+        reason=sentence(error),
+    )
 
 
 def sentence(error: BaseException) -> str:

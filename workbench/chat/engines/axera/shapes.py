@@ -3,12 +3,15 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from workbench.chat.engines.axera.architecture import LayerKind
 from workbench.chat.engines.axera.runtime import Signature, Tensor
 from workbench.errors import WorkbenchError
 
-INPUTS = ("K_cache", "V_cache", "indices", "input", "mask")
+CACHES = ("K_cache", "V_cache")
+INPUTS = (*CACHES, "indices", "input", "mask")
+PER_LAYER = "per_layer_input"
 OUTPUTS = ("K_cache_out", "V_cache_out", "output")
 
 
@@ -23,21 +26,39 @@ class Group:
     tokens: int
     """New tokens in one run; 1 is decode."""
     cached: int
-    """Room for earlier tokens."""
+    """Room for earlier tokens. A recurrent layer needs none."""
     inputs: dict[str, Tensor]
     """By role."""
     outputs: tuple[int, ...]
     """Where the keys, the values and the hidden state come in a run's results."""
+    new_shapes: tuple[tuple[int, ...], ...]
+    """Of the keys and the values that come out."""
+    starts_empty: bool
+    """It takes a dummy cache, whose shape varies between builds."""
 
 
 @dataclass(frozen=True)
 class LayerShapes:
-    """The groups, which all layers share. Both lists are in rising order of room."""
+    """One layer's groups. Both lists are in rising order of room."""
 
     prefill: tuple[Group, ...]
     decode: tuple[Group, ...]
     hidden_size: int
     cache_width: int
+
+    @property
+    def first(self) -> Group:
+        return min((*self.prefill, *self.decode), key=lambda group: group.index)
+
+    @property
+    def per_layer_width(self) -> int:
+        tensor = self.first.inputs.get(PER_LAYER)
+        return tensor.shape[-1] if tensor else 0
+
+    @property
+    def has_grid_positions(self) -> bool:
+        """Whether prefill takes M-RoPE's three positions for each token."""
+        return any(math.prod(group.inputs["indices"].shape) == 3 * group.tokens for group in self.prefill)
 
     @property
     def context(self) -> int:
@@ -57,17 +78,31 @@ class PostShapes:
     vocabulary_size: int
 
 
-def read_layer(name: str, signatures: Sequence[Signature]) -> LayerShapes:
-    groups = [_read_group(name, index, signature) for index, signature in enumerate(signatures)]
+def read_layer(name: str, signatures: Sequence[Signature], kind: LayerKind) -> LayerShapes:
+    groups = [_read_group(name, index, signature, kind) for index, signature in enumerate(signatures)]
     ordered = sorted(groups, key=lambda group: (group.cached, group.tokens))
-    decode = tuple(group for group in ordered if group.tokens == 1 and group.cached)
+    decode = [group for group in ordered if group.tokens == 1 and (group.cached or kind.recurrent)]
     if not decode:
         raise WorkbenchError("{name} has no decode group, so it cannot generate. Use a chat model's build.", name=name)
-    hidden = decode[0].inputs["input"].shape[-1]
-    width = signatures[decode[0].index].outputs[decode[0].outputs[0]].shape[-1]
-    for group in groups:
-        _check_shapes(name, group, signatures[group.index], hidden, width)
-    return LayerShapes(tuple(group for group in ordered if group.tokens > 1), decode, hidden, width)
+    prefill, model = [group for group in ordered if group.tokens > 1], decode[0]
+    if kind.recurrent and len(prefill) > 1 and _sizes(prefill[0]) != _sizes(model):
+        prefill[0] = replace(prefill[0], starts_empty=True)
+    for group in (*decode, *prefill):
+        _check_shapes(name, group, signatures[group.index], model, kind)
+    hidden, width = (model.inputs[role].shape[-1] for role in ("input", "K_cache"))
+    return LayerShapes(tuple(prefill), tuple(decode), hidden, width)
+
+
+def fits_with(shapes: LayerShapes, kind: LayerKind, attending: LayerShapes) -> bool:
+    """Whether a layer can run in step with one that has attention."""
+    if (shapes.hidden_size, shapes.per_layer_width) != (attending.hidden_size, attending.per_layer_width):
+        return False
+    if not kind.recurrent:
+        return _rooms(shapes) == _rooms(attending)
+    if not (shapes.prefill and attending.prefill):
+        return not attending.prefill
+    same_slice = len({group.tokens for group in (*shapes.prefill, *attending.prefill)}) == 1
+    return same_slice and not (shapes.prefill[0].starts_empty and attending.prefill[0].cached)
 
 
 def read_post(name: str, signatures: Sequence[Signature], hidden_size: int) -> PostShapes:
@@ -81,48 +116,85 @@ def read_post(name: str, signatures: Sequence[Signature], hidden_size: int) -> P
         )
     for tensor in inputs:
         if (role(tensor.name), tensor.dtype, math.prod(tensor.shape)) != ("input", "bfloat16", hidden_size):
-            raise _unexpected(name, 0, tensor)
+            raise unexpected(name, 0, tensor)
     logits = outputs[roles.index("output")]
     if logits.dtype != "bfloat16":
-        raise _unexpected(name, 0, logits)
+        raise unexpected(name, 0, logits)
     return PostShapes(inputs[0], roles.index("output"), math.prod(logits.shape))
 
 
-def _read_group(name: str, index: int, signature: Signature) -> Group:
+def _read_group(name: str, index: int, signature: Signature, kind: LayerKind) -> Group:
     inputs = {role(tensor.name): tensor for tensor in signature.inputs}
     outputs = [role(tensor.name) for tensor in signature.outputs]
-    if odd := sorted((set(inputs) ^ set(INPUTS)) | (set(OUTPUTS) - set(outputs))):
+    expected = {*INPUTS, PER_LAYER} if kind.has_own_input else set(INPUTS)
+    if odd := sorted((set(inputs) ^ expected) | (set(OUTPUTS) - set(outputs))):
         raise WorkbenchError(
             "{name} is not a layer that this engine can run: it has or lacks the tensors {tensors}. "
-            "Use a Llama, Qwen2, Qwen3 or Gemma 3 build.",
+            "Start it with `axllm serve` and give that server's address as the model.",
             name=name,
             tensors=", ".join(odd),
         )
     if len(inputs["input"].shape) != 3:
-        raise _unexpected(name, index, inputs["input"])
-    tokens = inputs["input"].shape[1]
-    return Group(index, tokens, inputs["mask"].shape[-1] - tokens, inputs, tuple(map(outputs.index, OUTPUTS)))
+        raise unexpected(name, index, inputs["input"])
+    tokens, places = inputs["input"].shape[1], tuple(map(outputs.index, OUTPUTS))
+    cached = 0 if kind.recurrent else inputs["mask"].shape[-1] - tokens
+    starts_empty = not (cached or kind.recurrent) and kind.cache_of is None
+    new_shapes = tuple(signature.outputs[place].shape for place in places[:2])
+    return Group(index, tokens, cached, inputs, places, new_shapes, starts_empty)
 
 
-def _check_shapes(name: str, group: Group, signature: Signature, hidden: int, width: int) -> None:
+def _check_shapes(name: str, group: Group, signature: Signature, model: Group, kind: LayerKind) -> None:
+    """`model` is a decode group of the same layer."""
     tokens, cached, inputs = group.tokens, group.cached, group.inputs
-    keys, values, output = (signature.outputs[index] for index in group.outputs)
-    expected = [
-        (inputs["input"], (1, tokens, hidden)),
-        (inputs["mask"], (1, tokens, max(cached, 0) + tokens)),
-        (inputs["indices"], (*inputs["indices"].shape[:-1], tokens)),
-        # A group with no room for earlier tokens takes a dummy cache, whose shape varies between builds.
-        *((inputs[cache], (1, cached, width) if cached else inputs[cache].shape) for cache in ("K_cache", "V_cache")),
-        (keys, (1, tokens, width)),
-        (values, (1, tokens, width)),
-        (output, (1, tokens, hidden)),
+    *new, output = (signature.outputs[index] for index in group.outputs)
+    hidden, width = (model.inputs[role].shape[-1] for role in ("input", "K_cache"))
+    indices, mask = inputs["indices"], inputs["mask"]
+    verdicts = [
+        (tensor, _is(tensor, 1, tokens, size))
+        for tensor, size in ((inputs["input"], hidden), (output, hidden), *_own_input(group, model))
     ]
-    for tensor, shape in expected:
-        if tensor.shape != shape or tensor.dtype != ("uint32" if tensor is inputs["indices"] else "bfloat16"):
-            raise _unexpected(name, group.index, tensor)
+    has_axes = indices.shape[-1] == tokens and math.prod(indices.shape) in (tokens, 3 * tokens)
+    verdicts.append((indices, has_axes and indices.dtype == "uint32"))
+    if kind.recurrent:  # its state is opaque, so only what goes out must be able to come back in
+        verdicts.append((mask, mask.dtype == "bfloat16" and math.prod(mask.shape) >= tokens))
+        for cache, renewed in zip(CACHES, new, strict=True):
+            state = _size(model.inputs[cache])
+            verdicts += [(inputs[cache], group.starts_empty or _size(inputs[cache]) == state)]
+            verdicts += [(renewed, _size(renewed) == state)]
+    else:
+        verdicts.append((mask, _is(mask, 1, tokens, max(cached, 0) + tokens)))
+        # A layer that borrows another's cache is given the new tokens' rows too, and its own are not used.
+        borrows = kind.cache_of is not None
+        for held in (inputs[cache] for cache in CACHES):
+            shape = held.shape if group.starts_empty else (1, cached + borrows * tokens, width)
+            verdicts.append((held, _is(held, *shape)))
+        verdicts += [(renewed, borrows or _is(renewed, 1, tokens, width)) for renewed in new]
+    for tensor, is_right in verdicts:
+        if not is_right:
+            raise unexpected(name, group.index, tensor)
 
 
-def _unexpected(name: str, group: int, tensor: Tensor) -> WorkbenchError:
+def _own_input(group: Group, model: Group) -> list[tuple[Tensor, int]]:
+    return [(group.inputs[PER_LAYER], model.inputs[PER_LAYER].shape[-1])] if PER_LAYER in group.inputs else []
+
+
+def _is(tensor: Tensor, *shape: int) -> bool:
+    return (tensor.dtype, tensor.shape) == ("bfloat16", shape)
+
+
+def _size(tensor: Tensor) -> tuple[str, int]:
+    return tensor.dtype, math.prod(tensor.shape)
+
+
+def _sizes(group: Group) -> list[tuple[str, int]]:
+    return [_size(group.inputs[cache]) for cache in CACHES]
+
+
+def _rooms(shapes: LayerShapes) -> list[tuple[int, int]]:
+    return [(group.tokens, group.cached) for group in (*shapes.prefill, *shapes.decode)]
+
+
+def unexpected(name: str, group: int, tensor: Tensor) -> WorkbenchError:
     return WorkbenchError(
         "In group {group} of {name}, {tensor} is {dtype} {shape}, which does not fit the rest of the model. "
         "Check that all files are from one build; if so, report what the doctor command says of this model.",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from workbench.chat.contract import Sampling
-from workbench.chat.engines.axera.architecture import attention_windows, check_supported
+from workbench.chat.engines.axera.architecture import Architecture, check_supported, read_architecture
 from workbench.chat.engines.axera.runtime import not_installed
 from workbench.chat.engines.axera.sampling_defaults import default_sampling
 from workbench.chat.engines.axera.tokenizer_choice import choose_tokenizer, is_package_file, open_tokenizer
@@ -23,9 +23,11 @@ from workbench.tokens.folder import FolderTokenizer
 @dataclass(frozen=True, kw_only=True)
 class Prepared:
     layers: tuple[Path, ...]
-    windows: tuple[int | None, ...]
+    architecture: Architecture
     post: Path
     embeddings: Path
+    per_layer: tuple[Path, ...]
+    encoder: Path | None
     tokenizer: Path
     package: Config
     """ax-llm's config.json, or empty."""
@@ -44,7 +46,7 @@ def prepare(found: Located, settings: Settings, progress: OnProgress = no_progre
     assert parts.post and parts.embeddings
 
     beside_tokenizer = ConfigFiles({} if is_package_file(tokenizer) else list_folder(tokenizer.parent))
-    windows = attention_windows(parts, language_model(beside_tokenizer.json("config.json")))
+    architecture = read_architecture(parts, language_model(beside_tokenizer.json("config.json")))
     sampling = default_sampling(parts.sampling)
     if isinstance(found.ref, HubRef) and not importlib.util.find_spec("axengine"):
         raise not_installed()
@@ -53,9 +55,11 @@ def prepare(found: Located, settings: Settings, progress: OnProgress = no_progre
         _check_downloaded(root / name)
     return Prepared(
         layers=tuple(root / name for name in parts.layers),
-        windows=windows,
+        architecture=architecture,
         post=root / parts.post,
         embeddings=root / parts.embeddings,
+        per_layer=tuple(root / name for name in parts.per_layer),
+        encoder=root / parts.encoder if parts.encoder else None,
         tokenizer=tokenizer,
         package=parts.package,
         sampling=sampling,

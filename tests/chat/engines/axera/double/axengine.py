@@ -7,14 +7,14 @@ runtime's. The variables AXENGINE_DOUBLE_* choose the machine that it plays.
 
 import json
 import os
-from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+from axengine_encoders import encode
+from axengine_layers import load_model
 from axengine_memory import ChipSession
 from ml_dtypes import bfloat16
-from safetensors import safe_open
 
 CHIP, CARD = "AxEngineExecutionProvider", "AXCLRTExecutionProvider"
 FAULTS = {
@@ -55,27 +55,40 @@ class InferenceSession:
             self._spec = spec = json.loads(Path(path).read_bytes())
         except ValueError:
             raise RuntimeError("Failed to load model.") from None
-        self._compute = self._layer if "layer" in spec else self._post
+        self._compute = self._layer if "layer" in spec else self._encode if "encoder" in spec else self._post
         self._model = load_model(spec["checkpoint"]) if "checkpoint" in spec else None
         groups = [self._layer_nodes(*item) for item in enumerate(spec["groups"])] if "layer" in spec else None
-        self._groups = groups or [self._post_nodes()]
+        self._groups = groups or [self._encoder_nodes() if "encoder" in spec else self._post_nodes()]
         self._sess = ChipSession(*map(len, self._groups[0]))
 
     def _layer_nodes(self, index, group):
         (tokens, cached), spec = group, self._spec
         hidden, width = spec["hidden"], spec["width"]
-        cache_shape = (1, cached, width) if cached else (1, 1, spec["dummy_width"])
+        mask, new = (1, tokens, cached + tokens), [(1, tokens, width)] * 2
+        if "states" in spec:  # a recurrent layer; with `cold`, its first prefill group takes no state
+            mask, new = (1, tokens), spec["states"]
+            held = [(1, 1, 1)] * 2 if spec.get("cold") and tokens > 1 and not cached else new
+        elif spec.get("borrows"):
+            held = [(1, cached + tokens, width)] * 2
+        else:
+            held = [(1, cached, width) if cached else (1, 1, spec["dummy_width"])] * 2
+        kept = spec.get("state_type", bfloat16)
         tail_in, tail_out = (f"_{index}" if index and side in spec["suffixed"] else "" for side in ("in", "out"))
         inputs = [
-            node(f"K_cache{tail_in}", cache_shape),
-            node(f"V_cache{tail_in}", cache_shape),
-            node(f"indices{tail_in}", (1, tokens), np.uint32),
+            node(f"K_cache{tail_in}", held[0], kept),
+            node(f"V_cache{tail_in}", held[1], kept),
+            node(f"indices{tail_in}", (spec.get("axes", 1) if tokens > 1 else 1, tokens), np.uint32),
             node(f"input{tail_in}", (1, tokens, hidden)),
-            node(f"mask{tail_in}", (1, tokens, cached + tokens)),
-            *(node(name, (1, tokens, 8)) for name in spec.get("extra_inputs", ())),
+            node(f"mask{tail_in}", mask),
+            *(node(name + tail_in, (1, tokens, spec.get("extra_width", 8))) for name in spec.get("extra_inputs", ())),
         ]
-        sizes = {"K_cache_out": width, "V_cache_out": width, "output": hidden}
-        return inputs, [node(name + tail_out, (1, tokens, size)) for name, size in sizes.items()]
+        outputs = {"K_cache_out": (new[0], kept), "V_cache_out": (new[1], kept), "output": [(1, tokens, hidden)]}
+        return inputs, [node(name + tail_out, *form) for name, form in outputs.items()]
+
+    def _encoder_nodes(self):
+        spec = self._spec
+        outputs = [node(f"features_{index}", spec["rows"], spec["gives"]) for index in range(spec["count"])]
+        return [node("image", spec["shape"], spec["takes"])], outputs
 
     def _post_nodes(self):
         sizes = self._spec["outputs"]
@@ -106,90 +119,15 @@ class InferenceSession:
         if (switch := self._spec.get("fails_while")) and Path(switch).exists():
             raise RuntimeError("Failed to run model.")
         results = zip(self._compute(*arrays), self.get_outputs(shape_group), strict=True)
-        return [result.astype(bfloat16).reshape(one.shape) for result, one in results]
+        return [result.astype(one.dtype).reshape(one.shape) for result, one in results]
 
-    def _layer(self, keys, values, indices, hidden, mask):
-        cached = mask.shape[-1] - hidden.shape[1]
-        keys, values = (rows[0, :cached].astype(np.float32) if cached else None for rows in (keys, values))
-        hidden, mask = hidden[0].astype(np.float32), mask[0].astype(np.float32)
-        return self._model.layer(self._spec["layer"], keys, values, indices[0], hidden, mask)
+    def _layer(self, keys, values, indices, *others):
+        keys, values, *others = (array[0].astype(np.float32) for array in (keys, values, *others))
+        return self._model.layer(self._spec["layer"], keys, values, indices, *others)
+
+    def _encode(self, pixels):
+        return encode(self._spec, pixels)
 
     def _post(self, hidden):
         normed, logits = self._model.post(hidden[0].astype(np.float32))
         return [{"output": logits, "output_norm": normed}[name] for name in self._spec["outputs"]]
-
-
-@cache
-def load_model(folder):
-    return Transformer(Path(folder))
-
-
-class Transformer:
-    """Llama, Qwen2, Qwen3 and Gemma 3 in float32, a layer at a time."""
-
-    def __init__(self, folder):
-        self.config = json.loads((folder / "config.json").read_bytes())
-        self.is_gemma = self.config["model_type"] == "gemma3_text"
-        with safe_open(folder / "model.safetensors", "numpy") as file:
-            self.weights = {name: file.get_tensor(name).astype(np.float32) for name in file.keys()}  # noqa: SIM118
-
-    def norm(self, x, name):
-        scale = self.weights[f"{name}.weight"] + self.is_gemma
-        return x / np.sqrt(np.mean(x * x, -1, keepdims=True) + self.config["rms_norm_eps"]) * scale
-
-    def linear(self, x, name):
-        return x @ self.weights[f"{name}.weight"].T + self.weights.get(f"{name}.bias", 0)
-
-    def rotate(self, x, positions, layer):
-        rope = self.config.get("rope_parameters") or self.config
-        theta = (rope[self.config["layer_types"][layer]] if self.is_gemma else rope)["rope_theta"]
-        half = x.shape[-1] // 2
-        angles = (positions[:, None, None] * theta ** (-np.arange(half) / half)).astype(np.float32)
-        first, second, cos, sin = x[..., :half], x[..., half:], np.cos(angles), np.sin(angles)
-        return np.concatenate([first * cos - second * sin, second * cos + first * sin], -1)
-
-    def attend(self, layer, x, old_keys, old_values, positions, mask):
-        name, count = f"model.layers.{layer}.self_attn", len(x)
-        heads, shared = self.config["num_attention_heads"], self.config["num_key_value_heads"]
-        q = self.linear(x, f"{name}.q_proj").reshape(count, heads, -1)
-        k = self.linear(x, f"{name}.k_proj").reshape(count, shared, -1)
-        if f"{name}.q_norm.weight" in self.weights:
-            q, k = self.norm(q, f"{name}.q_norm"), self.norm(k, f"{name}.k_norm")
-        q, k = self.rotate(q, positions, layer), self.rotate(k, positions, layer)
-        new = [
-            rows.reshape(count, -1).astype(bfloat16).astype(np.float32)
-            for rows in (k, self.linear(x, f"{name}.v_proj"))
-        ]
-        size = q.shape[-1]
-        keys, values = (
-            (rows if old is None else np.concatenate([old, rows])).reshape(-1, shared, 1, size).transpose(1, 2, 0, 3)
-            for old, rows in zip((old_keys, old_values), new, strict=True)
-        )
-        queries = q.transpose(1, 0, 2).reshape(shared, heads // shared, count, size)
-        scores = queries @ keys.swapaxes(-1, -2) * self.config.get("query_pre_attn_scalar", size) ** -0.5 + mask
-        shares = np.exp(scores - scores.max(-1, keepdims=True))
-        mixed = (shares @ values / shares.sum(-1, keepdims=True)).reshape(heads, count, size).transpose(1, 0, 2)
-        return *new, self.linear(mixed.reshape(count, -1), f"{name}.o_proj")
-
-    def mlp(self, x, name):
-        gate = self.linear(x, f"{name}.gate_proj")
-        # Both activations are the gate times a sigmoid, here written with tanh.
-        inner = (2 / np.pi) ** 0.5 * (gate + 0.044715 * gate * gate * gate) if self.is_gemma else gate / 2
-        return self.linear(gate * (1 + np.tanh(inner)) / 2 * self.linear(x, f"{name}.up_proj"), f"{name}.down_proj")
-
-    def layer(self, layer, old_keys, old_values, positions, x, mask):
-        name = f"model.layers.{layer}"
-        if self.is_gemma and layer == 0:
-            x = x * x.shape[-1] ** 0.5
-        normed = self.norm(x, f"{name}.input_layernorm")
-        keys, values, attended = self.attend(layer, normed, old_keys, old_values, positions, mask)
-        if self.is_gemma:
-            x = x + self.norm(attended, f"{name}.post_attention_layernorm")
-            fed = self.mlp(self.norm(x, f"{name}.pre_feedforward_layernorm"), f"{name}.mlp")
-            return keys, values, x + self.norm(fed, f"{name}.post_feedforward_layernorm")
-        x = x + attended
-        return keys, values, x + self.mlp(self.norm(x, f"{name}.post_attention_layernorm"), f"{name}.mlp")
-
-    def post(self, x):
-        normed = self.norm(x, "model.norm")
-        return normed, normed @ self.weights.get("lm_head.weight", self.weights["model.embed_tokens.weight"]).T
