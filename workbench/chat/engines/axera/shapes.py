@@ -110,7 +110,7 @@ def read_post(name: str, signatures: Sequence[Signature], hidden_size: int) -> P
     roles = [role(tensor.name) for tensor in outputs]
     if "output" not in roles:
         raise WorkbenchError(
-            "{name} gives no full logits, only: {outputs}. Build the model without --post_topk.",
+            "{name} gives no full logits, only: {outputs}. Build it without Pulsar2's post_topk option.",
             name=name,
             outputs=", ".join(roles),
         )
