@@ -194,4 +194,8 @@ def test_conversations_as_people_save_them():
 
 def test_json_with_a_slip_is_not_silently_one_turn(smolvlm):
     assert "not valid JSON" in str(count(smolvlm, '[{"role": "user", "content": "Hi"},]', chat=True).notes)
+    saved = json.dumps({"system": "Be brief. " * 200, "messages": [{"content": "Hi", "role": " User "}]})
+    assert count(smolvlm, saved, chat=True).prompt.turns[-1].role == "user"
+    for broken in (saved[:-1], f"```json\n{saved}\n```"):
+        assert "not valid JSON" in str(count(smolvlm, broken, chat=True).notes)
     assert count(smolvlm, '[{"role": "user", "content": "Hi"}]', chat=True).notes == []

@@ -28,7 +28,9 @@ def read_tools_beside(text: str) -> tuple[Tool, ...]:
 
 def is_broken_json(text: str) -> bool:
     """Whether text that was read as one turn was probably meant as a list of messages."""
-    return bool(re.search(r"""\{\s*["']role["']\s*:""", text[:1000])) and _as_json(text) is None
+    # In a saved conversation or a request, a long system prompt or the tools may stand before the first turn.
+    searched = text if text.lstrip().startswith(("{", "[", "```", "//", "#")) else text[:1000]
+    return bool(re.search(r"""[{,]\s*["']role["']\s*:""", searched)) and _as_json(text) is None
 
 
 def write_conversation(turns: Sequence[Turn], tools: Sequence[Tool] = ()) -> str:

@@ -175,7 +175,7 @@ def _read_message(message: object, number: int) -> Turn:
         and ("content" in message or message.get("tool_calls"))
     ):
         raise WorkbenchError("Message {number} needs a role and a content.", number=number)
-    role, content = message["role"].lower(), message.get("content")
+    role, content = message["role"].strip().lower(), message.get("content")
     text, pictures = _read_parts(content if isinstance(content, list) else ["" if content is None else content], number)
     calls = message.get("tool_calls") or []
     reasoning, answered = message.get("reasoning_content"), message.get("tool_call_id")
