@@ -1,22 +1,21 @@
 """What this machine can run, with the fix for each thing that is missing; and a trial of one model on it."""
 
 import importlib.metadata
+import operator
 import os
 import platform
 import re
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import psutil
 
-from workbench.chat.contract import ChatRequest, InvalidRequestError, Sampling, Turn
-from workbench.chat.engines import axera
-from workbench.chat.engines.axera.opening import list_groups
-from workbench.chat.engines.axera.runtime import available_providers
+from workbench.chat.contract import ChatRequest, EmbeddingRequest, EngineInfo, InvalidRequestError, Sampling, Turn
+from workbench.chat.engines.axera.device_memory import chip_memory
+from workbench.chat.engines.axera.runtime import Device, available_providers
 from workbench.chat.engines.axera.source import Prepared
 from workbench.chat.loading import prepare_launch
 from workbench.chat.service import ChatService
@@ -24,6 +23,8 @@ from workbench.core.formatting import format_bytes
 from workbench.core.jobs import Job
 from workbench.core.machine import device_name, usable_threads
 from workbench.core.progress import OnProgress, no_progress
+from workbench.deploy import npu_checks
+from workbench.deploy.check import Check as Check
 from workbench.errors import WorkbenchError
 from workbench.models.locate import read_ref
 from workbench.models.refs import RemoteRef
@@ -47,15 +48,8 @@ _REBUILD = (
     "--no-binary llama-cpp-python llama-cpp-python=={version}"
 )
 _QUESTION = "What is the capital of France?"
+_RELATED, _UNRELATED = "Paris is the capital of France.", "Knead the dough for ten minutes."
 _TRIAL_TOKENS = 16
-
-
-@dataclass(frozen=True)
-class Check:
-    name: str
-    found: str
-    fix: str = ""
-    """Empty when nothing is missing."""
 
 
 def check_machine(settings: Settings) -> Iterator[Check]:
@@ -66,7 +60,9 @@ def check_machine(settings: Settings) -> Iterator[Check]:
     yield check_threads(settings.threads, usable_threads())
     yield _check_memory()
     yield _check_llama(features)
-    yield _check_npu()
+    yield _check_npu(settings)
+    if memory := chip_memory():
+        yield Check("NPU memory", npu_checks.describe_memory(memory))
     yield _check_torch()
     yield check_folder("Cache folder", settings.cache, "WORKBENCH_CACHE_DIR")
     from huggingface_hub.constants import HF_HUB_CACHE
@@ -75,26 +71,35 @@ def check_machine(settings: Settings) -> Iterator[Check]:
 
 
 def try_model(settings: Settings, progress: OnProgress = no_progress) -> Iterator[Check]:
-    """Load `settings.model` and generate a few tokens. Shape groups come first, so that a failure leaves them shown."""
+    """Load `settings.model` and use it a little. An Axera build also gets the checks that only a board can settle."""
     ref = read_ref(settings.model, settings)
-    if not isinstance(ref, RemoteRef):
-        launch = prepare_launch(ref, settings, progress)
-        if launch.module == axera.__name__:
-            assert isinstance(launch.prepared, Prepared)
-            yield from _shape_groups(launch.prepared, settings, progress)
+    prepared = None if isinstance(ref, RemoteRef) else prepare_launch(ref, settings, progress).prepared
+    on_npu, before = isinstance(prepared, Prepared), chip_memory()
+    if isinstance(prepared, Prepared):
+        yield from npu_checks.check_files(prepared, settings, progress)
     with ChatService(settings) as chat:
         info = chat.load(progress=progress)
+        loaded = chip_memory()
         yield Check("Model", f"{info.model} on {info.engine}" + (f", context {info.context}" if info.context else ""))
-        request = partial(
-            ChatRequest,
-            sampling=Sampling(temperature=0),
-            max_tokens=_TRIAL_TOKENS,
-            thinking=False if info.has_thinking_switch else None,
-        )
-        try:
-            reply = chat.submit(request(messages=(Turn("user", _QUESTION),))).collect()
-        except InvalidRequestError:  # a base model has no chat template
-            reply = chat.submit(request(prompt=f"{_QUESTION}\n")).collect()
+        yield from _try_chatting(chat, info, on_npu) if info.chats else [_try_embedding(chat)]
+    if on_npu:
+        yield npu_checks.check_memory_returned(before, loaded, chip_memory())
+        yield Check("Report", f"No board has confirmed this engine yet, so yours helps. {npu_checks.SEND_REPORT}")
+
+
+def _try_chatting(chat: ChatService, info: EngineInfo, on_npu: bool) -> Iterator[Check]:
+    request = partial(
+        ChatRequest,
+        sampling=Sampling(temperature=0),
+        max_tokens=_TRIAL_TOKENS,
+        thinking=False if info.has_thinking_switch else None,
+    )
+    asked = request(messages=(Turn("user", _QUESTION),))
+    try:
+        reply = chat.submit(asked).collect()
+    except InvalidRequestError:  # a base model has no chat template
+        asked = request(prompt=f"{_QUESTION}\n")
+        reply = chat.submit(asked).collect()
     end = reply.finished
     assert end
     yield Check("Asked", _QUESTION)
@@ -103,6 +108,15 @@ def try_model(settings: Settings, progress: OnProgress = no_progress) -> Iterato
     figures += [f"first token after {end.first_token_seconds:.2f} s"] if end.first_token_seconds else []
     figures += [f"then {end.decode_rate:.1f} tokens/s"] if end.decode_rate else []
     yield Check("Speed", ", ".join(figures) + ("" if end.exact else " (estimated)"))
+    if on_npu:
+        yield from npu_checks.check_replies(chat, info, asked, reply.reasoning + reply.text)
+
+
+def _try_embedding(chat: ChatService) -> Check:
+    question, *others = chat.submit(EmbeddingRequest((_QUESTION, _RELATED, _UNRELATED))).collect().vectors
+    related, unrelated = (sum(map(operator.mul, question, other)) for other in others)
+    found = f"{len(question)} values; a question's cosine is {related:.2f} to its answer, {unrelated:.2f} to other text"
+    return Check("Vectors", found, "" if related > unrelated else "The answer should be nearer. Check it in Inspect.")
 
 
 def cpu_features(cpuinfo: Path = Path("/proc/cpuinfo")) -> list[str]:
@@ -154,12 +168,13 @@ def _check_llama(features: list[str]) -> Check:
         return Check("llama.cpp", f"does not start: {error}", _REBUILD.format(version=version))
 
 
-def _check_npu() -> Check:
+def _check_npu(settings: Settings) -> Check:
     try:
-        providers = Job(_find_providers).result()
+        providers, chosen = Job(partial(_find_providers, settings)).result()
     except WorkbenchError as error:
         return Check("Axera NPU", "no provider (needed only for Axera models)", str(error))
-    return Check("Axera NPU", f"axengine {_version('axengine') or '(unversioned)'}; providers: {', '.join(providers)}")
+    version = _version("axengine") or "(unversioned)"
+    return Check("Axera NPU", f"axengine {version}; providers: {', '.join(providers)}; models go to the {chosen}")
 
 
 def _check_torch() -> Check:
@@ -178,18 +193,8 @@ def _describe_llama(progress: OnProgress) -> dict[str, str | bool]:
     return library().describe()
 
 
-def _find_providers(progress: OnProgress) -> list[str]:
-    return available_providers()
-
-
-def _shape_groups(prepared: Prepared, settings: Settings, progress: OnProgress) -> Iterator[Check]:
-    yield Check("Axera build", f"{len(prepared.layers)} layers; embeddings in {prepared.embeddings.name}")
-    for name, groups in Job(partial(list_groups, prepared, settings), holds_device=True).result(progress).items():
-        yield Check("File", name)
-        for index, group in enumerate(groups):
-            for side, tensors in (("in", group.inputs), ("out", group.outputs)):
-                listed = ", ".join(f"{tensor.name} {tensor.dtype}{list(tensor.shape)}" for tensor in tensors)
-                yield Check(f"  group {index} {side}", listed)
+def _find_providers(settings: Settings, progress: OnProgress) -> tuple[list[str], str]:
+    return available_providers(), Device.choose(settings).provider
 
 
 def _version(distribution: str) -> str | None:

@@ -77,6 +77,12 @@ class AxeraFolder:
         return whole(self.package, "tokens_embed_size") or whole(self.model, "hidden_size")
 
 
+def is_embedding(package: Config) -> bool:
+    """Whether ax-llm's config.json is an embedding model's. Older packages name a type of embedding instead."""
+    stated = (package.get(key) for key in ("is_embedding", "embedding", "embedding_type", "EMBEDDING_TYPE"))
+    return any(str(value).lower() not in ("none", "false", "0", "") for value in stated)
+
+
 def list_builds(names: Iterable[str]) -> list[str]:
     """The folders that hold layer files. A repository often has one for each chip."""
     return sorted({posixpath.dirname(name) for name in names if _LAYER.fullmatch(posixpath.basename(name))})

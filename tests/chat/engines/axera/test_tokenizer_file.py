@@ -1,13 +1,12 @@
 """A package's tokenizer.txt gives the ids, and its tokenizer_type the prompts, that the original model's files give."""
 
 import json
-import re
 import unicodedata
 
 import pytest
 import tokenizers
 
-from tests.chat.engines.axera.builds import double_installed, edit_json, write_build, write_tokenizer
+from tests.chat.engines.axera.builds import CHATML, double_installed, edit_json, write_build, write_tokenizer
 from tests.chat.engines.axera.test_opening import load, refusal
 from tests.chat.engines.axera.tokenizer_files import Vocabulary, write_package
 from tests.mock_hub import running_hub
@@ -59,7 +58,8 @@ def test_smollm2_gives_its_own_ids_on_mixed_text(form, small_checkpoint, tmp_pat
 def test_real_vocabularies_give_the_ids_recorded_from_their_own_tokenizers(name, form, kind, llama_source, tmp_path):
     path = llama_source / "models" / f"ggml-vocab-{name}.gguf"
     ours = rebuilt(tmp_path, Vocabulary.of_gguf(path).export(form), kind)
-    texts = re.split(r"\n__ggml_vocab_test__\n?", path.with_suffix(".gguf.inp").read_bytes().decode())[:-1]
+    separator = "\n__ggml_vocab_test__\n"
+    texts = path.with_suffix(".gguf.inp").read_bytes().decode().removesuffix(separator).split(separator)
     recorded = [[int(word) for word in line.split()] for line in path.with_suffix(".gguf.out").read_text().splitlines()]
     # llama.cpp does not compose accents, as Qwen's tokenizers do, and recorded a few such texts by itself.
     cases = {text: ids for text, ids in zip(texts, recorded, strict=True) if unicodedata.is_normalized("NFC", text)}
@@ -134,6 +134,8 @@ def test_a_published_package_chats_counts_inspects_and_bundles_with_no_flag(pack
         assert run([*arguments, "--json"]) == 0
         return json.loads(capsys.readouterr().out)
 
+    source = write_build(tmp_path / "original", random_llama, layout="flat")
+    edit_json(source / "tokenizer_config.json", chat_template=f"{CHATML}\n")  # Jinja drops a last newline
     chat = ["chat", "Hello,你好", "--temperature=0", "--max-tokens=6"]
     with running_hub(tmp_path / "home") as hub, double_installed():
         hub.repos["maker/package"] = {path.name: path.read_bytes() for path in package.iterdir()}
@@ -141,7 +143,7 @@ def test_a_published_package_chats_counts_inspects_and_bundles_with_no_flag(pack
         assert not any(name.endswith(".axmodel") for name in hub.downloads())
         report = result("inspect", "maker/package")
         reply = result(*chat, "--model=maker/package")
-        original = result(*chat, f"--model={write_build(tmp_path / 'original', random_llama)}")
+        original = result(*chat, f"--model={source}")
         result("bundle", str(tmp_path / "bundle"), "--model=maker/package")
         assert result(*chat, f"--config={tmp_path / 'bundle' / 'workbench.yaml'}")["text"] == reply["text"]
     assert (reply["text"], reply["prompt_tokens"]) == (original["text"], original["prompt_tokens"])

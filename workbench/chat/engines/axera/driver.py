@@ -149,7 +149,7 @@ class Driver:
     def __init__(self, layers: Sequence[Layer], post: Session, post_shapes: PostShapes, inputs: Inputs) -> None:
         self.shapes = shapes = next(layer.shapes for layer in layers if not layer.kind.recurrent)
         self.vocabulary_size = post_shapes.vocabulary_size
-        self._post, self._post_shapes, self._inputs = post, post_shapes, inputs
+        self.post, self._post_shapes, self._inputs = post, post_shapes, inputs
         caches = _make_caches(layers)
         self._states = [
             part.reshape(-1).view(np.uint8)
@@ -214,7 +214,7 @@ class Driver:
     def logits(self, hidden: Array) -> NDArray[np.float32]:
         """One row, valid until the next call."""
         name, _, shape = self._post_shapes.input
-        output = self._post.run(None, {name: hidden.reshape(shape)})[self._post_shapes.output]
+        output = self.post.run(None, {name: hidden.reshape(shape)})[self._post_shapes.output]
         # A bfloat16 is the top half of a float32, and shifting is three times faster than casting.
         np.left_shift(output.reshape(1, -1).view(np.uint16), 16, out=self._logits.view(np.uint32), dtype=np.uint32)
         return self._logits

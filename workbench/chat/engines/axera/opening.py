@@ -1,6 +1,6 @@
 """Loading a build's layers onto the NPU, and checking that they belong together."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from workbench.chat.engines.axera.driver import Driver, Layer
 from workbench.chat.engines.axera.embeddings import map_embeddings, map_per_layer
 from workbench.chat.engines.axera.inputs import Inputs
 from workbench.chat.engines.axera.runtime import Device, Signature, signatures
-from workbench.chat.engines.axera.shapes import fits_with, read_layer, read_post
+from workbench.chat.engines.axera.shapes import PostShapes, fits_with, read_layer, read_post
 from workbench.chat.engines.axera.source import Prepared
 from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.errors import WorkbenchError
@@ -18,11 +18,16 @@ from workbench.settings import Settings
 
 
 def open_driver(
-    prepared: Prepared, device: Device, progress: OnProgress, check_size: Callable[[int], object] = lambda size: None
+    prepared: Prepared,
+    device: Device,
+    progress: OnProgress,
+    check_size: Callable[[int], object] = lambda size: None,
+    read_post: Callable[[str, Sequence[Signature], int], PostShapes] = read_post,
 ) -> Driver:
     """One layer with attention and the post model give every size, so mismatches show before the slow part.
 
-    `check_size` is told how many tokens the model scores, and may refuse that.
+    `check_size` is told how many tokens the model scores, and may refuse that. An embedding model, whose post model
+    need give no logits, has a `read_post` of its own.
     """
     architecture, paths = prepared.architecture, prepared.layers
     kinds = dict(zip(paths, architecture.layers, strict=True))

@@ -106,7 +106,7 @@ def fits_with(shapes: LayerShapes, kind: LayerKind, attending: LayerShapes) -> b
 
 
 def read_post(name: str, signatures: Sequence[Signature], hidden_size: int) -> PostShapes:
-    inputs, outputs = signatures[0]
+    outputs = signatures[0].outputs
     roles = [role(tensor.name) for tensor in outputs]
     if "output" not in roles:
         raise WorkbenchError(
@@ -114,13 +114,18 @@ def read_post(name: str, signatures: Sequence[Signature], hidden_size: int) -> P
             name=name,
             outputs=", ".join(roles),
         )
-    for tensor in inputs:
-        if (role(tensor.name), tensor.dtype, math.prod(tensor.shape)) != ("input", "bfloat16", hidden_size):
-            raise unexpected(name, 0, tensor)
+    hidden = read_post_input(name, signatures, hidden_size)
     logits = outputs[roles.index("output")]
     if logits.dtype != "bfloat16":
         raise unexpected(name, 0, logits)
-    return PostShapes(inputs[0], roles.index("output"), math.prod(logits.shape))
+    return PostShapes(hidden, roles.index("output"), math.prod(logits.shape))
+
+
+def read_post_input(name: str, signatures: Sequence[Signature], hidden_size: int) -> Tensor:
+    for tensor in signatures[0].inputs:
+        if (role(tensor.name), tensor.dtype, math.prod(tensor.shape)) != ("input", "bfloat16", hidden_size):
+            raise unexpected(name, 0, tensor)
+    return signatures[0].inputs[0]
 
 
 def _read_group(name: str, index: int, signature: Signature, kind: LayerKind) -> Group:

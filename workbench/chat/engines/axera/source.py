@@ -14,6 +14,7 @@ from workbench.errors import WorkbenchError
 from workbench.models.config import Config, ConfigFiles, language_model
 from workbench.models.fetch import fetch_files
 from workbench.models.files import list_folder
+from workbench.models.formats.axera_folder import is_embedding
 from workbench.models.locate import Located
 from workbench.models.refs import HubRef
 from workbench.settings import Settings
@@ -35,6 +36,10 @@ class Prepared:
 
     def __fspath__(self) -> str:
         return str(self.post.parent)
+
+    @property
+    def is_embedding(self) -> bool:
+        return is_embedding(self.package)
 
     def open_tokenizer(self) -> FolderTokenizer:
         return open_tokenizer(self.tokenizer, self.package)
