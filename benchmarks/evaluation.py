@@ -20,7 +20,7 @@ from workbench.models.locate import locate
 from workbench.models.refs import parse_ref
 from workbench.quality.cases import EXAMPLE_CASES, Evaluation, evaluate
 from workbench.quality.cases.checks import passes
-from workbench.settings import Settings
+from workbench.settings import load_settings
 
 
 def one_by_one(command: list[object], evaluation: Evaluation) -> float:
@@ -50,7 +50,8 @@ def main() -> None:
     parser.add_argument("--concurrency", type=int)
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
-    model = runnable_gguf(locate(parse_ref(arguments.model), Hub()), Settings())
+    settings = load_settings()
+    model = runnable_gguf(locate(parse_ref(arguments.model), Hub()), settings)
     run = partial(
         evaluate,
         [model],
@@ -68,7 +69,7 @@ def main() -> None:
         print(f"  workbench: {result.seconds:.2f} s, {result.passed} passed, {tokens} tokens written", flush=True)
         return result.cases_per_second or 0
 
-    peer = [arguments.peer, "-m", model, "--threads", usable_threads()]
+    peer = [arguments.peer, "-m", model, "--threads", settings.threads or usable_threads()]
     rates = alternate({"ours": batched, "peer": lambda: one_by_one(peer, evaluations[0])}, arguments.rounds)
     ours, theirs = rates["ours"], rates["peer"]
     print(f"Cases/s: workbench {ours:.3g}; llama-server {theirs:.3g} ({ours / theirs:.2f}x)")
