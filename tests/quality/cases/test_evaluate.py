@@ -180,8 +180,8 @@ def test_a_real_model_answers_as_it_does_in_chat_and_reads_the_system_prompt_onc
     assert "missing.gguf" in str(missing.error)
     assert model.peak_memory_bytes > model.size_bytes == small_gguf.stat().st_size
     assert sum(case.cached_tokens > 80 for case in model.cases) == 5
-    teams = [json.loads(case.answer) for case in model.cases]
-    assert model.passed == sum(team == case["expected"] for team, case in zip(teams, example["cases"], strict=False))
+    orders = [json.loads(case.answer) for case in model.cases]
+    assert model.passed == sum(order == case["expected"] for order, case in zip(orders, example["cases"], strict=False))
     with ChatService(settings) as chat:
         chat.load(str(small_gguf))
         alone = ChatRequest(
@@ -189,7 +189,7 @@ def test_a_real_model_answers_as_it_does_in_chat_and_reads_the_system_prompt_onc
             sampling=Sampling(temperature=0),
             format=ReplyFormat(schema=example["schema"]),
         )
-        assert json.loads(chat.submit(alone).collect().text) == teams[0]
+        assert json.loads(chat.submit(alone).collect().text) == orders[0]
 
 
 def test_compare_points_a_file_of_cases_to_eval(small_gguf, cases, capsys):

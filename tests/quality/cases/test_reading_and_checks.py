@@ -168,6 +168,13 @@ def test_a_mistake_is_named(text, name, said, read):
         read(text, name)
 
 
+def test_an_option_replaces_the_files_system_prompt_but_not_a_cases_own(read):
+    cases = [{"prompt": "a", "expected": "b"}, {"system": "own", "prompt": "c", "expected": "d"}]
+    for task, systems in ((Task(), ["file", "own"]), (Task(system="option"), ["option", "own"])):
+        requests = map(task.request, read({"system": "file", "cases": cases}, task=task))
+        assert [request.messages[0].content for request in requests] == systems
+
+
 def test_too_many_cases_are_refused(read):
     with pytest.raises(LimitError, match="over 10,000 cases"):
         read("prompt,expected\n" + "a,b\n" * 10_001, "many.csv")
@@ -176,4 +183,4 @@ def test_too_many_cases_are_refused(read):
 def test_cases_as_text_have_the_system_prompt_once():
     text = cases_as_text(EXAMPLE_CASES, LIMIT)
     assert text.count("Reply with JSON only.") == 1
-    assert '\n\nI forgot my password.\n{"team": "account"}\n\n' in text
+    assert '\n\nA dozen eggs, please.\n{"item": "eggs", "quantity": 12}\n\n' in text

@@ -59,7 +59,7 @@ def evaluate(
     settings = settings or load_settings()
     limit = settings.limits.request_bytes
     task = Task(
-        system=clean_text(system or settings.system_prompt),
+        system=clean_text(system),
         schema=schema,
         tools=tuple(tools),
         ignore_case=ignore_case,
@@ -69,6 +69,7 @@ def evaluate(
     if examples:
         task = msgspec.structs.replace(task, examples=_example_turns(read_cases(Path(examples), limit, task)))
     read = read_cases(Path(cases), limit, task, check, fields)
+    task = msgspec.structs.replace(task, system=task.system or settings.system_prompt)
     task.request(read[0])  # refuse a bad option before any model is loaded
 
     models: list[ModelResult] = []

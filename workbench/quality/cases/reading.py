@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +33,8 @@ def read_cases(
     task = task or Task()
     check = check_named(check) if check else None
     cases: list[Case] = []
-    for line, row in _rows(read_text(path, limit), path.name):
+    options = {"system": task.system, "schema": task.schema, "tools": task.tools, "check": check, "fields": fields}
+    for line, row in _rows(read_text(path, limit), path.name, [name for name, value in options.items() if value]):
         cells = {column_key(name): cell.strip() if isinstance(cell, str) else cell for name, cell in row.items()}
         if all(cell in (None, "") for cell in cells.values()):
             continue
@@ -82,7 +83,8 @@ def cases_as_text(path: Path, limit: int) -> str:
     return "\n\n".join(passages)
 
 
-def _rows(text: str, name: str) -> Rows:
+def _rows(text: str, name: str, overridden: Collection[str] = ()) -> Rows:
+    """What stands beside a list of `cases` holds for each of them, unless an option has `overridden` it."""
     if not is_json(text, name):
         if not (header := find_header(text, _PROMPT_NAMES, _EXPECTED_NAMES)):
             raise WorkbenchError(
@@ -97,7 +99,9 @@ def _rows(text: str, name: str) -> Rows:
         if not isinstance(shared.get("cases"), list):
             yield line, shared
             continue
-        for case in shared.pop("cases"):  # what stands beside the list holds for each case in it
+        listed = shared.pop("cases")
+        shared = {key: value for key, value in shared.items() if column_key(key) not in overridden}
+        for case in listed:
             yield line, shared | (case if isinstance(case, dict) else {"prompt": case})
 
 
