@@ -7,11 +7,13 @@ import pytest
 import tokenizers
 
 from tests.chat.engines.axera.builds import CHATML, double_installed, edit_json, write_build, write_tokenizer
+from tests.chat.engines.axera.test_chatting import SWITCH
 from tests.chat.engines.axera.test_opening import load, refusal
 from tests.chat.engines.axera.tokenizer_files import Vocabulary, write_package
 from tests.mock_hub import running_hub
-from workbench.chat.contract import Turn
+from workbench.chat.contract import ChatRequest, Tool, Turn
 from workbench.chat.engines import axera
+from workbench.chat.service import ChatService
 from workbench.cli.main import run
 from workbench.errors import WorkbenchError
 from workbench.models.formats.axera_tokenizer_types import tokenizer_type
@@ -177,6 +179,17 @@ def test_the_file_as_other_systems_save_it(saved, random_llama, tmp_path):
 def test_what_cannot_be_read_is_refused_with_its_cause(damage, kind, said, random_llama, tmp_path):
     with pytest.raises(WorkbenchError, match=said):
         rebuilt(tmp_path, damage(Vocabulary.of_folder(random_llama).export("BPE")), kind)
+
+
+@pytest.mark.slow
+def test_a_call_holds_with_a_template_that_lists_no_tools(random_llama, tmp_path, double):
+    package = write_package(tmp_path, random_llama, "Qwen3", groups=[(1, 1023), (128, 0), (128, 896)])
+    tool = Tool("lamp", "Switches the lamp", SWITCH)
+    with ChatService() as chat:
+        chat.load(str(package))
+        request = ChatRequest(messages=(Turn("user", "Go"),), tools=(tool,), required_tool="lamp", thinking=False)
+        (call,) = chat.submit(request).collect().tool_calls
+    assert call.name == "lamp" and json.loads(call.arguments) in ({"on": True}, {"on": False})
 
 
 def test_a_config_that_names_a_tokenizer_server_still_finds_the_file(package, double):
