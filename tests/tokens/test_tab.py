@@ -29,7 +29,7 @@ def test_a_conversation_from_chat_costs_what_the_engine_counts(small_gguf):
             tab = build(page, holder)
 
         def shown():
-            values = tab.show_conversation([{"role": turn.role, "content": turn.content} for turn in turns], None)
+            values = tab.show_conversation([{"role": turn.role, "content": turn.content} for turn in turns], None, ())
             assert set(values) <= set(tab.outputs)
             return str(list(values.values()))
 
