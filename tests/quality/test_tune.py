@@ -71,7 +71,7 @@ def test_the_command_fits_a_budget_and_writes_what_serve_reads(small_gguf, tmp_p
 
 
 def test_every_kind_of_trial_runs_on_llama_cpp(small_gguf):
-    start = Settings(context=128, threads=1)
+    start = Settings(context=32, threads=1)
     bench = Bench(small_gguf, start)
     for change in ({"flash_attention": False}, {"cache_type": "q8_0"}, {"slots": 16, "batch_size": 1024}):
         probe = bench.probe(msgspec.structs.replace(start, **change))

@@ -14,6 +14,7 @@ from workbench.web.tabs.chat.dialogue import Dialogue
 from workbench.web.tabs.chat.options import Options
 from workbench.web.tabs.chat.picker import Picker
 from workbench.web.tabs.chat.view import View
+from workbench.web.tabs.engine import EnginePanel
 
 _STORAGE = Path(__file__).with_name("storage.js")
 
@@ -51,6 +52,7 @@ def build(page: Page, tab: gr.Tab) -> ChatTab:
             picker = Picker(page, view.model_state)
             options = Options(page)
             dialogue = Dialogue(page, view, options)
+            engine_changes = EnginePanel(page).changes if page.policy.is_local else []
             api = None if page.policy.is_kiosk else ApiAddress(page)
             _add_files(page, view, options, dialogue)
             links = gr.Column(elem_id="chat-links")
@@ -61,7 +63,7 @@ def build(page: Page, tab: gr.Tab) -> ChatTab:
     if not page.policy.is_kiosk:
         _wire_storage(page, view, options, dialogue)
     opened = page.blocks.load(picker.follow, None, picker.outputs, api_name="model_state", **UNLIMITED)
-    for event in (opened, *picker.changes):
+    for event in (opened, *picker.changes, *engine_changes):
         built.after_model_change(event)
     return built
 

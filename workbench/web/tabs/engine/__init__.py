@@ -9,6 +9,7 @@ from workbench.core.sizes import parse_size
 from workbench.errors import WorkbenchError
 from workbench.quality.load_test.tune import tune
 from workbench.quality.load_test.tuning import Tuning
+from workbench.quality.runs import RunStore
 from workbench.web import markup, widgets
 from workbench.web.events import QUIET, Updates
 from workbench.web.jobs import Run, Runner
@@ -77,7 +78,9 @@ class EnginePanel:
             markup.table(*found.trial_table(), t),
             *(markup.note(t(note)) for note in found.notes()),
         ]
-        return {self._found: found, self._area: gr.update(visible=True), self._report: "".join(report)}
+        run.show({self._found: found, self._area: gr.update(visible=True), self._report: "".join(report)})
+        RunStore(chat.settings.runs).save(found.as_run(chat.settings))
+        return {}
 
 
 def _required(found: Tuning | None) -> Tuning:
