@@ -10,8 +10,10 @@ from workbench.chat.contract import (
     Accepted,
     CallPart,
     ChatRequest,
+    Encoding,
     Event,
     Finished,
+    Picture,
     Reasoning,
     ReplyFormat,
     Sampling,
@@ -35,6 +37,9 @@ Ask = Callable[[tuple[Turn, ...]], Completion]
 def command(
     prompt: Annotated[str | None, typer.Argument(help="Answer this and stop; - reads it from standard input.")] = None,
     model: options.ChatModel = None,
+    image: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="A picture for the first message; repeatable.")
+    ] = None,
     system_prompt: Annotated[str | None, typer.Option("--system", metavar="TEXT", help="A system prompt.")] = None,
     max_tokens: Annotated[int | None, typer.Option(metavar="N", help="The longest reply.")] = None,
     temperature: Annotated[float | None, typer.Option(metavar="T", help="0 always takes the likeliest token.")] = None,
@@ -90,7 +95,8 @@ def command(
         tools=offered,
     )
     question = sys.stdin.read() if prompt == "-" else prompt
-    if question is not None and not question.strip():
+    pictures = _read_pictures(image, limit) if image else ()
+    if question is not None and not (question.strip() or pictures):
         raise WorkbenchError("The prompt is empty. Write something for the model to continue.")
     request(messages=(Turn("user", ""),))  # refuse a bad option before the model is loaded
 
@@ -106,9 +112,9 @@ def command(
 
         if question is None:
             print(opened, file=sys.stderr)
-            _converse(ask)
+            _converse(ask, pictures)
         else:
-            ask((Turn("user", question),))
+            ask((Turn("user", question, pictures=pictures),))
             print(opened, file=sys.stderr)  # afterwards, so that a refusal stays one line
 
 
@@ -122,8 +128,14 @@ def _reply_format(schema: Path | None, regex: str | None, choices: list[str] | N
     return ReplyFormat(choices=tuple(map(clean_text, choices))) if choices else None
 
 
-def _converse(ask: Ask) -> None:
-    """After a reply that calls tools, the next lines are their results."""
+def _read_pictures(paths: list[Path], limit: int) -> tuple[Picture, ...]:
+    from workbench.tokens.pictures import read_picture  # a chat with no pictures does without Pillow
+
+    return tuple(read_picture(path, limit) for path in paths)
+
+
+def _converse(ask: Ask, pictures: tuple[Picture, ...]) -> None:
+    """The pictures go with the first message. After a reply that calls tools, the next lines are their results."""
     conversation = Conversation()
     results: list[str] = []
     while True:
@@ -143,7 +155,8 @@ def _converse(ask: Ask) -> None:
                 continue
             asked, results = conversation.with_results(len(conversation.messages), results), []
         elif line.strip():
-            asked = conversation.plus(Entry("user", line.rstrip("\r\n")))
+            attached = () if conversation.messages else pictures
+            asked = conversation.plus(Entry("user", line.rstrip("\r\n"), pictures=attached))
         else:
             continue
         try:
@@ -178,6 +191,9 @@ def _print_event(event: Event, *, after_text: bool) -> None:
         if event.name and (event.index or after_text):
             print()
         print(printable(f"{event.name} {event.arguments}" if event.name else event.arguments), end="", flush=True)
+    elif isinstance(event, Encoding):
+        if event.done < event.total:
+            print(f"[encoding pictures: tile {event.done + 1} of {event.total}]", file=sys.stderr)
     elif isinstance(event, Accepted):
         if event.dropped_messages:
             print(f"[the oldest {event.dropped_messages} messages no longer fit and were left out]", file=sys.stderr)

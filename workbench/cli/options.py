@@ -36,6 +36,7 @@ _ENGINE_FLAGS = {
     "cache_type": Annotated[str | None, typer.Option(metavar="f16|q8_0|q4_0", help="How the KV cache is stored.")],
     "flash_attention": Annotated[bool | None, typer.Option(help="It needs less memory, and may be slower on a CPU.")],
     "gpu_layers": GpuLayers,
+    "image_tokens": Annotated[int | None, typer.Option(metavar="N", help="The budget for one picture.")],
 }
 
 

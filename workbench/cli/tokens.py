@@ -43,6 +43,9 @@ def command(
     family: Annotated[str | None, typer.Option(metavar="NAME", help="The vision family, if not the model's.")] = None,
     min_pixels: Annotated[int | None, typer.Option(metavar="N", help="Least area of an image or frame.")] = None,
     max_pixels: Annotated[int | None, typer.Option(metavar="N", help="Greatest area of an image or frame.")] = None,
+    image_tokens: Annotated[
+        int | None, typer.Option(metavar="N", help="Count images as Chat does at this budget for each.")
+    ] = None,
     fps: Annotated[float | None, typer.Option(metavar="N", help="Frames to sample from each second.")] = None,
     pipeline: Annotated[
         str | None, typer.Option(metavar="transformers|qwen-vl-utils", help="For Qwen's video.")
@@ -71,6 +74,7 @@ def command(
         family=family,
         min_pixels=min_pixels,
         max_pixels=max_pixels,
+        image_tokens=image_tokens,
         fps=fps,
         pipeline=pipeline,
         settings=parse_settings(",".join(set_ or ())),

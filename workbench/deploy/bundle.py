@@ -34,6 +34,7 @@ _CARRIED_SETTINGS = (
     "idle_seconds",
     "device_name",
     "context",
+    "image_tokens",
     "max_loaded_models",
 )
 

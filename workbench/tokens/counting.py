@@ -10,7 +10,7 @@ from workbench.messages import Message
 from workbench.tokens.conversation import is_broken_json
 from workbench.tokens.fitting import Fit, find_fit
 from workbench.tokens.layout import Insert, Layout, lay_out_chat, lay_out_plain
-from workbench.tokens.media import check_item_count
+from workbench.tokens.media import Media, check_item_count
 from workbench.tokens.model import Model
 from workbench.tokens.notes import animation_notes, special_token_notes
 from workbench.tokens.pricing import Pricer
@@ -25,6 +25,7 @@ _ESTIMATED_PER_TURN = 5
 
 
 def count_prompt(model: Model, prompt: Prompt, options: Options) -> Count:
+    prompt = _with_own_pictures(prompt)
     check_item_count(len(prompt.media))
     notes: list[Message] = []
     if (cleaned := clean_text(prompt.text)) != prompt.text:
@@ -35,7 +36,7 @@ def count_prompt(model: Model, prompt: Prompt, options: Options) -> Count:
         notes.append(Message("The text looks like JSON messages but is not valid JSON, so it counts as one turn."))
     notes += animation_notes(prompt.media)
     has_video = any(item.frames for item in prompt.media)
-    pricer = Pricer(_family(model, options, notes), model.tokenizer, for_video=has_video) if prompt.media else None
+    pricer = _pricer(model, options, notes, has_video) if prompt.media else None
     if pricer and has_video and options.fps and "fps" not in pricer.family.settings:
         notes.append(Message("{family} takes no frame rate, so it changes nothing.", family=pricer.family.name))
     count = Count(
@@ -55,7 +56,7 @@ def count_prompt(model: Model, prompt: Prompt, options: Options) -> Count:
         count = _tokenized(count, model, model.tokenizer, contents, pricer)
     else:
         count = _estimated(count, model, contents)
-    if pricer and (doubt := pricer.family.doubt(prompt.media)):
+    if pricer and (doubt := _doubt(pricer, prompt.media)):
         count = _doubted(count, model, doubt)
     if count.context and count.total > count.context:
         budget = count.context - count.text_tokens - count.template_tokens
@@ -77,6 +78,37 @@ def compare_models(
     return Comparison(rows)
 
 
+def _with_own_pictures(prompt: Prompt) -> Prompt:
+    """Pictures within the messages become the prompt's media."""
+    pictures = [picture for turn in prompt.turns or () for picture in turn.pictures]
+    if not pictures:
+        return prompt
+    if prompt.media:
+        raise WorkbenchError("The messages hold pictures of their own. Remove the other images and videos.")
+    from workbench.tokens.pictures import media_of  # sizes alone need no Pillow
+
+    check_item_count(len(pictures))
+    return replace(prompt, media=tuple(map(media_of, pictures)))
+
+
+def _pricer(model: Model, options: Options, notes: list[Message], has_video: bool) -> Pricer:
+    family = _family(model, options, notes)
+    as_processor = options.family or options.settings or options.min_pixels or options.max_pixels
+    budget = options.image_tokens or (None if as_processor else model.image_tokens)
+    if budget and family.knows_chat:
+        notes.append(Message("Images are counted as Chat takes them, at a budget of {count:,} tokens.", count=budget))
+    return Pricer(family, model.tokenizer, for_video=has_video, image_tokens=budget)
+
+
+def _doubt(pricer: Pricer, media: Sequence[Media]) -> Message | None:
+    if pricer.image_tokens and not pricer.family.knows_chat:
+        return Message(
+            "Chat leaves the pictures of {family} to llama.cpp, which may cut them otherwise, so this is an estimate.",
+            family=pricer.family.name,
+        )
+    return pricer.family.doubt(media)
+
+
 def _family(model: Model, options: Options, notes: list[Message]) -> Family:
     family = family_named(options.family) if options.family else model.family
     if family is None:
@@ -90,7 +122,7 @@ def _family(model: Model, options: Options, notes: list[Message]) -> Family:
         family = family.changed(family.read(model.configs))
     if model.family_is_guessed and not options.family:
         notes.append(Message("The {family} family is assumed from the model's name.", family=family.name))
-    if not (own and family.has_settings_in(model.configs)):
+    if not (own and (model.image_tokens or family.has_settings_in(model.configs))):
         notes.append(Message("Media are counted with the built-in settings for {family}.", family=family.name))
     limits = family.pixel_limits(options.min_pixels, options.max_pixels)
     if (options.min_pixels or options.max_pixels) and not limits:

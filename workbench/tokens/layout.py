@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from workbench.errors import WorkbenchError
 from workbench.tokens.messages import Tool, Turn
 from workbench.tokens.model import Model
+from workbench.tokens.picture_slots import text_around_pictures
 from workbench.tokens.prompt import Options
 from workbench.tokens.rendering import Renderer
 from workbench.tokens.vision.family import Family
@@ -47,7 +48,7 @@ def lay_out_chat(
     family: Family | None,
     options: Options,
 ) -> Layout:
-    """Media come at the start of the last user turn."""
+    """Media come at the start of the last user turn, unless they are the turns' own pictures."""
     renderer = Renderer(model.template)
 
     def render(turns: Sequence[Turn], media: Mapping[int, Sequence[str]] | None = None) -> str:
@@ -57,6 +58,9 @@ def lay_out_chat(
 
     if not (family and inserts):
         return Layout(render(turns))
+    if any(turn.pictures for turn in turns):
+        start, *following = text_around_pictures(renderer, turns, render)
+        return _join([start, *(part for pair in zip(inserts, following, strict=True) for part in pair)], family)
     holder = max((index for index, turn in enumerate(turns) if turn.role == "user"), default=None)
     if holder is None:
         raise WorkbenchError("Images and videos go in a user turn, and this conversation has none. Add one.")

@@ -24,7 +24,7 @@ from workbench.tokens.isolated import Isolated
 from workbench.tokens.legacy import open_with_transformers
 from workbench.tokens.presets import family_by_name, preset_for
 from workbench.tokens.tokenizer import Tokenizer, template_of
-from workbench.tokens.vision import FAMILIES, family_of, vision_configs
+from workbench.tokens.vision import FAMILIES, family_of, family_of_projector, vision_configs
 from workbench.tokens.vision.family import Configs, Family
 
 if TYPE_CHECKING:
@@ -41,6 +41,8 @@ class Model:
     family_is_guessed: bool = False
     configs: Configs = field(default_factory=Configs)
     context: int | None = None
+    image_tokens: int | None = None
+    """The budget for an image, if this is a GGUF with a projector: it is then counted as Chat runs it."""
 
     @cached_property
     def template(self) -> "ChatTemplate | Isolated":
@@ -94,7 +96,7 @@ class Opener:
             # Configs beside a GGUF describe it only in a checkpoint's folder, and not in one of assorted downloads.
             in_checkpoint = "tokenizer.json" in found.files and "config.json" in found.files
             folder = fetch_files(found, [], CONFIG_FILES, progress) / found.folder if in_checkpoint else None
-            return _described(Model(name, _open_gguf(path, trusted)), folder)
+            return self._with_projector(_described(Model(name, _open_gguf(path, trusted)), folder), found)
         if found.package_tokenizer:
             path = fetch_files(found, [found.package_tokenizer], progress=progress) / found.package_tokenizer
             opener = partial(PackageTokenizer, package=found.axera.package)
@@ -109,6 +111,18 @@ class Opener:
             if not found.files.keys() & {*CONFIG_FILES, *VOCABULARY_FILES}:
                 raise
             return _described(Model(name, why_no_tokenizer=error.message), folder)
+
+    def _with_projector(self, model: Model, found: Located) -> Model:
+        # Looking for one reads the model's header again, which on the hub is a download.
+        if (
+            not (isinstance(found.ref, LocalRef) or any("mmproj" in name.lower() for name in found.files))
+            or not found.projector
+        ):
+            return model
+        from workbench.models.formats.gguf_file import read_header
+
+        family = family_of_projector(read_header(found.projector, self.settings.limits.header_bytes).metadata)
+        return replace(model, family=model.family or family, image_tokens=self.settings.image_tokens)
 
     def _open_legacy(self, found: Located, folder: Path, trusted: bool) -> Tokenizer:
         if not found.files.keys() & VOCABULARY_FILES:

@@ -3,11 +3,14 @@
 import io
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from PIL import Image
 
+from workbench.core.formatting import format_bytes
 from workbench.errors import LimitError, WorkbenchError
 from workbench.messages import Message
+from workbench.tokens.media import Media
 from workbench.tokens.media_files import UnknownFormatError, on_white, open_image, upright
 from workbench.tokens.messages import Picture, read_messages
 
@@ -27,6 +30,32 @@ def open_picture(picture: Picture, name: str | Message | None = None) -> Image.I
     raise LimitError(
         "{name} is over the limit of {limit} megapixels. Make it smaller.", name=name, limit=MAX_PICTURE_PIXELS // 10**6
     )
+
+
+def read_picture(path: Path, limit: int) -> Picture:
+    """A file that is known to open, of at most `limit` bytes."""
+    try:
+        with path.open("rb") as file:
+            picture = Picture(file.read(limit + 1))
+    except OSError as error:
+        raise WorkbenchError("Cannot read {name}: {reason}.", name=path.name, reason=error.strerror) from error
+    if len(picture.data) > limit:
+        raise LimitError(
+            "{name} is over the limit of {limit}. Make it smaller.", name=path.name, limit=format_bytes(limit)
+        )
+    open_picture(picture, path.name)
+    return picture
+
+
+def media_of(picture: Picture) -> Media:
+    return Media(*open_picture(picture).size)
+
+
+def blank_like(picture: Picture) -> Picture:
+    """It costs the same tokens, and its file is some hundreds of bytes."""
+    file = io.BytesIO()
+    Image.new("1", open_picture(picture).size).save(file, "PNG")
+    return Picture(file.getvalue(), picture.at)
 
 
 def preview_of(picture: Picture) -> Picture:

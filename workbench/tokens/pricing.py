@@ -26,8 +26,11 @@ class Priced:
 
 
 class Pricer:
-    def __init__(self, family: Family, tokenizer: Tokenizer | None, *, for_video: bool = True) -> None:
-        self.family = family
+    def __init__(
+        self, family: Family, tokenizer: Tokenizer | None, *, for_video: bool = True, image_tokens: int | None = None
+    ) -> None:
+        """With `image_tokens`, images cost what they do in Chat at that budget."""
+        self.family, self.image_tokens = family, image_tokens
         encoded = [tokenizer.encode(marker) for marker in family.placeholders] if tokenizer else []
         self.placeholder_ids = frozenset(ids[0] for ids in encoded if len(ids) == 1)
         # A vocabulary that lacks the placeholders is not this family's, and cannot count its wrappers.
@@ -48,7 +51,7 @@ class Pricer:
         return inserts
 
     def changed(self, settings: Mapping[str, Any]) -> "Pricer":
-        return Pricer(self.family.changed(settings), self.tokenizer, for_video=False)
+        return Pricer(self.family.changed(settings), self.tokenizer, for_video=False, image_tokens=self.image_tokens)
 
     def fits(self, media: Sequence[Media], budget: int) -> bool:
         try:
@@ -63,7 +66,11 @@ class Pricer:
         alone = sum(item.count for item in media if not item.frames) == 1
         costs, runs = [], 0
         for item in media:
-            costs.append((item, cost := self.family.cost(item, alone)))
+            if self.image_tokens and not item.frames:
+                cost = self.family.in_chat(self.image_tokens, item.width, item.height)
+            else:
+                cost = self.family.cost(item, alone)
+            costs.append((item, cost))
             if (runs := runs + item.count * cost.runs) > MAX_RUNS:
                 raise LimitError(
                     "The prompt is over the limit of {limit:,} tiles, rows and frames. "

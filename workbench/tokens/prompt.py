@@ -30,6 +30,8 @@ class Options:
     family: str | None = None
     min_pixels: int | None = None
     max_pixels: int | None = None
+    image_tokens: int | None = None
+    """Count images as Chat does with this budget for each, and not as the model's own processor does."""
     fps: float | None = None
     pipeline: str | None = None
     """For Qwen's video: "transformers" or "qwen-vl-utils"."""
@@ -40,6 +42,8 @@ class Options:
         for value in (self.context, self.min_pixels, self.max_pixels):
             if value is not None and (not isinstance(value, int) or not 0 < value <= 10**12):
                 raise WorkbenchError("The context and the pixel limits must be whole numbers from 1 to 10^12.")
+        if self.image_tokens is not None and not (isinstance(self.image_tokens, int) and self.image_tokens > 0):
+            raise WorkbenchError("The budget for an image must be a whole number above zero.")
         if self.fps is not None and not (isinstance(self.fps, int | float) and 0 < self.fps <= 10_000):
             raise WorkbenchError("The frame rate must be a number above zero.")
         if self.min_pixels and self.max_pixels and self.min_pixels > self.max_pixels:

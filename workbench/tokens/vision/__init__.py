@@ -1,5 +1,8 @@
 """How each family of vision models turns a size into tokens, and which family a model's files describe."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from workbench.errors import WorkbenchError
 from workbench.models.config import ConfigFiles, section
 from workbench.tokens.media import Media
@@ -44,6 +47,19 @@ _KNOWN: tuple[tuple[Family, tuple[str, ...]], ...] = (
 )
 FAMILIES = {family.name: family for family, _ in _KNOWN}
 _BY_TYPE = {kind: family for family, kinds in _KNOWN for kind in kinds}
+_BY_PROJECTOR = {
+    "qwen2vl_merger": "qwen2-vl",
+    "qwen2.5vl_merger": "qwen2.5-vl",
+    "qwen3vl_merger": "qwen3-vl",
+    "gemma3": "gemma3",
+    "gemma3nv": "gemma3n",
+    "gemma4v": "gemma4",
+    "pixtral": "pixtral",
+    "internvl": "internvl3",
+    "lfm2": "lfm2-vl",
+    "minicpmv4_6": "minicpm-v-4.6",
+    "paddleocr": "paddleocr-vl",
+}
 
 
 def family_named(name: str) -> Family:
@@ -68,6 +84,15 @@ def vision_configs(files: ConfigFiles) -> Configs:
     image = section(processor, "image_processor") or files.json("preprocessor_config.json")
     video = section(processor, "video_processor") or files.json("video_preprocessor_config.json")
     return Configs(files.json("config.json"), processor, image, video)
+
+
+def family_of_projector(metadata: Mapping[str, Any]) -> Family | None:
+    """From the header of a GGUF's projector."""
+    kind = metadata.get("clip.vision.projector_type") or metadata.get("clip.projector_type")
+    family = Idefics.of_projector(metadata) or FAMILIES.get(_BY_PROJECTOR.get(str(kind), ""))
+    return (
+        family.changed({"patch_size": metadata.get("clip.vision.patch_size")}) if isinstance(family, Qwen2) else family
+    )
 
 
 def family_of(configs: Configs) -> Family | None:

@@ -69,6 +69,8 @@ class Family(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     """An image's and, where it differs, a video's."""
     arguments: ClassVar[Mapping[str, str]] = {}
     """How the processor takes a setting, where that is not as `name=value`; `{}` stands for the value."""
+    knows_chat: ClassVar[bool] = False
+    """Whether `in_chat` is exact."""
 
     def read(self, configs: Configs) -> dict[str, Any]:
         """The settings that a model's files state. None keeps the built-in value."""
@@ -77,6 +79,10 @@ class Family(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     def image(self, width: int, height: int, alone: bool) -> Cost:
         """`alone` is false when the prompt holds other images."""
         raise NotImplementedError
+
+    def in_chat(self, budget: int, width: int, height: int) -> Cost:
+        """What an image costs on llama.cpp, within a budget of placeholders."""
+        return self.image(width, height, alone=True)
 
     def video(self, media: Media, frames: int) -> Cost:
         raise WorkbenchError(

@@ -40,6 +40,21 @@ def cells_within(
     return columns, rows
 
 
+def cells_in_llama_cpp(width: int, height: int, cell: int, fewest: int, most: int) -> tuple[int, int]:
+    """Between `fewest` and `most` cells. llama.cpp works in float32, which can give a square a row more or less."""
+    from numpy import float32, sqrt
+
+    columns, rows = max(1, round(width / cell)), max(1, round(height / cell))
+    across, down, side = float32(width), float32(height), float32(cell)
+    if columns * rows > most:
+        shrink = sqrt(down * across / float32(most * cell**2))
+        return max(1, math.floor(across / shrink / side)), max(1, math.floor(down / shrink / side))
+    if columns * rows < fewest:
+        grow = sqrt(float32(fewest * cell**2) / (down * across))
+        return math.ceil(across * grow / side), math.ceil(down * grow / side)
+    return columns, rows
+
+
 def stated_areas(config: Mapping[str, Any]) -> tuple[Any, Any]:
     """`shortest_edge` and `longest_edge` hold areas here, not lengths."""
     return (

@@ -21,6 +21,7 @@ class Idefics(Family, frozen=True, kw_only=True):
     tile_tokens: Length = 169
     split: bool = True
 
+    knows_chat: ClassVar[bool] = True
     arguments: ClassVar[Mapping[str, str]] = {
         "longest_edge": 'size={{"longest_edge": {}}}',
         "split": "do_image_splitting={}",
@@ -59,6 +60,9 @@ class Idefics(Family, frozen=True, kw_only=True):
         choices = [self.changed({"longest_edge": tiles * self.tile_size}) for tiles in range(max(1, most), 0, -1)]
         fitting = (family for family in choices if family.image(width, height, alone=True).placeholders <= budget)
         return next(fitting, choices[-1])
+
+    def in_chat(self, budget: int, width: int, height: int) -> Cost:
+        return self.within(budget, width, height).image(width, height, alone=True)
 
     def cut(self, image: "Image") -> list["Image"]:
         """The tiles row by row and then the overview, resized in the same steps as transformers does."""

@@ -24,12 +24,13 @@ from workbench.tokens.vision.family import (
     describe_sampling,
     sampling_rate,
 )
-from workbench.tokens.vision.grids import cells_within, check_shape, smaller_areas, stated_areas
+from workbench.tokens.vision.grids import cells_in_llama_cpp, cells_within, check_shape, smaller_areas, stated_areas
 
 _START, _END = "<|vision_start|>", "<|vision_end|>"
 _USUAL_FPS = 2.0
 # qwen-vl-utils' limits, in tokens: for one frame, and for a whole video.
 _FRAME_FLOOR, _FRAME_CEILING, _VIDEO_CEILING = 128, 768, 115_200
+_LLAMA_CPP_FLOOR = 8
 
 
 class Qwen2(Family, frozen=True, kw_only=True):
@@ -48,6 +49,7 @@ class Qwen2(Family, frozen=True, kw_only=True):
     image_slot: ClassVar[str] = f"{_START}<|image_pad|>{_END}"
     video_slot: ClassVar[str] = f"{_START}<|video_pad|>{_END}"
     placeholders: ClassVar[tuple[str, ...]] = ("<|image_pad|>", "<|video_pad|>")
+    knows_chat: ClassVar[bool] = True
 
     @property
     def cell(self) -> int:
@@ -70,7 +72,13 @@ class Qwen2(Family, frozen=True, kw_only=True):
         return smaller_areas(self.cell, self.min_pixels, self.max_pixels)
 
     def image(self, width: int, height: int, alone: bool) -> Cost:
-        columns, rows = grid = self._grid(width, height, self.min_pixels, self.max_pixels)
+        return self._image_of(self._grid(width, height, self.min_pixels, self.max_pixels))
+
+    def in_chat(self, budget: int, width: int, height: int) -> Cost:
+        return self._image_of(cells_in_llama_cpp(width, height, self.cell, _LLAMA_CPP_FLOOR, budget))
+
+    def _image_of(self, grid: tuple[int, int]) -> Cost:
+        columns, rows = grid
         return Cost(columns * rows, 2, (columns * self.cell, rows * self.cell), grid, cells_reason(grid, self.cell))
 
     def video(self, media: Media, frames: int) -> Cost:

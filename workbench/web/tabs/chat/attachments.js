@@ -38,3 +38,8 @@ async function holdBack(event) {
   if (!props.problem) main.querySelector("#chat-send").click();
 }
 for (const type of ["keydown", "click"]) main.addEventListener(type, holdBack, { capture: true });
+
+// The second click of a double click would send the message again, or stop its reply.
+main.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("#chat-compose button")) event.stopImmediatePropagation();
+}, { capture: true });

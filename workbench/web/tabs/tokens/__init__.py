@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import gradio as gr
+from msgspec.structs import replace
 
 from workbench.tokens.conversation import turns_of, write_conversation
 from workbench.tokens.messages import Tool
+from workbench.tokens.pictures import blank_like
 from workbench.web.page import Page
 from workbench.web.tabs.tokens.comparison import build_comparison
 from workbench.web.tabs.tokens.examples import example_buttons
@@ -40,7 +42,9 @@ def build(page: Page, tab: gr.Tab) -> TokensTab:
         button.click(None, None, fields, js=f"() => {json.dumps(example)}")
 
     def show_conversation(messages: Messages, thinking: bool | None, tools: Sequence[Tool]) -> dict[Any, Any]:
-        values = form.for_conversation(models.loaded, write_conversation(turns_of(messages), tools), thinking)
+        # Whole pictures would put megabytes in the text box.
+        turns = [replace(turn, pictures=tuple(map(blank_like, turn.pictures))) for turn in turns_of(messages)]
+        values = form.for_conversation(models.loaded, write_conversation(turns, tools), thinking)
         return values | results.show(values)
 
     return TokensTab(show_conversation, [*form.for_conversation("", "", None), *results.outputs])

@@ -49,7 +49,7 @@ class Form:
         self._build_media()
         with gr.Accordion(t("Settings"), open=False, visible=not page.policy.is_kiosk, elem_id="tokens-settings"):
             self._build_settings()
-        self.overrides = [self.context, self.min_pixels, self.max_pixels, self.fps, self.other]
+        self.overrides = [self.context, self.min_pixels, self.max_pixels, self.fps, self.other, self.image_tokens]
         self.choices = [self.model, self.mode, self.generation_prompt, self.thinking, self.family, self.pipeline]
         self.inputs = [*self.choices, self.text, self.images, self.videos, *self.overrides, *self.uploads.inputs]
 
@@ -127,6 +127,9 @@ class Form:
                 ["transformers", "qwen-vl-utils"], label=t("Qwen's video pipeline"), filterable=False
             )
         self.other = gr.Textbox(label=t("Other settings of the family"), placeholder="longest_edge=1024, split=false")
+        self.image_tokens = gr.Textbox(
+            label=t("Budget for an image, as in Chat"), placeholder=t("Chat's own for a GGUF, and none for others")
+        )
 
     def read(self, values: Values) -> Request:
         def typed(component: Any) -> str:
@@ -144,6 +147,7 @@ class Form:
             family=None if typed(self.family) in ("", "auto") else typed(self.family),
             min_pixels=parse_amount(typed(self.min_pixels)),
             max_pixels=parse_amount(typed(self.max_pixels)),
+            image_tokens=parse_amount(typed(self.image_tokens)),
             fps=parse_rate(typed(self.fps)),
             pipeline=typed(self.pipeline) or None,
             settings=parse_settings(typed(self.other)),
@@ -152,9 +156,10 @@ class Form:
 
     def for_conversation(self, model: str, text: str, thinking: bool | None) -> Updates:
         """Values that count this conversation and nothing else."""
-        cleared = dict.fromkeys((self.images, self.videos, self.context), "") | self.uploads.cleared()
+        cleared = dict.fromkeys((self.images, self.videos, *self.overrides), "") | self.uploads.cleared()
         return cleared | {
             self.model: model,
+            self.family: "auto",
             self.mode: "chat",
             self.text: text,
             self.generation_prompt: True,

@@ -36,7 +36,8 @@ class Models:
         ref, trusted = self._resolve(name)
         model = self._page.tokenizers.open(ref, trusted=trusted, progress=progress)
         if name == self.loaded and (info := self._page.chat.info):
-            return replace(model, name=info.model, context=info.context or model.context)
+            budget = model.image_tokens and info.image_tokens
+            return replace(model, name=info.model, context=info.context or model.context, image_tokens=budget)
         return model
 
     def _resolve(self, name: str) -> tuple[Ref, bool]:
