@@ -106,19 +106,21 @@ class Scheduler:
         self._admit()
         self._push_out()
         decodes = self._plan_decodes()
-        prefills = self._plan_prefills(_tokens_in(decodes))
-        if (tiles := self._tiles_to_encode()) and (self._tile_queue.is_due or not (decodes or prefills)):
-            self._encode(self._tile_queue.next_of(tiles), started)
-            return
+        prefills = []
+        if len(decodes) < len(self._running):
+            prefills = self._plan_prefills(_tokens_in(decodes))
+            if (tiles := self._tiles_to_encode()) and (self._tile_queue.is_due or not (decodes or prefills)):
+                self._encode(self._tile_queue.next_of(tiles), started)
+                return
         self.slots.make_room(_tokens_in(decodes + prefills))
         for batch in _separate_calls(decodes, prefills):
             self._run(batch)
         seconds = time.time() - started
-        if not prefills:
-            self._costs.record(_tokens_in(decodes), seconds)
-        else:
+        if prefills:
             for work in decodes:
                 work.generation.stalled_seconds += seconds
+        elif self._draft_tokens:
+            self._costs.record(_tokens_in(decodes), seconds)
         self._record(started, seconds, decodes, prefills)
 
     @property
@@ -157,7 +159,7 @@ class Scheduler:
 
     def _push_out(self) -> None:
         """When the replies outgrow the shared cache, the youngest steps aside and later resumes where it was."""
-        while self._reserved > self._limits.context:
+        while len(self._running) > 1 and self._reserved > self._limits.context:
             generation, slot = self._running.popitem()
             generation.pushed_out += 1
             self._pushed_out_at.setdefault(generation, time.time())
@@ -165,15 +167,18 @@ class Scheduler:
             self._waiting.appendleft(generation)
 
     def _is_decoding(self, generation: Generation) -> bool:
+        if generation.first_token is None:
+            return False
         held = len(self._running[generation].tokens)
-        longest = min(_LONGEST_DECODE, self._limits.batch_size // len(self._running), self._backend.prefill_room(held))
-        return generation.first_token is not None and len(generation.tokens) - held <= max(1, longest)
+        unfed, share = len(generation.tokens) - held, self._limits.batch_size // len(self._running)
+        return unfed <= 1 or unfed <= min(_LONGEST_DECODE, share, self._backend.prefill_room(held))
 
     def _plan_decodes(self) -> list[_Work]:
         decoding = {generation: slot for generation, slot in self._running.items() if self._is_decoding(generation)}
         planned = sum(len(generation.tokens) - len(slot.tokens) for generation, slot in decoding.items())
         spare = self._draft_tokens + 1 - len(self._running)
-        spare = min(spare, self._limits.context - self._reserved, self._limits.batch_size - planned)
+        if spare > 0:
+            spare = min(spare, self._limits.context - self._reserved, self._limits.batch_size - planned)
         if self._limits.needs_checkpoints and len(self._running) > 1:
             spare = 0  # such a model's batch may be computed in parts, and only the last part can be undone
         decodes = []
@@ -341,6 +346,8 @@ def _tokens_in(batch: list[_Work]) -> int:
 
 
 def _separate_calls(decodes: list[_Work], prefills: list[_Work]) -> list[list[_Work]]:
+    if decodes and not prefills:
+        return [decodes]
     short = [work for work in prefills if not work.goes_alone]
     alone = [[work] for work in prefills if work.goes_alone]
     is_deep = sum(work.feed.position for work in decodes) > _DEEP_DECODES

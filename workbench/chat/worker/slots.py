@@ -219,5 +219,8 @@ def _shared_cells(one: Slot, other: Slot) -> int:
 
 def _distinct_cells(slots: Iterable[Slot]) -> int:
     """Once sorted, each slot stands next to the one that it shares the most with."""
-    ordered = sorted((slot for slot in slots if slot.cells), key=lambda slot: slot.cells)
+    filled = [slot for slot in slots if slot.cells]
+    if len(filled) == 1:  # asked at every step, and most often of a lone reply
+        return len(filled[0].cells)
+    ordered = sorted(filled, key=lambda slot: slot.cells)
     return sum(len(slot.cells) for slot in ordered) - sum(itertools.starmap(_shared_cells, itertools.pairwise(ordered)))
