@@ -34,6 +34,7 @@ def test_text_stays_as_it_was_typed(tmp_path, typed):
         ("max_upload_bytes: 1,5 GB\n", {"max_upload_bytes": 1_500_000_000}),
         ("prefix_cache_bytes: 256MiB\nlanguage: zh-CN\n", {"prefix_cache_bytes": 268_435_456, "language": "zh"}),
         ("idle_seconds: 5 min\nremote_timeout: 2,5\n", {"idle_seconds": 300, "remote_timeout": 2.5}),
+        ("api_key:\xa0abc\nsettings:\n  port:\xa01\n", {"api_key": "abc", "port": 1}),
         ("allowed_hosts: LLM.Example.com\n", {"allowed_hosts": ("llm.example.com",)}),
         ("allowed_hosts: ['https://A.b:8443/x', 'C:80', 'FE80::1']\n", {"allowed_hosts": ("a.b", "c", "fe80::1")}),
     ],

@@ -19,9 +19,10 @@ from workbench.errors import LimitError, WorkbenchError
 
 MAX_BYTES = 1_000_000
 
-_FOLDERS = ("cache_dir", "hub_mirror")
+_FOLDERS = ("cache_dir", "runs_dir", "hub_mirror")
 _REFS = ("model", "models", "tokenizer")
 _ALSO_A_CARDS = ("title", "models")
+_NO_BREAK_AFTER_NAME = re.compile(rb"^( *\w+:)\xc2\xa0", re.MULTILINE)
 _STANDARD_TAG = "tag:yaml.org,2002:"
 
 
@@ -39,7 +40,7 @@ class _CardLoader(yaml.SafeLoader):
     """Keeps a date as text: no key of a card is one, and 2026-13-45 would be an error."""
 
 
-_CardLoader.add_constructor(f"{_STANDARD_TAG}timestamp", _CardLoader.construct_yaml_str)
+_CardLoader.add_constructor(f"{_STANDARD_TAG}timestamp", lambda _loader, node: node.value)
 
 
 def read_file(path: Path, schema: type[msgspec.Struct], version: int) -> dict[str, Any]:
@@ -88,6 +89,8 @@ def _top_entries(path: Path) -> list[_Entry]:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise LimitError("{path} is over 1 MB, the limit for a config file. Name a YAML file.", path=str(path))
+    # Text copied from a web page has no-break spaces, which YAML does not take for the space after a colon.
+    content = _NO_BREAK_AFTER_NAME.sub(rb"\1 ", content)
     return [entry for document in yaml.compose_all(content, yaml.SafeLoader) for entry in _entries(document, path)]
 
 
