@@ -58,7 +58,7 @@ class Pool:
     def submit(self, model: ServedModel, start: Start) -> Reply:
         """Start a request now, or as soon as its model is in memory."""
         with self._lock:
-            if model.engine and not model.leaving:
+            if model.engine and not model.leaving and not model.outdated:
                 return model.start(start)
             return self._queue(model, start)
 
@@ -86,12 +86,17 @@ class Pool:
             with self._one_at_a_time:
                 report(Progress(Message("Starting the engine")))  # it raises if the load was given up meanwhile
                 before()
+                if model.engine and model.outdated:
+                    while model.busy:  # new requests wait meanwhile
+                        report(_WAITING_FOR_ROOM)
+                        time.sleep(_POLL_SECONDS)
+                    self.unload(model)
                 if not (engine := model.engine):
                     if prepared.memory is not None:
                         self._make_room(prepared.memory, report)
                     engine = prepared.start(report)
                     with self._lock:
-                        model.engine, model.info, model.error = engine, engine.info, None
+                        model.attach(engine)
                 self.admit(model)
                 after()
                 return engine.info

@@ -4,7 +4,9 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from workbench.chat.contract import EngineInfo
 from workbench.chat.engine import Engine
@@ -54,6 +56,7 @@ class ServedModel:
     leaving: bool = False
     """It must make room, so new requests wait instead of keeping it busy for ever."""
     last_used: float = 0.0
+    _file_version: tuple[int, ...] | None = None
     _replies: weakref.WeakSet[Reply] = field(default_factory=weakref.WeakSet)  # weak, so that no text is kept
 
     @property
@@ -63,6 +66,24 @@ class ServedModel:
     @property
     def busy(self) -> bool:
         return not all(reply.ended for reply in self._replies)
+
+    @property
+    def outdated(self) -> bool:
+        """Whether its file was replaced since it was loaded, as when a variant is written again."""
+        return self._file_version is not None and self._version_on_disk() not in (None, self._file_version)
+
+    def attach(self, engine: Engine) -> None:
+        self.engine, self.info, self.error = engine, engine.info, None
+        self._file_version = self._version_on_disk()
+
+    def _version_on_disk(self) -> tuple[int, ...] | None:
+        """None if there is no file. A model whose file was removed goes on answering from memory."""
+        with suppress(OSError):
+            if self.info and self.info.path and (path := Path(self.info.path)).exists():
+                status = path.stat()
+                # A folder's time also changes when a note is left in it.
+                return (status.st_ino,) if path.is_dir() else (status.st_ino, status.st_size, status.st_mtime_ns)
+        return None
 
     def start(self, start: Start) -> Reply:
         assert self.engine
