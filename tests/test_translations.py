@@ -16,7 +16,7 @@ from workbench.web.i18n import LANGUAGES, LOCALES, Translator
 
 SOURCE = Path(workbench.__file__).parent
 # The command line and what only it runs speak English.
-ENGLISH_ONLY = ("cli", "deploy")
+ENGLISH_ONLY = ("cli/", "deploy/doctor", "deploy/space", "deploy/wheels")
 BUILT_IN_ERRORS = {name for name in dir(__import__("builtins")) if name.endswith("Error")}
 OTHER_ERRORS = {"Error", "SecurityError", "TemplateError"}
 
@@ -40,7 +40,7 @@ def fields(template):
 
 @pytest.fixture(scope="module")
 def used():
-    paths = [path for path in SOURCE.rglob("*.py") if path.relative_to(SOURCE).parts[0] not in ENGLISH_ONLY]
+    paths = [path for path in SOURCE.rglob("*.py") if not str(path.relative_to(SOURCE)).startswith(ENGLISH_ONLY)]
     return {template: path.relative_to(SOURCE) for path in paths for template in templates(path)}
 
 

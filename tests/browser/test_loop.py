@@ -8,13 +8,8 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.browser.actions import open_tab, unfold
+from tests.browser.actions import expect_shown, open_tab, unfold
 from tests.support import SMALL_MODEL
-
-TEXT = (
-    "The harbour town woke slowly that morning. Fishing boats slid past the breakwater while gulls argued over the "
-    "empty crates. At the bakery on the corner, the first loaves were already cooling on their racks."
-)
 
 
 def picture(page, name, part=None):
@@ -23,7 +18,7 @@ def picture(page, name, part=None):
         (page.locator(part) if part else page).screenshot(path=f"{folder}/{name}.png")
 
 
-def test_inspect_quantize_compare_chat_count_load_and_trace(serve, visit, small_checkpoint, tmp_path_factory):
+def test_inspect_quantize_compare_bundle_chat_count_load_and_trace(serve, visit, small_checkpoint, tmp_path_factory):
     with serve(cache_dir=str(tmp_path_factory.mktemp("cache"))) as server:
         page, requests = visit(server.url, viewport={"width": 1200, "height": 760}), []
         page.on("request", lambda request: requests.append(request.url))
@@ -35,24 +30,35 @@ def test_inspect_quantize_compare_chat_count_load_and_trace(serve, visit, small_
         expect(page.locator("#link-chat")).to_be_visible()
         picture(page, "inspect")
 
-        unfold(page, "Quantize: write")
+        page.locator("#link-compare").click()
         expect(page.locator("#quantize-source input")).to_have_value(re.compile(f"^{SMALL_MODEL} · "))
+        page.locator("#compare-example").click()
+        expect_shown(page.locator("#compare-cases-summary"), "Cases found: 24")
+        page.get_by_label("Standard GGUF types").check()
+        for name in ("q8_0",) if os.environ.get("SCREENSHOTS") else ("q8_0", "q4_k_m"):
+            page.locator("#quantize-types .token", has_text=name).locator(".token-remove").click()
         page.locator("#quantize-start").click()
-        expect(page.locator("#quantize-results tbody tr")).to_have_count(3, timeout=300_000)
-        if not os.environ.get("SCREENSHOTS"):  # the tutorial scores the bundled text, which takes longer
-            unfold(page, "Use your own text")
-            text = {"name": "harbour.txt", "mimeType": "text/plain", "buffer": TEXT.encode()}
-            page.locator("#compare-text input[type=file]").set_input_files(text)
-            expect(page.locator("#compare-text .download")).to_contain_text(" B")
+        expect(page.locator("#compare-models .token").last).to_contain_text("Q4_0.gguf", timeout=300_000)
+        if not os.environ.get("SCREENSHOTS"):  # the tutorial's larger model and 24 cases take longer
+            page.locator("#compare-models .token", has_text="360M").locator(".token-remove").click()
+            cases = page.locator("#compare-cases-pasted textarea")
+            cases.fill("\n".join(cases.input_value().splitlines()[:4]))
         page.locator("#compare-start").click()
-        expect(page.locator("#compare-table tr", has_text="★ best")).to_contain_text("Q8_0", timeout=600_000)
-        picture(page, "compare", "#compare")
-        for budget, best in (("300MB", "Q4_K_M"), ("", "Q8_0")):
-            page.get_by_label("Memory budget").fill(budget)
-            expect(page.locator("#compare-table tr", has_text="★ best")).to_contain_text(best)
+        expect(page.locator("#compare-table tbody tr").last).to_contain_text("Q4_0", timeout=600_000)
+        expect_shown(page.locator("#compare-headline"), "Best within a file of 150 MB: SmolLM2-135M")
+        picture(page, "compare", "#compare-results")
+        page.locator("#compare-budget input").fill("100MB")
+        expect_shown(page.locator("#compare-table tr", has_text="★ best"), "Q4_0")
 
-        page.locator("#link-best").click()
-        expect(page.locator("#chat-state b")).to_contain_text("Q8_0.gguf")
+        bundle = tmp_path_factory.mktemp("bundle")
+        page.locator("#compare-bundle").click()
+        page.locator("#compare-bundle-folder input").fill(str(bundle))
+        page.locator("#compare-bundle-start").click()
+        expect_shown(page.locator("#compare-bundle-written"), "workbench --config")
+        assert "Q4_0.gguf" in (bundle / "workbench.yaml").read_text()
+
+        page.locator("#compare-chat").click()
+        expect(page.locator("#chat-state b")).to_contain_text("Q4_0.gguf")
         expect(page.locator("#chat-gauge")).to_contain_text("Context: 0")
         unfold(page, "Sampling")
         page.get_by_label("number input for Temperature").fill("0")
@@ -74,10 +80,10 @@ def test_inspect_quantize_compare_chat_count_load_and_trace(serve, visit, small_
 
         open_tab(page, "Chat")
         page.locator("#link-inspect").click()
-        expect(page.locator("#inspect-summary")).to_contain_text("Q8_0.gguf")
+        expect(page.locator("#inspect-summary")).to_contain_text("Q4_0.gguf")
         page.locator("#link-chat").click()
         page.locator("#link-traces").click()
-        expect(page.locator("#traces-heading")).to_contain_text("Q8_0.gguf")
+        expect(page.locator("#traces-heading")).to_contain_text("Q4_0.gguf")
 
         unfold(page, "Load test")
         if not os.environ.get("SCREENSHOTS"):

@@ -41,7 +41,7 @@ def test_every_box_lists_what_suits_it_and_an_upload_joins_them(serve, visit, tm
     chat_gguf(variants / "talker-Q4_0.gguf")
     importance_matrix(variants / "calibration.gguf")
     spam = checkpoint(tmp_path / "files", "BertForSequenceClassification", config={"_name_or_path": "acme/spam"})
-    with serve(tabs=["chat", "inspect"], cache_dir=str(tmp_path / "cache")) as server:
+    with serve(tabs=["chat", "inspect", "compare"], cache_dir=str(tmp_path / "cache")) as server:
         page = visit(server.url)
         expect_offered(page, "chat-model", ["talker-Q4_0.gguf"])
         open_tab(page, "Inspect")
@@ -54,15 +54,14 @@ def test_every_box_lists_what_suits_it_and_an_upload_joins_them(serve, visit, tm
 
         chat_gguf(variants / "written-meanwhile.gguf")
         everything = ["spam", "talker-Q4_0.gguf", "written-meanwhile.gguf"]
-        for fold, box, names in (
-            ("Loss against", "inspect-against", everything),
-            ("Quantize: write", "quantize-source", everything),
-            ("Compare: quality", "compare-models", everything),
-            ("Classify: run", "classify-model", ["spam"]),
-        ):
-            unfold(page, fold)
-            expect_offered(page, box, names)
-        expect(page.locator("#quantize-source input")).to_have_value(re.compile(r"^talker-Q4_0\.gguf · "))
+        unfold(page, "Loss against")
+        expect_offered(page, "inspect-against", everything)
+        open_tab(page, "Compare")
+        expect_offered(page, "compare-models", everything)
+        unfold(page, "Make smaller variants")
+        expect_offered(page, "quantize-source", everything)
+        unfold(page, "Classify: run")
+        expect_offered(page, "classify-model", ["spam"])
         open_tab(page, "Chat")
         expect_offered(page, "chat-model", everything[1:])
 

@@ -36,7 +36,7 @@ def test_a_visitor_logs_in_and_reaches_no_path_and_no_other_host(server, visit):
     page.locator("#inspect-ref input").fill(str(STEP_LOG))
     page.keyboard.press("Enter")
     expect(page.locator("#inspect-status")).to_contain_text("This server opens no paths")
-    expect(page.locator("#workshop")).to_have_count(0)
+    expect(page.get_by_role("tab", name="Compare")).to_have_count(0)
     assert {url.split("/")[2] for url in asked if url.startswith("http")} == {server.url.split("/")[2]}
 
 

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
+import msgspec
 import psutil
 import pytest
 
@@ -79,6 +80,25 @@ def test_models_load_once_on_demand_and_the_least_recently_used_leaves(prepared)
         with pytest.raises(EngineUnavailableError, match=r"acme/broken could not be loaded\. The file is damaged"):
             chat.submit(asking("say:hi"), "acme/broken").collect()
         assert loaded(chat) == {A, B}
+
+
+@pytest.mark.slow
+def test_a_file_that_was_written_again_is_reloaded_once_its_replies_have_ended(prepared, tmp_path):
+    with serving() as chat:
+        model, file = chat._listed[0], tmp_path / "variant.gguf"
+        file.write_text("first")
+        model.engine.info = msgspec.structs.replace(model.engine.info, path=str(file))
+        model.attach(model.engine)
+        first_pid, under_way = chat.pid, counting(chat, A)
+
+        (tmp_path / "draft").write_text("other")
+        (tmp_path / "draft").replace(file)
+        waiting = chat.submit(asking("say:hi"), A)
+        wait_until(lambda: prepared == [A, A])
+        assert chat.pid == first_pid and not under_way.ended
+        under_way.cancel()
+        assert waiting.collect().text == "hi"
+        assert chat.pid != first_pid
 
 
 @pytest.mark.slow
@@ -161,7 +181,10 @@ def test_the_remote_key_goes_to_one_server_only(monkeypatch, listed, keys):
         for url in (TWO, ONE, TWO):
             chat.load(url)
             assert chat.settings_to_pass_on().remote_key == sent[-1]
-    assert sent == keys
+        with ChatService(chat.settings_for_any_model()) as another:
+            for url in (ONE, TWO):
+                another.load(url)
+    assert sent == [*keys, keys[1], keys[0]]
 
 
 @pytest.mark.parametrize(

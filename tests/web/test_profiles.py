@@ -123,7 +123,7 @@ def test_local_opens_the_paths_and_addresses_that_its_user_names(local, disk, hu
     assert f"<h2>{STEP_LOG.name}" in open_trace(local.arrive(), STEP_LOG)
     local.client.predict(f"{hub.url}/v1", api_name="/load_model")
     assert ("GET", "/v1/models") in hub.requests
-    assert "workshop" in elements(local)
+    assert "compare-start" in elements(local)
 
 
 def test_no_path_or_address_of_a_visitor_is_opened(shared, disk, hub):
@@ -171,7 +171,7 @@ def test_the_model_cannot_be_switched_beyond_the_list_or_unloaded(shared):
 
 
 def test_the_local_only_features_have_no_handlers(shared):
-    assert not elements(shared) & {"workshop", "quantize-start", "compare-start", "classify-start", "load-test-run"}
+    assert not elements(shared) & {"runs-list", "quantize-start", "compare-start", "classify-start", "load-test-run"}
 
 
 def test_public_reads_a_hub_model_s_headers_and_not_its_weights(public):

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection
 from pathlib import PurePath
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from workbench.chat.loading import display_name
 from workbench.errors import WorkbenchError
@@ -37,6 +37,12 @@ def server_of(address: str) -> str:
     except ValueError:  # connecting will say what is wrong
         return "remote"
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}".lower()
+
+
+def split_served_name(ref: str) -> tuple[str, str | None]:
+    """`URL#NAME` picks one of a server's models. In any other reference, # is a character like the rest."""
+    address, _, name = ref.partition("#")
+    return (address, unquote(name) or None) if names_server(ref) else (ref, None)
 
 
 def same_model(first: str, second: str, settings: Settings) -> bool:

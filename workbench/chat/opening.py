@@ -58,6 +58,11 @@ class Opener:
             return self.settings
         return msgspec.structs.replace(self.settings, remote_key=None, remote_model=None)
 
+    def settings_with_key_server(self) -> Settings:
+        """They list the key's server, so that another opener sends the key to no other."""
+        known = (self._key_server,) if self._key_server else ()
+        return msgspec.structs.replace(self.settings, models=(*known, *self.settings.models))
+
     def close(self) -> None:
         self._files.close()
         self._turns_path = None

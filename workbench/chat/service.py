@@ -153,6 +153,10 @@ class ChatService:
         """For another process that will open the current model: without a remote key that is not for its server."""
         return self._pool.opener.settings_for(self.ref or "")
 
+    def settings_for_any_model(self) -> Settings:
+        """For another service that will open other models. A remote key stays with the server that it is for."""
+        return self._pool.opener.settings_with_key_server()
+
     def model_names(self) -> list[str]:
         """The models that a request may name, loaded or not, the current one first."""
         return list(dict.fromkeys(model.name for model in self._offered()))

@@ -16,7 +16,7 @@ from workbench.settings import MB, Settings
 
 _NOISE = 1.96  # standard errors; chance alone passes it one time in twenty
 _HOW_TO_READ = Message(
-    "Lower and further left is better; ★ is the best. "
+    "Lower is better. ★ is the best, and a hollow point is over the budget. "
     "KL divergence is how far a model's predictions are from the first model's, and 0 is no difference."
 )
 
@@ -76,9 +76,9 @@ def _chart(comparison: Comparison, best: Score | None, budget: Budget) -> Chart:
         value, error = _quality(model)
         interval = (value - error, value + error) if error > 0 else None
         role = Point.role_of(best=model is best, fits=model.fits(budget))
-        return Point(
-            model.name, (model.size_bytes if by_file else model.memory_bytes) / MB, value, interval, _speed(model), role
-        )
+        size = model.size_bytes if by_file else model.memory_bytes
+        speed = model.texts_per_second or model.decode_tokens_per_second
+        return Point(model.name, size / MB, value, interval, role=role, speed=speed)
 
     has_labels = comparison.models[0].accuracy is not None
     return Chart(
@@ -87,6 +87,7 @@ def _chart(comparison: Comparison, best: Score | None, budget: Budget) -> Chart:
         list(map(point, _measured(comparison))),
         limit and limit / MB,
         percent=has_labels,
+        speed_title=Message("Texts/s") if comparison.kind == "classifier" else Message("Tokens/s"),
         caption=None if has_labels else _HOW_TO_READ,
     )
 
@@ -97,9 +98,3 @@ def _measured(comparison: Comparison) -> list[Score]:
 
 def _quality(model: Score) -> Estimate:
     return model.accuracy or model.kl_divergence or Estimate(0, 0)
-
-
-def _speed(model: Score) -> Message:
-    if model.texts_per_second is not None:
-        return Message("{rate:,.0f} texts/s", rate=model.texts_per_second)
-    return Message("{rate:,.0f} tokens/s", rate=model.decode_tokens_per_second)

@@ -1,6 +1,7 @@
 """An evaluation on the user's cases as a saved run."""
 
 from collections.abc import Mapping
+from pathlib import PurePath
 
 import msgspec
 
@@ -10,6 +11,8 @@ from workbench.quality.cases import Evaluation, ModelResult, report
 from workbench.quality.runs import Chart, Outcome, Point, SavedRun, Section, record
 from workbench.quality.runs.outcome import Mark, flat
 from workbench.settings import MB, Settings
+
+_WHAT_P_IS = Message("p is how often chance alone would give such a gap. Below 0.05, it counts as more than noise.")
 
 
 def record_evaluation(
@@ -35,11 +38,12 @@ def record_evaluation(
 def outcome_of(evaluation: Evaluation, budget: Budget) -> Outcome:
     best, first = evaluation.best(budget), evaluation.models[0]
     alone = Message("{name} passed {passed:,} of {total:,}.", name=first.name, passed=first.passed, total=first.total)
-    headline, *verdicts = report.verdicts(evaluation, budget) or [alone]
+    headline, *pairs = report.verdicts(evaluation, budget) or [alone]
     warnings = list(report.warnings(evaluation))
+    notes = [note for note in report.notes(evaluation) if note not in warnings]
     return Outcome(
         headline=headline,
-        verdicts=verdicts,
+        verdicts=_against_the_rest(evaluation, best) if best else [],
         sections=[Section.of(report.table(evaluation, budget)), _answers(evaluation)],
         figures=[
             {"name": entry["name"], **flat(entry), "interval_low": low, "interval_high": high}
@@ -48,9 +52,38 @@ def outcome_of(evaluation: Evaluation, budget: Budget) -> Outcome:
         ],
         chart=_chart(evaluation, best, budget),
         warnings=warnings,
-        notes=[note for note in report.notes(evaluation) if note not in warnings],
+        notes=[*notes, *_files_run(evaluation), *pairs, *([_WHAT_P_IS] if pairs else [])],
         best=best.ref if best else None,
     )
+
+
+def _against_the_rest(evaluation: Evaluation, best: ModelResult) -> list[Message]:
+    """The paired tests in at most three sentences. The notes have each pair's figures."""
+    beaten: list[str] = []
+    level: list[str] = []
+    better: list[str] = []
+    for difference in evaluation.differences():
+        first, second = evaluation.models[difference.first], evaluation.models[difference.second]
+        if best is first or best is second:
+            other = second if best is first else first
+            group = level if not difference.significant else beaten if other.passed < best.passed else better
+            group.append(other.name)
+    sentences = [
+        Message("Its lead is more than noise over: {names}.", names=", ".join(beaten)),
+        Message("These cases cannot tell it from: {names}. More cases might.", names=", ".join(level)),
+        Message("Better by more than noise, but not within the budget: {names}.", names=", ".join(better)),
+    ]
+    return [sentence for sentence in sentences if sentence.values["names"]]
+
+
+def _files_run(evaluation: Evaluation) -> list[Message]:
+    """A checkpoint runs as the GGUF that Chat makes of it, which is smaller than the size that lists give for it."""
+    files = [(model, PurePath(model.path or "").name) for model in evaluation.models]
+    return [
+        Message("{name} ran as {file}.", name=model.name, file=file)
+        for model, file in files
+        if file.endswith(".gguf") and not model.ref.endswith(".gguf")
+    ]
 
 
 def _answers(evaluation: Evaluation) -> Section:
@@ -72,9 +105,10 @@ def _chart(evaluation: Evaluation, best: ModelResult | None, budget: Budget) -> 
     for model in evaluation.models:
         size = model.peak_memory_bytes if budget.memory else model.size_bytes
         if size and model.pass_rate is not None:
-            speed = Message("{rate:,.1f} cases/s", rate=model.cases_per_second)
             role = Point.role_of(best=model is best, fits=model.fits(budget))
-            points.append(Point(model.name, size / MB, model.pass_rate, model.interval, speed, role))
+            points.append(
+                Point(model.name, size / MB, model.pass_rate, model.interval, role=role, speed=model.cases_per_second)
+            )
     limit = budget.memory or budget.size
     return Chart(
         Message("Peak memory (MB)") if budget.memory else Message("File size (MB)"),
@@ -82,5 +116,9 @@ def _chart(evaluation: Evaluation, best: ModelResult | None, budget: Budget) -> 
         points,
         limit and limit / MB,
         percent=True,
-        caption=Message("Higher and further left is better; ★ is the best. A thin line spans the 95% interval."),
+        speed_title=Message("Cases/s"),
+        caption=Message(
+            "Higher is better. ★ is the best, and a hollow point is over the budget. "
+            "A thin line spans the 95% interval."
+        ),
     )

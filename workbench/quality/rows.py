@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from workbench.quality.delimited import Delimited
 Rows = Iterator[tuple[int, Mapping[str, object]]]
 """Each row's first line, counting from 1, and its cells by the names that the file gives them."""
 
+_STARTS_AS_OBJECT = re.compile(r'\s*\[?\s*\{\s*"')  # also an indented one, or the first of a list
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_ROWS = 20
 
@@ -27,7 +29,7 @@ def column_key(name: str) -> str:
 
 
 def is_json(text: str, name: str) -> bool:
-    return name.lower().endswith((".jsonl", ".ndjson", ".json")) or text.lstrip().startswith('{"')
+    return name.lower().endswith((".jsonl", ".ndjson", ".json")) or bool(_STARTS_AS_OBJECT.match(text))
 
 
 def json_rows(text: str, name: str) -> Rows:

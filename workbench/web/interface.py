@@ -18,9 +18,15 @@ from workbench.web.jobs import JobGroup
 from workbench.web.links import Links
 from workbench.web.page import Page
 from workbench.web.tabs import chat as chat_tab
-from workbench.web.tabs import inspect, load_test, tokens, traces, workshop
+from workbench.web.tabs import compare, inspect, load_test, tokens, traces
 
-_BUILDERS = {"chat": chat_tab.build, "tokens": tokens.build, "inspect": inspect.build, "traces": traces.build}
+_BUILDERS = {
+    "chat": chat_tab.build,
+    "tokens": tokens.build,
+    "inspect": inspect.build,
+    "compare": compare.build,
+    "traces": traces.build,
+}
 TABS = tuple(_BUILDERS)
 
 # A chart is clipped if the window changed size while its tab was hidden.
@@ -42,16 +48,16 @@ def page_maker(settings: Settings, chat: ChatService, downloads: Downloads) -> C
 def build_interface(page: Page, tabs: Collection[str] = TABS) -> gr.Blocks:
     t = page.t
     labels = {"chat": t("Chat"), "tokens": t("Tokens"), "inspect": t("Inspect"), "traces": t("Traces")}
+    if page.policy.is_local:  # elsewhere the tab is not built, so the server has none of its handlers
+        labels["compare"] = t("Compare")
     with page.blocks:
         widgets.html(f"<h1>{escape(page.settings.title)}</h1>", elem_id="title")
         built: dict[str, Any] = {}
         with gr.Tabs(elem_id="tabs") as strip:
-            for name in tabs:
+            for name in filter(labels.__contains__, tabs):
                 with gr.Tab(labels[name], id=name) as tab:
                     built[name] = _BUILDERS[name](page, tab)
-                    if name == "inspect":
-                        built["workshop"] = workshop.build(page, built[name].opened)
-                    elif name == "traces":
+                    if name == "traces":
                         load_test.build(page, built[name])
                 tab.select(None, js=_REFIT_CHARTS)
         if set(tabs) == set(TABS):
@@ -60,6 +66,7 @@ def build_interface(page: Page, tabs: Collection[str] = TABS) -> gr.Blocks:
             links.to_inspect(built["inspect"])
             links.to_traces(built["traces"])
             links.from_inspect(built["inspect"])
-            if built["workshop"]:
-                links.from_comparison(built["workshop"])
+            if "compare" in built:
+                links.to_compare(built["inspect"], built["compare"])
+                links.from_comparison(built["compare"])
     return page.blocks

@@ -13,11 +13,11 @@ from workbench.web.events import Updates
 from workbench.web.jobs import Run
 from workbench.web.page import Page
 from workbench.web.tabs.chat import ChatTab
+from workbench.web.tabs.compare import CompareTab
 from workbench.web.tabs.inspect.opening import CheckpointOpener
 from workbench.web.tabs.tokens import TokensTab
 from workbench.web.tabs.traces.opening import TraceOpener
 from workbench.web.tabs.traces.state import OpenTraces
-from workbench.web.tabs.workshop import Workshop
 
 _QUIET: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private"}
 _TO_TOP = "() => { window.scrollTo(0, 0); }"
@@ -85,9 +85,24 @@ class Links:
         inspect.opened.change(lambda shown: gr.update(visible=bool(runnable(shown))), inspect.opened, button, **_QUIET)
         self._to_chat(button, runnable, inspect.opened)
 
-    def from_comparison(self, workshop: Workshop) -> None:
-        button = _button(workshop.actions, self._page.t("Chat with the best"), "link-best", variant="primary")
-        self._to_chat(button, lambda best: best, workshop.best)
+    def to_compare(self, inspect: CheckpointOpener, compare: CompareTab) -> None:
+        def source(opened: Any) -> tuple[str, bool]:
+            if opened is None or opened.generated:
+                raise WorkbenchError("Open a model that this server may run first.")
+            return opened.ref, bool(opened.report.heads)
+
+        def offer(opened: Any) -> Any:
+            return gr.update(visible=bool(opened and not opened.generated))
+
+        button = _button(inspect.actions, self._page.t("Make variants and compare"), "link-compare", visible=False)
+        inspect.opened.change(offer, inspect.opened, button, **_QUIET)
+        arrived, carried = self._switch_tab(button, "compare", source, [inspect.opened])
+        arrived.success(lambda taken: compare.start_from(*taken), carried, compare.outputs, **_QUIET)
+
+    def from_comparison(self, compare: CompareTab) -> None:
+        for view in compare.views:
+            button = _button(view.actions, self._page.t("Chat with it"), f"{view.name}-chat", variant="primary")
+            self._to_chat(button, lambda chosen: chosen, view.chosen)
 
     def _to_chat(self, button: gr.Button, find: Callable[[Any], str | None], source: gr.State) -> None:
         page, picker = self._page, self._chat.picker

@@ -4,12 +4,10 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from typing import Literal
 
+from workbench.core.offline_page import PALETTE as PALETTE
 from workbench.core.tables import Cell, Table, Translate
 
 NoticeKind = Literal["error", "warning", "info", "ok"]
-
-# Chart colours that read on both the light and the dark theme.
-PALETTE = ("#4f7cf0", "#f08c3a", "#2fb08a", "#c765d6", "#e05468", "#c9a722", "#3fb3d4", "#8a93a6")
 
 
 def notice(kind: NoticeKind, text: str) -> str:

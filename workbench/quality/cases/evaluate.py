@@ -5,12 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 import msgspec
 
 from workbench.chat.contract import Tool, ToolCall, Turn
-from workbench.chat.model_names import public_name, server_of
+from workbench.chat.model_names import public_name, server_of, split_served_name
 from workbench.chat.service import ChatService
 from workbench.core.progress import OnProgress, no_progress
 from workbench.core.text import clean_text
@@ -89,13 +88,12 @@ def evaluate(
 def _run_model(
     chat: ChatService, ref: str, task: Task, cases: Sequence[Case], concurrency: int | None, progress: OnProgress
 ) -> ModelResult:
-    address, remote_model = ref, ""
+    address, remote_model = split_served_name(ref)
     name = public_name(ref, chat.settings)
     if is_remote := names_server(ref):
-        address, _, remote_model = ref.partition("#")
         ref = server_of(address)
     try:
-        info = chat.load(address, progress, remote_model=unquote(remote_model) or None)
+        info = chat.load(address, progress, remote_model=remote_model)
     except CancelledError:
         raise
     except WorkbenchError as error:

@@ -42,8 +42,10 @@ class Point(msgspec.Struct, frozen=True):
     interval: tuple[float, float] | None = None
     """The lowest and highest `y` that the measurement allows."""
     caption: Message | None = None
-    """Stands under the name, such as a model's speed."""
+    """For the tooltip."""
     role: Role = ""
+    speed: float | None = None
+    """The `x` of a second panel, beside the first."""
 
     @staticmethod
     def role_of(*, best: bool, fits: bool = True) -> Role:
@@ -59,6 +61,7 @@ class Chart(msgspec.Struct, frozen=True):
     """An `x` at which to draw a line."""
     percent: bool = False
     """Whether `y` is a share, from 0 to 1."""
+    speed_title: Message | None = None
     caption: Message | None = None
 
 

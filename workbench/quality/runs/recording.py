@@ -12,7 +12,7 @@ from typing import Any
 
 import psutil
 
-from workbench.chat.model_names import server_of
+from workbench.chat.model_names import server_of, split_served_name
 from workbench.checkpoints.checksums import sha256_of
 from workbench.core.machine import device_name, usable_threads
 from workbench.core.progress import no_progress
@@ -66,7 +66,7 @@ def record(
         result=result,
         outcome=outcome,
     ).judged(outcome, result)
-    addresses = [ref.partition("#")[0] for ref in refs if names_server(ref)]  # a model's name may follow the #
+    addresses = [split_served_name(ref)[0] for ref in refs if names_server(ref)]
     return from_plain(_fit_to_keep(as_plain(run), sorted(addresses, key=len, reverse=True)))
 
 

@@ -18,7 +18,8 @@ def headline(outcome: Outcome, say: Translate) -> str:
 
 
 def notes(lines: Iterable[Message | None], say: Translate) -> str:
-    return "".join(f'<p class="wb-note">{escape(say(line))}</p>' for line in lines if line)
+    text = " ".join(say(line) for line in lines if line)
+    return f'<p class="wb-note">{escape(text)}</p>' if text else ""
 
 
 def section(shown: Section, say: Translate, most_rows: int | None = None) -> str:

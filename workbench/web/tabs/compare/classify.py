@@ -14,10 +14,10 @@ from workbench.quality.classifiers.classification import MAIN_HEAD, ClassifiedTe
 from workbench.quality.classifiers.classifier import DTYPES
 from workbench.web import markup, widgets
 from workbench.web.events import Updates
-from workbench.web.jobs import Run
+from workbench.web.jobs import Run, Runner
 from workbench.web.model_box import ModelBox
 from workbench.web.page import Page
-from workbench.web.tabs.workshop.controls import Controls, lines
+from workbench.web.tabs.compare.controls import buttons
 
 _EXAMPLE = [
     "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
@@ -41,18 +41,22 @@ class ClassifyPanel:
             with gr.Accordion(t("Device and precision"), open=False), gr.Row():
                 device = gr.Dropdown(["cpu", "cuda", "mps"], label=t("Device"), allow_custom_value=True)
                 dtype = gr.Dropdown(list(DTYPES), label=t("Run in"))
-            controls, inputs = Controls(page, "classify", t("Classify")), [self.model.dropdown, texts, device, dtype]
-            controls.runner.mark_stale_when_changed(inputs)
+            with buttons():
+                start = gr.Button(t("Classify"), variant="primary", elem_id="classify-start")
+                example = gr.Button(t("Fill in an example"), elem_id="classify-example")
+            runner, inputs = Runner(page, "classify"), [self.model.dropdown, texts, device, dtype]
+            runner.mark_stale_when_changed(inputs)
             self._results = widgets.html(elem_id="classify-results")
 
-        controls.example.click(None, None, [self.model.dropdown, texts], js=f"() => {json.dumps(_EXAMPLE)}")
-        controls.runner.on(controls.start.click, self._classify, inputs, [self._results])
+        example.click(None, None, [self.model.dropdown, texts], js=f"() => {json.dumps(_EXAMPLE)}")
+        runner.on(start.click, self._classify, inputs, [self._results])
 
     def _classify(self, run: Run, ref: str, typed: str, device: str, dtype: str) -> Updates:
         page = self._page
         page.policy.check_local()
         page.policy.check_text(typed or "")
-        if len(texts := lines(typed)) > MOST_TEXTS:
+        texts = [line.strip() for line in (typed or "").splitlines() if line.strip()]
+        if len(texts) > MOST_TEXTS:
             raise LimitError("The page classifies up to {limit} texts at a time. Give fewer.", limit=MOST_TEXTS)
         work = partial(classify, self.model.ref(ref), texts, device=device, dtype=dtype, settings=page.settings)
         found = run.in_process(work)
@@ -71,4 +75,4 @@ def _card(result: ClassifiedText) -> str:
         title = verdict.label if head == MAIN_HEAD else f"{head}: {verdict.label}"
         meters = "".join(markup.meter(f"{label} · {share:.2%}", share) for label, share in ranked)
         heads.append(f"<div><b>{escape(title)}</b>{meters}</div>")
-    return f'<section class="workshop-card"><p>{escape(one_line(result.text, 300))}</p>{"".join(heads)}</section>'
+    return f'<section class="classify-card"><p>{escape(one_line(result.text, 300))}</p>{"".join(heads)}</section>'

@@ -1,0 +1,78 @@
+"""The list of saved runs: open one, set two side by side, or remove some."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import gradio as gr
+
+from workbench.quality.runs import RunStore, facts
+from workbench.web import markup, widgets
+from workbench.web.events import QUIET, Updates
+from workbench.web.page import Page
+from workbench.web.tabs.compare.controls import buttons
+from workbench.web.tabs.compare.results import RunView
+
+_MOST_LISTED = 200
+
+class _RunList(gr.CheckboxGroup):
+    """Takes any id, since another browser tab or a restart may have changed the list. The store checks them."""
+
+    is_template = True
+
+    def preprocess(self, payload: Any) -> list[str]:
+        return list(map(str, payload or ()))
+    from typing import Callable, Literal, Sequence, Any, TYPE_CHECKING
+    from gradio.blocks import Block
+    if TYPE_CHECKING:
+        from gradio.components import Timer
+        from gradio.components.base import Component
+
+class History:
+    def __init__(self, page: Page) -> None:
+        self._page, t = page, page.t
+        self._store = RunStore(page.settings.runs)
+        self._remarks = widgets.html(elem_id="runs-remarks", elem_classes="compare-optional")
+        with gr.Column(visible=False) as self._area:
+            self._list = _RunList([], label=t("Saved runs"), container=False, elem_id="runs-list")
+            with buttons():
+                remove = gr.Button(t("Remove the ticked runs"), size="sm", elem_id="runs-remove")
+        self.view = RunView(page, "runs")
+        self.outputs = [self._remarks, self._area, self._list]
+
+        shown = [self._remarks, *self.view.outputs]
+        self._list.change(self._open, self._list, shown, trigger_mode="always_last", **QUIET)
+        question = json.dumps(t("Remove the ticked runs for good?"))
+        confirmed = f"(ids) => [!ids.length || confirm({question}) ? ids : null]"
+        remove.click(self._remove, self._list, self.outputs, js=confirmed, **QUIET)
+
+    def refresh(self) -> Updates:
+        self._page.policy.check_local()
+        t, (runs, problems) = self._page.t, self._store.read_all()
+        choices = [(f"{t(facts.title(run))}\n{t(run.outcome.headline)}", run.id) for run in runs[:_MOST_LISTED]]
+        remarks = "".join(markup.notice("warning", t(problem)) for problem in problems)
+        if not runs:
+            remarks += markup.note(t("None yet."))
+        elif len(runs) > len(choices):
+            remarks += markup.note(t("The latest {shown:,} of {count:,}.", shown=len(choices), count=len(runs)))
+        return {
+            self._remarks: remarks,
+            self._area: gr.update(visible=bool(runs)),
+            self._list: gr.update(choices=choices),
+        }
+
+    def _open(self, ticked: Sequence[str]) -> Updates:
+        page = self._page
+        page.policy.check_local()
+        if not 1 <= len(ticked) <= 2:
+            return self.view.hide()
+        with widgets.errors_as_toasts(page):
+            runs = sorted(map(self._store.open, ticked), key=lambda run: run.created.timestamp())
+        return self.view.show(*runs, titled=True)
+
+    def _remove(self, ticked: Sequence[str]) -> Updates:
+        with widgets.errors_as_toasts(self._page):
+            self._page.policy.check_local()
+            self._store.remove(ticked)
+        updates = self.refresh()
+        return updates | {self._list: {**updates[self._list], "value": []}}
