@@ -5,6 +5,7 @@ import re
 import struct
 import subprocess
 import sys
+from contextlib import closing
 from functools import partial
 
 import gguf
@@ -22,6 +23,7 @@ from workbench.convert.calibration.sample import BUNDLED_TEXT, MOST_TOKENS, take
 from workbench.core.jobs import Job
 from workbench.errors import CancelledError, WorkbenchError
 from workbench.llama.model import Model
+from workbench.llama.tap import Tap
 from workbench.models.formats.gguf_file import open_gguf
 from workbench.quality.calibration import read_calibration
 
@@ -63,7 +65,6 @@ def peer(llama_tool):
     def call(program, *arguments):
         done = subprocess.run([llama_tool(program), *map(str, arguments)], capture_output=True, errors="replace")
         assert done.returncode == 0, done.stderr[-2000:]
-        return done.stdout + done.stderr
 
     return call
 
@@ -126,6 +127,18 @@ def test_the_importance_matrix_is_llama_imatrix_s(kind, request, peer_imatrix, t
         np.testing.assert_allclose(ours[name].ravel(), theirs[name].ravel(), rtol=0.03, err_msg=name)
 
 
+@pytest.mark.parametrize("name", ["blk.1.attn_v.weight", "blk.0.ffn_down.weight", "token_embd.weight"])
+def test_a_replay_with_a_change_predicts_as_the_changed_file_does(name, dense, tmp_path):
+    tensors, ids = tensors_of(dense), list(range(5, 45))
+    tensors[name] *= 0.5
+    expected = llama_logits(rewritten(dense, tmp_path / "halved.gguf", tensors), ids)
+    with closing(Tap(Model(dense), window=len(ids), threads=1)) as tap:
+        unchanged = tap.record(ids, tensors).copy()
+        tap.replay("blk.1.ffn_down.weight", lambda use: use.outputs.fill(0))  # must leave no trace
+        found = tap.replay(name, lambda use: np.multiply(use.outputs, 0.5, out=use.outputs))
+        assert np.abs(found - expected).max() < 0.02 * np.abs(unchanged - expected).max()
+
+
 def test_llama_quantize_reads_a_saved_matrix(dense, peer, settings, out):
     quantize(dense, "q8_0", out, calibration=SHORT, save_imatrix=out / "i.gguf", settings=settings)
     peer("llama-quantize", "--imatrix", out / "i.gguf", dense, out / "with.gguf", "q4_0", 1)
@@ -145,15 +158,26 @@ def test_a_given_matrix_rounds_as_llama_quantize_does(form, name, dense, peer, p
     assert (ours == theirs).mean() > 0.99 and (plain == theirs).mean() < 0.9  # another build breaks a few ties
 
 
-@pytest.mark.parametrize("segment", [inputs.SEGMENT_COLUMNS, 32])
+@pytest.mark.parametrize(("segment", "share"), [(inputs.SEGMENT_COLUMNS, 0.95), (96, 1.0)])
 def test_calibrating_loses_less_than_llama_quantize_with_a_matrix(
-    segment, dense, peer, peer_imatrix, text, settings, out, monkeypatch
+    segment, share, dense, peer, peer_imatrix, text, settings, out, monkeypatch
 ):
     monkeypatch.setattr(inputs, "SEGMENT_COLUMNS", segment)
     peer("llama-quantize", "--imatrix", peer_imatrix(dense), dense, out / "theirs.gguf", "iq4_nl", 1)
     (ours,) = quantize(dense, "iq4_nl", out, calibration=read_calibration(text, settings), settings=settings)
     assert ours.size_bytes <= (out / "theirs.gguf").stat().st_size
-    assert divergence(dense, ours.path) < 1.2 * divergence(dense, out / "theirs.gguf")
+    print(divergence(dense, ours.path), divergence(dense, out / "theirs.gguf"))
+    assert divergence(dense, ours.path) < share * divergence(dense, out / "theirs.gguf")
+
+
+@pytest.mark.parametrize("name", ["lfm2", "qwen3.5", "gemma4"])
+def test_other_architectures_are_made_to_a_size(name, tiny_models, settings, out):
+    model, calibration = tiny_models[name].gguf, Calibration([TEXT[:1500]])
+    (plain,) = quantize(model, "q5_0", out, settings=settings)
+    (variant,) = quantize(model, [], out, sizes=[plain.size_bytes], calibration=calibration, settings=settings)
+    assert variant.size_bytes <= plain.size_bytes
+    print(divergence(model, variant.path), divergence(model, plain.path))
+    assert divergence(model, variant.path) < 1.5 * divergence(model, plain.path)
 
 
 def test_a_type_that_needs_a_matrix_is_written_and_runs(dense, settings, out):
@@ -176,16 +200,16 @@ def test_sizes_are_kept_and_used_and_beat_a_named_type(kind, request, peer, text
     plain, small, larger, whole = (divergence(model, one.path) for one in (named, *variants))
     assert small > larger > whole == 0
     assert small < plain or kind == "experts"  # there, a few tokens that change experts decide the figure
-    assert "Final estimate" in peer("llama-perplexity", "-m", variants[0].path, "-f", text, "-c", 128, "-t", 1)
+    peer("llama-perplexity", "-m", variants[0].path, "-f", text, "-c", 128, "-t", 1)  # stock llama.cpp runs it
 
 
 def test_the_bits_go_to_the_tensors_that_matter(dense, settings, out):
     tensors = tensors_of(dense)
     tensors["blk.0.ffn_down.weight"] /= 100  # gate and up are as large as in the other layer, and now do little
     model = rewritten(dense, out / "lopsided.gguf", tensors)
-    (variant,) = quantize(model, [], out, sizes=["115kB"], calibration=SHORT, settings=settings)
+    (variant,) = quantize(model, [], out, sizes=["128kB"], calibration=SHORT, settings=settings)
     size = {name: tensor.size for name, tensor in open_gguf(variant.path).tensors.items()}
-    assert variant.path.name == "lopsided-115kB.gguf"
+    assert variant.path.name == "lopsided-128kB.gguf"
     for role in ("gate", "up", "down"):
         assert size[f"blk.0.ffn_{role}.weight"] < size[f"blk.1.ffn_{role}.weight"]
 

@@ -1,6 +1,7 @@
 """Running a model while looking at, or changing, what goes into and out of its weight matrices."""
 
 import ctypes
+from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import c_char, c_char_p, c_int, c_int32, c_int64, c_size_t, c_void_p
@@ -14,7 +15,8 @@ from workbench.llama.library import library
 from workbench.llama.model import Model
 
 Floats = NDArray[np.float32]
-_F32 = 0
+_F32, _COMPUTE = 0, 16  # as in ggml.h: a type, and the flag without which a node is skipped
+_PRODUCTS = (b"MUL_MAT", b"MUL_MAT_ID")
 _HEAD_INPUT = b"result_norm"
 
 
@@ -34,8 +36,13 @@ class Product(NamedTuple):
 class Lookup(NamedTuple):
     """Rows that were taken out of a table, such as the embedding."""
 
-    rows: NDArray[np.int32]
     outputs: Floats
+
+
+class _Recording(NamedTuple):
+    tokens: Sequence[int]
+    tensors: Collection[str]
+    outputs: list[Floats]
 
 
 class _Node(ctypes.Structure):
@@ -74,6 +81,7 @@ class Tap:
         self._operation_name = ctypes.CFUNCTYPE(c_char_p, c_int)(("ggml_op_name", library().ggml))
         self._wants: Callable[[_Node], bool] = lambda node: False
         self._handle: Callable[[_Node], bool] = lambda node: True
+        self._recording = _Recording((), (), [])
         self._failure: Exception | None = None
         self._context = Context(model, cells=window, threads=threads, batch_size=window, on_node=self._on_node)
         # An exception cannot pass through C. Signals raise theirs in the main thread, so the model runs in another.
@@ -85,7 +93,7 @@ class Tap:
         """Show every product with these tensors. The run ends before `head` makes logits, so it has no outputs."""
 
         def wants(node: _Node) -> bool:
-            return node.name == _HEAD_INPUT or self._use_of(node, tensors) in (b"MUL_MAT", b"MUL_MAT_ID")
+            return node.name == _HEAD_INPUT or self._use_of(node, tensors) in _PRODUCTS
 
         def handle(node: _Node) -> bool:
             if node.name == _HEAD_INPUT:
@@ -97,24 +105,43 @@ class Tap:
 
         self._run(tokens, wants, handle)
 
-    def logits(self, tokens: Sequence[int]) -> Floats:
-        """A row for each token, valid until the next run."""
-        return self._run(tokens, lambda node: False, lambda node: True)
+    def record(self, tokens: Sequence[int], tensors: Collection[str]) -> Floats:
+        """Logits for each token, valid until the next run. The products with these tensors are kept for `replay`."""
+        self._recording = recording = _Recording(tokens, tensors, [])
 
-    def changed_logits(self, tokens: Sequence[int], tensor: str, change: Callable[[Product | Lookup], None]) -> Floats:
-        """The logits when `change` is let loose on the result of each use of one tensor."""
+        def keep(node: _Node) -> bool:
+            recording.outputs.append(node.array().copy())
+            return True
+
+        return self._run(tokens, lambda node: self._use_of(node, tensors) in _PRODUCTS, keep)
+
+    def replay(self, tensor: str, change: Callable[[Product | Lookup], None]) -> Floats:
+        """The logits of the recorded run when `change` edits the result of each use of one tensor.
+
+        Until its first use nothing differs, so products are copied from the recording instead of being computed.
+        """
+        recorded = deque(self._recording.outputs)
 
         def wants(node: _Node) -> bool:
-            return self._use_of(node, (tensor,)) is not None
+            if self._use_of(node, (tensor,)):
+                recorded.clear()
+                return True
+            if recorded and self._use_of(node, self._recording.tensors) in _PRODUCTS:
+                node.flags &= ~_COMPUTE
+                return True
+            return False
 
         def handle(node: _Node) -> bool:
-            if self._use_of(node, (tensor,)) == b"GET_ROWS":
-                change(Lookup(node.source(1).array(np.int32).ravel(), node.array().reshape(-1, node.shape[0])))
+            if recorded:
+                node.flags |= _COMPUTE  # llama.cpp uses the graph again
+                node.array()[:] = recorded.popleft()
+            elif self._use_of(node, (tensor,)) == b"GET_ROWS":
+                change(Lookup(node.array().reshape(-1, node.shape[0])))
             else:
                 change(self._product(node))
             return True
 
-        return self._run(tokens, wants, handle)
+        return self._run(self._recording.tokens, wants, handle)
 
     def close(self) -> None:
         self._context.interrupt()
@@ -123,10 +150,12 @@ class Tap:
 
     def _use_of(self, node: _Node, tensors: Collection[str]) -> bytes | None:
         """The node's operation, if that reads one of these tensors in a way that we follow."""
-        if not node.sources[0] or node.source(0).name.decode(errors="replace") not in tensors or not all(node.shape):
+        if not node.sources[0] or node.source(0).name.decode(errors="replace") not in tensors:
+            return None
+        if not node.flags & _COMPUTE or not all(node.shape):
             return None
         operation: bytes = self._operation_name(node.operation)
-        is_product = operation in (b"MUL_MAT", b"MUL_MAT_ID") and node.source(1).type == _F32
+        is_product = operation in _PRODUCTS and node.source(1).type == _F32
         return operation if is_product or operation == b"GET_ROWS" else None
 
     def _product(self, node: _Node) -> Product:

@@ -14,6 +14,7 @@ from workbench.convert.calibration.calibrated import CalibratedModel
 from workbench.convert.calibration.sensitivity import Losses
 from workbench.core.formatting import format_bytes
 from workbench.errors import WorkbenchError
+from workbench.llama.blocks import block_type
 from workbench.llama.quantize import Recipe, quantizable_tensors
 from workbench.models.formats.ggml_types import block_of
 from workbench.models.formats.gguf_file import open_gguf
@@ -45,6 +46,7 @@ _SAME_LOSS = 1.05
 """Losses closer than this ratio cannot be told apart on the rows that are sampled."""
 _BITS_BELOW_USUAL = 1.6
 """Types further below the file's usual one are not tried: they are slow to write, and lose ten times as much."""
+_USUAL_BITS = [quarters / 4 for quarters in range(29)]  # up to 7: a file beyond that still mixes 8 bits with 5 and 6
 _ADDED_HEADER_BYTES = 256  # the keys that llama.cpp may add, and their padding
 _ALIGNMENT = 32  # GGUF's default
 _BUDGET_STEPS = 1 << 16
@@ -77,7 +79,7 @@ class Choices:
 
     def worth_trying(self) -> dict[str, list[str]]:
         """For each tensor that has a choice, the types to measure."""
-        usual = max(bits for bits in np.arange(0, 9, 0.25) if self._total(bits) <= self._budget.bytes)
+        usual = max(bits for bits in _USUAL_BITS if self._total(bits) <= self._budget.bytes)
         trials = {}
         for name, costs in self._costs.items():
             lowest = min((usual - _BITS_BELOW_USUAL) * self._tensors[name].count / 8, self._cost_near(name, usual))
@@ -127,9 +129,7 @@ def mix_recipe(model: CalibratedModel, types: Mapping[str, str]) -> Recipe:
         for name, kind in types.items()
         if kind.startswith("IQ") or not model.compensates(name, kind)
     }
-    import gguf  # running a model does not need it
-
-    numbers = {name: int(gguf.GGMLQuantizationType[kind]) for name, kind in types.items()}
+    numbers = {name: block_type(kind).number for name, kind in types.items()}
     return Recipe(max(parameters, key=parameters.__getitem__, default="q8_0"), importance, numbers)
 
 

@@ -6,7 +6,7 @@ the tensor matters. Another type's cost follows from the size of its error on a 
 
 import math
 import statistics
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -35,14 +35,14 @@ def measure_losses(model: CalibratedModel, types: Mapping[str, Collection[str]],
     parameters = sum(tensor.count for tensor in model.tensors.values())
     divergences, ratios = {}, {}
     with model.running(len(passage)) as tap:
-        expected = _log_probabilities(tap.logits(passage))
+        expected = _log_probabilities(tap.record(passage, {name for name in types if name.startswith("blk.")}))
         for done, (name, candidates) in enumerate(types.items()):
             progress(Progress(Message("Measuring how much each tensor matters"), done, len(types)))
             rounder = model.rounder(name)
             ratios[name] = _error_ratios(model, name, rounder, candidates)
             magnification = min(_MOST_MAGNIFICATION, max(1.0, math.sqrt(parameters / model.tensors[name].count) / 4))
             probe = _Probe(model, name, rounder, magnification)
-            if (divergence := probe.divergence(tap, passage, expected)) is not None:
+            if (divergence := probe.divergence(tap, expected)) is not None:
                 divergences[name] = divergence
     # A tensor that the passage did not reach is taken to be an ordinary one, rather than one that does not matter.
     per_weight = statistics.median([value / model.tensors[name].count for name, value in divergences.items()] or [1])
@@ -58,12 +58,12 @@ class _Probe:
         self._model, self._name, self._rounder, self._magnification = model, name, rounder, magnification
         self._was_used = False
 
-    def divergence(self, tap: Tap, passage: Sequence[int], expected: Floats) -> float | None:
-        found = _log_probabilities(tap.changed_logits(passage, self._name, self._change))
+    def divergence(self, tap: Tap, expected: Floats) -> float | None:
+        found = _log_probabilities(tap.replay(self._name, self._change))
         total = float(np.einsum("tv,tv->", np.exp(expected), expected - found))
         if not self._was_used or not math.isfinite(total):
             return None
-        return max(total, 1e-9) / len(passage) / self._magnification**2
+        return max(total, 1e-9) / len(expected) / self._magnification**2
 
     def _change(self, use: Product | Lookup) -> None:
         self._was_used = True
