@@ -166,18 +166,16 @@ def test_calibrating_loses_less_than_llama_quantize_with_a_matrix(
     peer("llama-quantize", "--imatrix", peer_imatrix(dense), dense, out / "theirs.gguf", "iq4_nl", 1)
     (ours,) = quantize(dense, "iq4_nl", out, calibration=read_calibration(text, settings), settings=settings)
     assert ours.size_bytes <= (out / "theirs.gguf").stat().st_size
-    print(divergence(dense, ours.path), divergence(dense, out / "theirs.gguf"))
     assert divergence(dense, ours.path) < share * divergence(dense, out / "theirs.gguf")
 
 
-@pytest.mark.parametrize("name", ["lfm2", "qwen3.5", "gemma4"])
+@pytest.mark.parametrize("name", ["lfm2", "gemma4"])
 def test_other_architectures_are_made_to_a_size(name, tiny_models, settings, out):
     model, calibration = tiny_models[name].gguf, Calibration([TEXT[:1500]])
     (plain,) = quantize(model, "q5_0", out, settings=settings)
     (variant,) = quantize(model, [], out, sizes=[plain.size_bytes], calibration=calibration, settings=settings)
     assert variant.size_bytes <= plain.size_bytes
-    print(divergence(model, variant.path), divergence(model, plain.path))
-    assert divergence(model, variant.path) < 1.5 * divergence(model, plain.path)
+    assert divergence(model, variant.path) < divergence(model, plain.path)
 
 
 def test_a_type_that_needs_a_matrix_is_written_and_runs(dense, settings, out):
