@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 
 import psutil
 import pytest
@@ -67,6 +68,26 @@ def test_an_engine_that_dies_again_while_it_loads_still_comes_back(chat):
     wait_until(lambda: "died while loading" in str(chat.status.error))
     assert chat.submit(asking("say:back")).collect().text == "back"
     assert chat.check_ready().model == "scripted"
+
+
+@pytest.mark.slow
+def test_an_engine_that_cannot_start_or_dies_at_birth_still_comes_back(chat, monkeypatch):
+    popen, starts = subprocess.Popen, []
+
+    def start_badly(*arguments, **options):
+        starts.append(arguments)
+        if len(starts) == 1:
+            raise OSError("Cannot allocate memory")
+        process = popen(*arguments, **options)
+        if len(starts) == 2:
+            process.kill()
+            process.wait()
+        return process
+
+    monkeypatch.setattr(subprocess, "Popen", start_badly)
+    os.kill(chat.pid, signal.SIGKILL)
+    wait_until(lambda: len(starts) == 3)
+    assert chat.submit(asking("say:back")).collect().text == "back"
 
 
 def test_a_failed_load_leaves_the_loaded_model_serving(chat, tmp_path):

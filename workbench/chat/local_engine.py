@@ -189,7 +189,11 @@ class LocalEngine:
             if self._ended:
                 return False
             self._fail_unless_resendable(died)  # those cancelled during the pause
-            self._process = _Process(self._launch)
+            try:
+                self._process = _Process(self._launch)
+            except OSError as error:  # what killed the engine may have left no memory for a new process either
+                logger.warning("The engine could not be started: %s", error)
+                return False
             for entry in self._open.values():
                 entry.may_resend = False
                 self._process.send(entry.command)

@@ -40,7 +40,8 @@ class Child:
                 start_new_session=True,  # Ctrl-C is for the parent, which then stops the child in order
             )
         self.connection = Connection(ours.detach())
-        self.connection.send((entry, args))
+        with suppress(ConnectionError):  # it has died already, which the first read will show
+            self.connection.send((entry, args))
 
     def stop(self) -> None:
         """Ask the process to unwind, and kill it if native code keeps it from doing so."""
