@@ -69,11 +69,12 @@ def vision_checkpoint():
 
 @pytest.fixture(scope="session")
 def vision_gguf(vision_checkpoint):
-    """The same model as Q8_0 GGUF, with its projector beside it."""
-    from workbench.convert import cached_gguf
+    """The same model as Chat converts it, with its projector beside it."""
+    from workbench.convert.resolve import runnable_gguf
+    from workbench.models.locate import locate
     from workbench.settings import Settings
 
-    return cached_gguf(vision_checkpoint, Settings().cache, name=VISION_MODEL)
+    return runnable_gguf(locate(HubRef(VISION_MODEL), Hub()), Settings())
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,6 @@
 """Tiny random models of the architectures that only llama.cpp's converter knows, as checkpoints and as F32 GGUFs.
 
-The `tiny_models` fixture gives them by the names in `CONFIGS`. Importing torch and that converter takes far longer
+The `tiny_models` fixture gives them by their `NAMES`. Importing torch and that converter takes far longer
 than converting, so one process makes them all, and they are kept in pytest's cache until what made them changes.
 """
 
@@ -18,6 +18,7 @@ import numpy as np
 from filelock import FileLock
 from safetensors.numpy import load_file, save_file
 
+from tests import tiny_qwen_vl
 from workbench.convert import llama_converter, llama_converter_process, llama_source
 from workbench.core.progress import no_progress
 from workbench.models.checkpoint import Checkpoint
@@ -76,6 +77,7 @@ CONFIGS = {
         "global_head_dim": 64,
     },
 }
+NAMES = (*CONFIGS, "qwen3-vl")
 # The converter knows a byte-level tokenizer by its fingerprint, so these borrow SmolLM2's, and its chat template.
 WITH_SMOLLM2_TOKENIZER = ("qwen3.5", "lfm2", "smollm3", "granite")
 
@@ -96,7 +98,8 @@ class TinyModel:
 
 
 def cached_models(cache, source, smollm2):
-    makers = [Path(module.__file__) for module in (sys.modules[__name__], llama_converter, llama_converter_process)]
+    modules = (sys.modules[__name__], tiny_qwen_vl, llama_converter, llama_converter_process)
+    makers = [Path(module.__file__) for module in modules]
     versions = f"{llama_source.VERSION} {version('transformers')} {version('torch')}"
     folder = cache / hashlib.sha256(b"".join(map(Path.read_bytes, makers)) + versions.encode()).hexdigest()[:12]
     with FileLock(cache / "lock"):
@@ -106,7 +109,7 @@ def cached_models(cache, source, smollm2):
             made = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
             assert made.returncode == 0, made.stderr[-3000:]
             (folder / "done").touch()
-    return {name: TinyModel(folder / name) for name in CONFIGS}
+    return {name: TinyModel(folder / name) for name in NAMES}
 
 
 def write_checkpoint(name, folder, smollm2):
@@ -171,9 +174,12 @@ def write_small_tokenizer(folder, sentencepiece):
 
 
 def make_all(root, source, smollm2):
-    for name in CONFIGS:
+    for name in NAMES:
         model = TinyModel(root / name)
-        write_checkpoint(name, model.checkpoint, smollm2)
+        if name in CONFIGS:
+            write_checkpoint(name, model.checkpoint, smollm2)
+        else:
+            tiny_qwen_vl.write_checkpoint(model.checkpoint, smollm2, COMMON)
         copy = llama_converter.copy_without_code(Checkpoint(model.checkpoint, name), root / "copy")
         # llama.cpp demands Phi's own special tokens of a model whose name says Phi-3.
         llama_converter_process.run_converter(

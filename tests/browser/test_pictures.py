@@ -130,6 +130,9 @@ def test_a_kiosk_takes_pictures_and_forgets_them(serve, model, visit):
 
         with page.expect_navigation():
             page.clock.fast_forward(200_000)
-        ask(page, "Hello")
-        assert model.seen[-1].body["messages"] == [{"role": "user", "content": "Hello"}]
+        page.locator("#chat-message textarea").fill("Hello")
+        page.locator("#chat-send").dblclick()
+        expect(replies(page)).to_have_count(1)
+        ask(page, "Bye")
+        assert [turn["content"] for turn in model.seen[-1].body["messages"]] == ["Hello", "Seen.", "Bye"]
         assert "base64" not in page.locator("#chat").inner_html() + str(page.context.storage_state(indexed_db=True))

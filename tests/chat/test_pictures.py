@@ -1,11 +1,15 @@
 """Pictures on llama.cpp: the real SmolVLM against transformers, and the scheduler on a tiny vision model."""
 
+import random
+
 import pytest
 import torch
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
+from tests import tiny_qwen_vl
 from tests.chat.rig import Rig
 from tests.drawings import drawing, saved
+from workbench import tokens
 from workbench.chat.contract import ChatRequest, Encoding, InvalidRequestError, Picture, Sampling, Turn
 from workbench.chat.engines import llamacpp
 from workbench.chat.worker.backend import Feed
@@ -57,26 +61,67 @@ def test_prompt_ids_are_those_of_transformers(backend, processor, size, longest_
     assert len(prompt.tiles) == tiles
 
 
-def test_the_next_token_is_that_of_transformers(vision_checkpoint, processor, tmp_path):
-    from workbench.convert import cached_gguf
-    from workbench.settings import Settings
-
-    path = cached_gguf(vision_checkpoint, Settings().cache, name="HuggingFaceTB/SmolVLM-256M-Instruct", lossless=True)
-    backend, image, question = (
-        llamacpp.load(path, load_settings({"context": 256}), no_progress),
-        drawing(),
-        "What is it?",
-    )
+def test_the_next_token_is_that_of_transformers(vision_checkpoint, vision_gguf, processor):
+    backend = llamacpp.load(vision_gguf, load_settings({"context": 256}), no_progress)
+    image, question = drawing(), "What is it?"
     prompt = our_prompt(backend, Turn("user", question, pictures=(picture(image),)))
-    while not prompt.tiles[0].encoded:
-        prompt.tiles[0].encode()
-    ours = torch.tensor(backend.step([Feed(0, 0, prompt.ids, 1)])[0]).log_softmax(-1)
+    ours = last_log_probabilities(backend, prompt)
     inputs = their_inputs(processor, [{"type": "image"}, {"type": "text", "text": question}], [image], 512)
     with torch.inference_mode():
         model = AutoModelForImageTextToText.from_pretrained(vision_checkpoint, dtype=torch.float32)
         theirs = model(**inputs).logits[0, -1].log_softmax(-1)
-    divergence = float((theirs.exp() * (theirs - ours)).sum())
-    assert divergence < 0.001
+    assert divergence(theirs, ours) < 0.001
+
+
+def last_log_probabilities(backend, prompt):
+    for tile in prompt.tiles:
+        while not tile.encoded:
+            tile.encode()
+    return torch.tensor(backend.step([Feed(0, 0, prompt.ids, 1)])[0]).log_softmax(-1)
+
+
+def divergence(theirs, ours):
+    return float((theirs.exp() * (theirs - ours)).sum())
+
+
+@pytest.fixture(scope="module")
+def qwen(tiny_models):
+    settings = load_settings({"context": 512, "cache_type": "f32", "flash_attention": False})
+    return llamacpp.load(tiny_models["qwen3-vl"].gguf, settings, no_progress)
+
+
+def test_positions_with_rows_and_columns_are_those_of_transformers(qwen, tiny_models):
+    """Qwen3-VL's M-RoPE: each picture takes fewer positions than tokens. The end is then fed again, over the cache."""
+    theirs = torch.tensor(tiny_models["qwen3-vl"].logits).log_softmax(-1)
+    wide, tall = tiny_qwen_vl.images()
+    pictures = (picture(wide), picture(tall, len(tiny_qwen_vl.BETWEEN)))
+    prompt = our_prompt(qwen, Turn("user", tiny_qwen_vl.BETWEEN + tiny_qwen_vl.QUESTION, pictures=pictures))
+    assert divergence(theirs, last_log_probabilities(qwen, prompt)) < 1e-4
+    second_picture = max(index for index, token in enumerate(prompt.ids) if token < 0) - prompt.tiles[1].rows + 1
+    for kept in (len(prompt.ids) - 3, second_picture):
+        assert qwen.keep(0, kept) == kept
+        again = qwen.step([Feed(0, kept, prompt.ids[kept:], 1)])[0]
+        assert divergence(theirs, torch.tensor(again).log_softmax(-1)) < 1e-4
+
+
+@pytest.mark.parametrize("family", ["smolvlm", "qwen3-vl"])
+def test_tokens_counts_what_chat_is_given(family, backend, qwen, vision_gguf, tiny_models):
+    engine, path, budget = (backend, vision_gguf, 448) if family == "smolvlm" else (qwen, tiny_models[family].gguf, 256)
+    model, chance = tokens.open_model(path, settings=load_settings({"image_tokens": budget})), random.Random(0)
+    sizes = [(20, 20), (48, 80), (640, 480), *((side, side) for side in chance.sample(range(520, 1100), 3))]
+    for size in sizes + [(chance.randint(8, 1300), chance.randint(8, 1300)) for _ in range(3)]:
+        turn = Turn("user", "Look: what is it?", pictures=(picture(drawing(*size), chance.choice([0, 6])),))
+        count = tokens.count(model, [turn.to_message()])
+        assert (size, count.total, count.exact) == (size, len(our_prompt(engine, turn).ids), True)
+
+
+def test_a_checkpoint_is_counted_as_in_chat_once_it_has_a_budget(backend, vision_checkpoint):
+    in_chat = our_prompt(backend, Turn("user", "What is it?", pictures=(picture(drawing(640, 480)),)))
+    model = tokens.open_model(vision_checkpoint)
+    own, limited = (
+        tokens.count(model, "What is it?", images=(640, 480), chat=True, image_tokens=n) for n in (None, 448)
+    )
+    assert (own.placeholder_tokens, limited.total) == (13 * 64, len(in_chat.ids))
 
 
 def test_a_follow_up_encodes_nothing_another_picture_does_and_other_replies_go_on(backend):

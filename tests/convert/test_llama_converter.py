@@ -37,8 +37,8 @@ def test_logits_equal_transformers(name, tiny_models):
     assert relative_error(llama_logits(model.gguf, IDS), model.logits) < 0.005
 
 
-def test_only_the_vision_model_has_a_projector(tiny_models):
-    assert [name for name, model in tiny_models.items() if projector_of(model.gguf)] == ["gemma3-vision"]
+def test_only_the_vision_models_have_a_projector(tiny_models):
+    assert [name for name, model in tiny_models.items() if projector_of(model.gguf)] == ["gemma3-vision", "qwen3-vl"]
 
 
 def test_gpt2_predicts_what_transformers_does(llama_source, settings):

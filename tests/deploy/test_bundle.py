@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from tests.mock_hub import running_hub
 from tests.support import ROOT
 from workbench.cli.main import run
 from workbench.deploy import bundle as bundling
+from workbench.models.identify import projector_of
 from workbench.settings import load_settings
 from workbench.tokens.presets import PRESETS
 
@@ -138,3 +140,13 @@ def test_a_first_version_config_still_opens(tmp_path):
     settings = load_settings(config=config, environ={})
     assert (settings.model, settings.hub_mirror) == (str(tmp_path / "models" / "a.gguf"), str(tmp_path / "hub"))
     assert (settings.active_profile, settings.idle_seconds, settings.context) == ("kiosk", 120, 4096)
+
+
+@pytest.mark.slow
+def test_a_vision_model_brings_its_projector(tiny_models, tmp_path):
+    model = tiny_models["qwen3-vl"].gguf
+    assert bundle(tmp_path / "made", model) == 0
+    settings = load_settings(config=tmp_path / "made" / "workbench.yaml", environ={})
+    carried = projector_of(Path(settings.model))
+    assert carried.is_relative_to(tmp_path / "made")
+    assert carried.read_bytes() == projector_of(model).read_bytes()

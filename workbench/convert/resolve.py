@@ -13,16 +13,33 @@ from workbench.models.locate import Located, locate, read_ref
 from workbench.models.refs import HubRef
 from workbench.settings import Settings
 
+# Q8_0 moves SmolVLM-256M's answers some thirty times as far as its own precision does, and saves only 150 MB.
+_SMALL_VISION_PARAMETERS = 600_000_000
+
 
 def runnable_gguf(found: Located, settings: Settings, progress: OnProgress = no_progress) -> Path:
-    """A GGUF that llama.cpp can run. A checkpoint becomes Q8_0. `identify.projector_of` gives its projector."""
+    """A GGUF that llama.cpp can run. `identify.projector_of` gives its projector.
+
+    A checkpoint becomes Q8_0. A small vision model keeps its own precision, unless Q8_0 is named.
+    """
     cache, offline = settings.cache, found.hub.offline
     check = partial(converters.check_config, cache=None if offline else cache, progress=progress)
     weights = fetch_weights(found, progress, check)
     if isinstance(weights, Path):
         fetch_projector(found, weights, progress)
         return weights
-    return cached_gguf(weights.path, cache, name=weights.name, offline=offline, progress=progress)
+    lossless = _is_small_vision_model(weights) and not _names_q8(found)
+    return cached_gguf(weights.path, cache, name=weights.name, lossless=lossless, offline=offline, progress=progress)
+
+
+def _is_small_vision_model(checkpoint: Checkpoint) -> bool:
+    if not checkpoint.read("config.json").get("vision_config"):
+        return False
+    return sum(tensor.count for tensor in checkpoint.tensors().values()) < _SMALL_VISION_PARAMETERS
+
+
+def _names_q8(found: Located) -> bool:
+    return isinstance(found.ref, HubRef) and found.ref.quant.upper() == "Q8_0"
 
 
 def source_weights(
@@ -38,7 +55,7 @@ def source_weights(
     With `projector`, a hub GGUF's projector is downloaded too.
     """
     found = locate(read_ref(ref, settings), Hub.from_settings(settings), prefer_checkpoint=True)
-    if isinstance(found.ref, HubRef) and found.ref.quant.upper() == "Q8_0":
+    if _names_q8(found):
         return found.title, runnable_gguf(found, settings, progress)
     weights = fetch_weights(found, progress, check_config)
     if projector and isinstance(weights, Path):
