@@ -4,13 +4,14 @@ import ipaddress
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 from msgspec import Meta
 
 from workbench.configuration.environment import read_variables
 from workbench.configuration.values import build, host_name
+from workbench.errors import WorkbenchError
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 CONFIG_VERSION = 1
@@ -30,7 +31,21 @@ ENGINE_SETTINGS = (
     "gpu_layers",
 )
 
+# What a request gets where it says nothing itself.
+SAMPLING_SETTINGS = (
+    "temperature",
+    "top_k",
+    "top_p",
+    "min_p",
+    "repeat_penalty",
+    "presence_penalty",
+    "frequency_penalty",
+)
+REPLY_SETTINGS = (*SAMPLING_SETTINGS, "max_tokens", "reply_schema", "reply_regex", "reply_choices")
+KEY_SETTINGS = ("api_key", "remote_key")
+
 Profile = Literal["local", "public", "kiosk"]
+Tab = Literal["chat", "tokens", "inspect", "compare", "traces"]
 Positive = Annotated[int, Meta(ge=1)]
 
 
@@ -54,11 +69,19 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     port: Annotated[int, Meta(ge=0, le=65535)] = 7860
     profile: Profile | None = None
     api_key: str | None = None
+    require_key: bool = False
     allowed_hosts: tuple[str, ...] = ()
     cors_origins: tuple[str, ...] = ()
     page: bool = True
+
+    # The page
     language: Literal["auto", "en", "zh"] = "auto"
     title: str = "Edge LLM Workbench"
+    logo: str | None = None
+    welcome: str = ""
+    example_prompts: tuple[str, ...] | None = None
+    example_pictures: tuple[str, ...] = ()
+    tabs: Annotated[tuple[Tab, ...], Meta(min_length=1)] = get_args(Tab)
 
     # Models
     model: str = DEFAULT_MODEL
@@ -68,6 +91,19 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     cache_dir: str | None = None
     runs_dir: str | None = None
     hub_mirror: str | None = None
+
+    # Replies
+    temperature: Annotated[float, Meta(ge=0, le=5)] | None = None
+    top_k: Annotated[int, Meta(ge=0)] | None = None
+    top_p: Annotated[float, Meta(ge=0, le=1)] | None = None
+    min_p: Annotated[float, Meta(ge=0, le=1)] | None = None
+    repeat_penalty: Annotated[float, Meta(ge=0.1, le=5)] | None = None
+    presence_penalty: Annotated[float, Meta(ge=-2, le=2)] | None = None
+    frequency_penalty: Annotated[float, Meta(ge=-2, le=2)] | None = None
+    max_tokens: Positive | None = None
+    reply_schema: str | None = None
+    reply_regex: str | None = None
+    reply_choices: tuple[str, ...] = ()
 
     # llama.cpp
     context: Annotated[int, Meta(ge=16)] = 4096
@@ -106,6 +142,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         msgspec.structs.force_setattr(self, "allowed_hosts", tuple(map(host_name, self.allowed_hosts)))
+        msgspec.structs.force_setattr(self, "tabs", tuple(dict.fromkeys(self.tabs)))
+        if not self.shown_tabs:
+            raise WorkbenchError("The Compare tab needs the local profile. Add another to the setting 'tabs'.")
 
     @property
     def on_loopback(self) -> bool:
@@ -114,6 +153,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def active_profile(self) -> Profile:
         return self.profile or ("local" if self.on_loopback else "public")
+
+    @property
+    def shown_tabs(self) -> tuple[Tab, ...]:
+        """In the operator's order. All that Compare does needs the local profile."""
+        return tuple(tab for tab in self.tabs if tab != "compare" or self.active_profile == "local")
 
     @property
     def limits(self) -> Limits:
@@ -142,7 +186,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     def __repr__(self) -> str:
         # Keys must not reach a log or a traceback.
-        shown = (name for name in self.__struct_fields__ if not name.endswith("_key"))
+        shown = (name for name in self.__struct_fields__ if name not in KEY_SETTINGS)
         return f"Settings({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
 
 
@@ -159,13 +203,19 @@ def load_settings(
     environ: Mapping[str, str] = os.environ,
 ) -> Settings:
     """Merge the three sources. A flag whose value is None was not given."""
+    return settings_from(given_values(flags, config, environ))
+
+
+def given_values(
+    flags: Mapping[str, object] | None, config: Path | None, environ: Mapping[str, str] = os.environ
+) -> dict[str, object]:
     given = {name: value for name, value in (flags or {}).items() if value is not None}
     values: dict[str, object] = {}
     for source in (read_config(config) if config else {}, read_environment(environ), given):
         if "model" in source and "model" in values and not _same_place(source["model"], values["model"]):
             values.pop("tokenizer", None)  # it was given for the model that is being replaced
         values |= source
-    return settings_from(values)
+    return values
 
 
 def _same_place(first: object, second: object) -> bool:
@@ -182,6 +232,11 @@ def with_changes(settings: Settings, changes: Mapping[str, object]) -> Settings:
     """A checked copy. None takes a setting back to its default."""
     values = msgspec.structs.asdict(settings) | dict(changes)
     return settings_from({name: value for name, value in values.items() if value is not None})
+
+
+def without_reply_defaults(settings: Settings) -> Settings:
+    """For work that measures a model, whose result must not depend on how the operator likes replies."""
+    return with_changes(settings, dict.fromkeys(REPLY_SETTINGS))
 
 
 def read_environment(environ: Mapping[str, str]) -> dict[str, Any]:

@@ -130,6 +130,8 @@ class ChatRequest(msgspec.Struct, frozen=True, kw_only=True):
     """Generate `max_tokens` whatever the model says, for measuring speed."""
     format: ReplyFormat | None = None
     """With tools as well, the reply is either calls or an answer in this form. Stop strings do not cut it."""
+    free_text: bool = False
+    """With no `format`, do without the one that the settings give by default."""
     tools: tuple[Tool, ...] = ()
     tool_choice: Literal["auto", "required", "none"] = "auto"
     required_tool: str | None = None

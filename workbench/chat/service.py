@@ -23,6 +23,7 @@ from workbench.chat.engine import Engine
 from workbench.chat.model_names import UnknownModelError, is_path_as_written, public_name, same_model
 from workbench.chat.pool import Pool
 from workbench.chat.reply import Reply
+from workbench.chat.reply_defaults import ReplyDefaults
 from workbench.chat.served_model import ServedModel
 from workbench.core.memory import peak_memory
 from workbench.core.policy import Policy
@@ -57,6 +58,7 @@ class ChatService:
 
     def __init__(self, settings: Settings | None = None) -> None:
         self.settings = settings or load_settings()
+        self.defaults = ReplyDefaults.of(self.settings)
         self.ref: str | None = None
         """The reference that the current model was given by."""
         self._pool = Pool(self.settings)
@@ -168,10 +170,11 @@ class ChatService:
     def submit(self, request: ChatRequest | EmbeddingRequest, model: str | None = None) -> Reply:
         """Start a reply, without blocking. If its model is not in memory, the reply waits while it is loaded.
 
-        The operator's system prompt is added to a conversation that has none.
+        The operator's system prompt is added to a conversation that has none, and their defaults fill the request.
         """
         if isinstance(request, ChatRequest):
             request = msgspec.structs.replace(request, messages=self.with_system_prompt(request.messages))
+            request = self.defaults.fill(request)
         check_kind = _check_chats if isinstance(request, ChatRequest) else _check_embeds
 
         def start(engine: Engine) -> Reply:

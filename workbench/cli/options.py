@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from workbench.settings import Settings, load_settings
+from workbench.settings import REPLY_SETTINGS, Settings, load_settings
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Config = Annotated[Path | None, typer.Option(metavar="FILE", help="A YAML file of settings.")]
@@ -51,6 +51,9 @@ def with_engine_flags(command: Command) -> Command:
 
 
 def settings_of(arguments: dict[str, Any]) -> Settings:
-    """From a command's `locals()`: its config file, and each option that has a setting's name."""
-    flags = {name: arguments.get(name) for name in Settings.__struct_fields__}
+    """From a command's `locals()`: its config file, and each option that has a setting's name.
+
+    Options such as --temperature are left out, since they go into the request itself.
+    """
+    flags = {name: arguments.get(name) for name in Settings.__struct_fields__ if name not in REPLY_SETTINGS}
     return load_settings(flags | arguments.get("engine", {}), arguments["config"])

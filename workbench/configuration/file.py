@@ -19,7 +19,8 @@ from workbench.errors import LimitError, WorkbenchError
 
 MAX_BYTES = 1_000_000
 
-_FOLDERS = ("cache_dir", "runs_dir", "hub_mirror")
+FILE_SETTINGS = ("logo", "example_pictures", "reply_schema")
+_PATHS = ("cache_dir", "runs_dir", "hub_mirror", *FILE_SETTINGS)
 _REFS = ("model", "models", "tokenizer")
 _ALSO_A_CARDS = ("title", "models")
 _NO_BREAK_AFTER_NAME = re.compile(rb"^( *\w+:)\xc2\xa0", re.MULTILINE)
@@ -177,6 +178,6 @@ def _anchored(name: str, value: object, folder: Path) -> object:
     if not isinstance(value, str) or not value:
         return value
     target = folder / os.path.expanduser(value)  # noqa: PTH111 - Path.expanduser raises on an unknown user
-    if name in _FOLDERS or (name in _REFS and os.path.exists(target)):  # noqa: PTH110 - never raises
+    if name in _PATHS or (name in _REFS and os.path.exists(target)):  # noqa: PTH110 - never raises
         return str(target.absolute())
     return value

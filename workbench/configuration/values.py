@@ -50,7 +50,8 @@ def read_values(values: Mapping[str, object], schema: type[msgspec.Struct]) -> d
     types = {field.name: field.type for field in msgspec.structs.fields(schema)}
     check_names(map(str, values), types)
     texts = {name: value for name, value in values.items() if isinstance(value, str)}
-    return {**values, **{name: _read(name, text, types[name]) for name, text in texts.items()}}
+    lists = {name: _read_items(value, types[name]) for name, value in values.items() if isinstance(value, list)}
+    return {**values, **lists, **{name: _read(name, text, types[name]) for name, text in texts.items()}}
 
 
 def build(values: Mapping[str, object], schema: type[Schema]) -> Schema:
@@ -82,7 +83,8 @@ def host_name(typed: str) -> str:
 
 def _read(name: str, text: str, annotation: object) -> object:
     if _admits(annotation, tuple):
-        return [item.strip() for item in re.split(r"[,\n]", text) if item.strip()]
+        separator = r"\n" if name.endswith("_prompts") else r"[,\n]"  # a sentence keeps its commas
+        return _read_items([item.strip() for item in re.split(separator, text) if item.strip()], annotation)
     if _admits(annotation, str):
         return text
     word = text.strip().lower()
@@ -99,6 +101,13 @@ def _read(name: str, text: str, annotation: object) -> object:
     with suppress(ValueError):
         return float(word)
     return word
+
+
+def _read_items(items: list[Any], annotation: object) -> list[Any]:
+    """Choices ignore letter case in a list too."""
+    if not _admits(annotation, Literal):
+        return items
+    return [item.strip().lower() if isinstance(item, str) else item for item in items]
 
 
 def _whole_number(word: str) -> object:

@@ -7,6 +7,7 @@ from typing import Any
 import gradio as gr
 
 from workbench.chat.service import ChatService
+from workbench.chat.welcome import logo_url
 from workbench.core.policy import Policy
 from workbench.models.hub import Hub
 from workbench.settings import Settings
@@ -46,27 +47,46 @@ def page_maker(settings: Settings, chat: ChatService, downloads: Downloads) -> C
 
 
 def build_interface(page: Page, tabs: Collection[str] = TABS) -> gr.Blocks:
-    t = page.t
-    labels = {"chat": t("Chat"), "tokens": t("Tokens"), "inspect": t("Inspect"), "traces": t("Traces")}
-    if page.policy.is_local:  # elsewhere the tab is not built, so the server has none of its handlers
-        labels["compare"] = t("Compare")
+    """A tab that is not shown is not built, so the server has none of its handlers."""
+    t, shown = page.t, [name for name in page.settings.shown_tabs if name in tabs]
+    labels = {
+        "chat": t("Chat"),
+        "tokens": t("Tokens"),
+        "inspect": t("Inspect"),
+        "compare": t("Compare"),
+        "traces": t("Traces"),
+    }
     with page.blocks:
-        widgets.html(f"<h1>{escape(page.settings.title)}</h1>", elem_id="title")
+        widgets.html(_heading(page.settings), elem_id="title")
         built: dict[str, Any] = {}
-        with gr.Tabs(elem_id="tabs") as strip:
-            for name in filter(labels.__contains__, tabs):
+        with gr.Tabs(elem_id="tabs", elem_classes=["one-tab"] if len(shown) == 1 else []) as strip:
+            for name in shown:
                 with gr.Tab(labels[name], id=name) as tab:
                     built[name] = _BUILDERS[name](page, tab)
                     if name == "traces":
                         load_test.build(page, built[name])
                 tab.select(None, js=_REFIT_CHARTS)
-        if set(tabs) == set(TABS):
-            links = Links(page, strip, built["chat"])
-            links.to_tokens(built["tokens"])
-            links.to_inspect(built["inspect"])
-            links.to_traces(built["traces"])
-            links.from_inspect(built["inspect"])
-            if "compare" in built:
-                links.to_compare(built["inspect"], built["compare"])
-                links.from_comparison(built["compare"])
+        chat: Any = built.get("chat")
+        _link(Links(page, strip, chat), built)
     return page.blocks
+
+
+def _heading(settings: Settings) -> str:
+    logo = f'<img src="{url}" alt="">' if (url := logo_url(settings)) else ""
+    return f"<h1>{logo}{escape(settings.title)}</h1>"
+
+
+def _link(links: Links, built: dict[str, Any]) -> None:
+    """A link exists only where the tabs at both of its ends do."""
+    from_or_to_chat: list[tuple[Callable[[Any], None], str]] = [
+        (links.to_tokens, "tokens"),
+        (links.to_inspect, "inspect"),
+        (links.to_traces, "traces"),
+        (links.from_inspect, "inspect"),
+        (links.from_comparison, "compare"),
+    ]
+    for link, other in from_or_to_chat:
+        if {"chat", other} <= built.keys():
+            link(built[other])
+    if {"inspect", "compare"} <= built.keys():
+        links.to_compare(built["inspect"], built["compare"])

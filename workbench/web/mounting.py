@@ -1,5 +1,6 @@
 """Putting the Gradio page on the application, once for each language that is served."""
 
+import json
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from starlette.responses import RedirectResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from workbench.settings import Settings
-from workbench.web.i18n import LANGUAGES, choose_language
+from workbench.web.i18n import LANGUAGES, Translator, choose_language
 
 STATIC = Path(__file__).parent / "static"
 _GRADIO_FIX = Path(__file__).parent / "gradio_compat" / "message_stream.js"
@@ -35,7 +36,9 @@ def _mount(app: FastAPI, settings: Settings, build: Callable[[str], gr.Blocks], 
     folders = [STATIC, _KIOSK_ONLY] if settings.active_profile == "kiosk" else [STATIC]
     paths = [_GRADIO_FIX, *(script for folder in folders for script in sorted(folder.glob("*.js")))]
     scripts = "\n".join(path.read_text() for path in paths)
-    constants = f"const LANGUAGE = '{language}', IDLE_SECONDS = {settings.idle_seconds};"
+    t = Translator(language)
+    waiting = json.dumps(t("One moment, please. The kiosk is starting again."))
+    constants = f"const LANGUAGE = '{language}', IDLE_SECONDS = {settings.idle_seconds}, WAITING_TEXT = {waiting};"
     gr.mount_gradio_app(
         app,
         build(language),

@@ -34,6 +34,8 @@ def serve(settings: Settings) -> None:
             "The local profile opens this machine's files, so on {host} it needs a key. Add --api-key.",
             host=settings.host,
         )
+    if settings.require_key and not settings.api_key:
+        raise WorkbenchError("These settings require a key. Set WORKBENCH_API_KEY, or remove require_key from them.")
     ListedOrigins(settings)  # a mistyped origin is reported now, in one line
     _log_to_standard_error()
     # uvicorn raises the signal again once it has shut down; being asked to stop is not a failure.

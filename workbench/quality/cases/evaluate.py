@@ -20,7 +20,7 @@ from workbench.quality.cases.answering import Answering
 from workbench.quality.cases.case import DEFAULT_MAX_TOKENS, Case, Task
 from workbench.quality.cases.reading import read_cases
 from workbench.quality.cases.result import CaseResult, Evaluation, ModelResult
-from workbench.settings import Settings, load_settings
+from workbench.settings import Settings, load_settings, without_reply_defaults
 
 MAX_CONCURRENCY = 64
 
@@ -73,7 +73,7 @@ def evaluate(
 
     models: list[ModelResult] = []
     # One service for all, since it sees to it that the remote key goes to one server only.
-    with ChatService(msgspec.structs.replace(settings, system_prompt="")) as chat:
+    with ChatService(msgspec.structs.replace(without_reply_defaults(settings), system_prompt="")) as chat:
         for ref in refs:
             models.append(_run_model(chat, str(ref), task, read, concurrency, progress))
             chat.close()

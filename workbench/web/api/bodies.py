@@ -100,6 +100,7 @@ class Options(Body, FormatOptions):
             ignore_end=self.ignore_eos,
             logit_bias=self._biases(),
             format=self.reply_format(),
+            free_text=self.asks_for_text(),
             **fields,
         )
 

@@ -1,6 +1,7 @@
 """The workbench's own routes."""
 
 from collections.abc import Iterator
+from typing import Self
 
 from fastapi import APIRouter
 from starlette.responses import JSONResponse, Response
@@ -9,6 +10,7 @@ from workbench.chat.contract import ChatRequest, Event, Finished, InvalidRequest
 from workbench.chat.service import ChatService
 from workbench.core.policy import Policy
 from workbench.errors import WorkbenchError
+from workbench.settings import Settings
 from workbench.web.api.bodies import Options
 from workbench.web.api.failures import describe
 from workbench.web.api.streaming import STREAMS, Answer, Payload, Writer
@@ -19,6 +21,11 @@ class GenerateBody(Options):
     max_tokens: int | None = 1024
     temperature: float | None = 0.6
     top_p: float | None = 0.9
+
+    def under(self, settings: Settings) -> Self:
+        """The operator's defaults go before this route's own."""
+        left_open = {"max_tokens", "temperature", "top_p"} - self.model_fields_set
+        return self.model_copy(update={name: None for name in left_open if getattr(settings, name) is not None})
 
     def to_request(self) -> ChatRequest:
         if not self.prompt.strip():
@@ -32,7 +39,7 @@ def router(chat: ChatService) -> APIRouter:
     @routes.post("/generate", response_class=Response, responses=STREAMS)
     async def generate(body: GenerateBody) -> Response:
         """Stream the reply to one user turn."""
-        return Answer(chat, [body.to_request()], _TokenWriter(), stream=True)
+        return Answer(chat, [body.under(chat.settings).to_request()], _TokenWriter(), stream=True)
 
     @routes.get("/health")
     async def health() -> Response:

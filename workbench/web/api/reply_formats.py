@@ -69,6 +69,10 @@ class FormatOptions(BaseModel):
             raise InvalidRequestError("The reply's format is given twice. Keep only {name}.", name="response_format")
         return asked[0] if asked else None
 
+    def asks_for_text(self) -> bool:
+        """Saying `{"type": "text"}` sets aside the operator's default format, which saying nothing does not."""
+        return None in self._formats()
+
     def _formats(self) -> list[ReplyFormat | None]:
         formats = [option.read() for option in (self.response_format, self.structured_outputs) if option]
         formats += [ReplyFormat(schema=one) for one in (self.json_schema, self.guided_json) if one is not None]

@@ -68,7 +68,7 @@ class ResponsesBody(OpenAiBody, ToolOptions):
         return dict(json.loads(clean_text(json.dumps(options, ensure_ascii=False))))
 
     def _formats(self) -> list[ReplyFormat | None]:
-        return [*super()._formats(), self.text.format.read() if self.text and self.text.format else None]
+        return super()._formats() + ([self.text.format.read()] if self.text and self.text.format else [])
 
 
 def _add_item(messages: list[Payload], item: Payload) -> None:

@@ -4,12 +4,26 @@ for (const sign of ["pointerdown", "keydown", "input", "wheel"]) {
   addEventListener(sign, () => { lastSign = performance.now(); }, { capture: true, passive: true });
 }
 history.scrollRestoration = "manual";
-setInterval(() => {
+const watch = setInterval(() => {
   if (lastSign === null) return;
   if (document.querySelector(".chat-streaming")) lastSign = performance.now(); // they are reading
   if (performance.now() - lastSign < IDLE_SECONDS * 1000) return;
-  lastSign = null;
+  clearInterval(watch);
+  startAfresh();
+}, 500);
+
+// The browser's own error page would never try again, so this page stays, emptied, until the server answers.
+async function startAfresh() {
+  const address = location.pathname + location.search;
+  const notice = Object.assign(document.createElement("p"), { id: "kiosk-waiting", role: "status" });
+  document.body.replaceChildren(notice);
   localStorage.clear();
   sessionStorage.clear();
-  location.replace(location.pathname + location.search);
-}, 500);
+  // A proxy answers for a stopped server with a status of 500 or more.
+  const answers = () => fetch(address, { cache: "no-store" }).then((reply) => reply.status < 500, () => false);
+  while (!(await answers())) {
+    notice.textContent = WAITING_TEXT;
+    await new Promise((resolve) => setTimeout(resolve, 1000));
+  }
+  location.replace(address);
+}
