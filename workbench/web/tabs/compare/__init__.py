@@ -81,6 +81,6 @@ def build(page: Page, tab: gr.Tab) -> CompareTab:
 
     filled = [budget.size, models.dropdown, source, *job.inputs]
     example.click(fill_in, set(filled), filled, **QUIET)
-    gr.on([tab.select, running.measured.change], history.refresh, None, history.outputs, **QUIET)
+    history.refresh_on([tab.select, running.measured.change])
     keep_draft(page, [budget.size, budget.kind, models.dropdown, source, *job.inputs])
     return CompareTab((running.view, history.view), variants, classify)

@@ -16,34 +16,29 @@ from workbench.web.tabs.compare.results import RunView
 _MOST_LISTED = 200
 
 
-class _RunList(gr.CheckboxGroup):
-    """Takes any id, since another browser tab or a restart may have changed the list. The store checks them."""
-
-    is_template = True
-
-    def preprocess(self, payload: Any) -> list[str]:
-        return list(map(str, payload or ()))
-
-
 class History:
     def __init__(self, page: Page) -> None:
         self._page, t = page, page.t
         self._store = RunStore(page.settings.runs)
         self._remarks = widgets.html(elem_id="runs-remarks", elem_classes="compare-optional")
         with gr.Column(visible=False) as self._area:
-            self._list = _RunList([], label=t("Saved runs"), container=False, elem_id="runs-list")
+            self._list = gr.CheckboxGroup([], label=t("Saved runs"), container=False, elem_id="runs-list")
             with buttons():
                 remove = gr.Button(t("Remove the ticked runs"), size="sm", elem_id="runs-remove")
         self.view = RunView(page, "runs")
-        self.outputs = [self._remarks, self._area, self._list]
+        self._outputs = [self._remarks, self._area, self._list]
 
         shown = [self._remarks, *self.view.outputs]
         self._list.change(self._open, self._list, shown, trigger_mode="always_last", **QUIET)
+        answer = gr.Checkbox(visible=False)
         question = json.dumps(t("Remove the ticked runs for good?"))
-        confirmed = f"(ids) => [!ids.length || confirm({question}) ? ids : null]"
-        remove.click(self._remove, self._list, self.outputs, js=confirmed, **QUIET)
+        confirmed = f"(ids) => [ids, ids.length > 0 && confirm({question})]"
+        remove.click(self._remove, [self._list, answer], self._outputs, js=confirmed, **QUIET)
 
-    def refresh(self) -> Updates:
+    def refresh_on(self, triggers: Sequence[Any]) -> None:
+        gr.on(list(triggers), self._refresh, self._list, self._outputs, trigger_mode="always_last", **QUIET)
+
+    def _refresh(self, ticked: Sequence[str]) -> Updates:
         self._page.policy.check_local()
         t, (runs, problems) = self._page.t, self._store.read_all()
         choices = [(f"{t(facts.title(run))}\n{t(run.outcome.headline)}", run.id) for run in runs[:_MOST_LISTED]]
@@ -55,7 +50,7 @@ class History:
         return {
             self._remarks: remarks,
             self._area: gr.update(visible=bool(runs)),
-            self._list: gr.update(choices=choices),
+            self._list: gr.update(choices=choices, value=[run_id for _, run_id in choices if run_id in ticked]),
         }
 
     def _open(self, ticked: Sequence[str]) -> Updates:
@@ -67,9 +62,8 @@ class History:
             runs = sorted(map(self._store.open, ticked), key=lambda run: run.created.timestamp())
         return self.view.show(*runs, titled=True)
 
-    def _remove(self, ticked: Sequence[str]) -> Updates:
+    def _remove(self, ticked: Sequence[str], confirmed: bool) -> Updates:
         with widgets.errors_as_toasts(self._page):
             self._page.policy.check_local()
-            self._store.remove(ticked)
-        updates = self.refresh()
-        return updates | {self._list: {**updates[self._list], "value": []}}
+            self._store.remove(ticked if confirmed else [])
+        return self._refresh(ticked)
