@@ -12,10 +12,11 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from statistics import median
 
 from benchmarks import chat_cases as cases
 from benchmarks.servers import Running, running, workbench_command
-from benchmarks.timing import alternate
+from benchmarks.timing import in_turn
 from workbench.convert.resolve import runnable_gguf
 from workbench.models.hub import Hub
 from workbench.models.locate import locate
@@ -56,7 +57,7 @@ def contests(intents: Path | None) -> dict[str, Contest]:
     }
 
 
-def measure(contest: Contest, ours: list[object], peer: list[object], rounds: int) -> dict[str, float]:
+def measure(contest: Contest, ours: list[object], peer: list[object], rounds: int) -> dict[str, list[float]]:
     commands = {"workbench": [*ours, *contest.ours]} | {
         label: [*peer, *flags] for label, flags in contest.peers.items()
     }
@@ -69,10 +70,10 @@ def measure(contest: Contest, ours: list[object], peer: list[object], rounds: in
         for server in servers.values():
             server.chat([cases.user("Hello")], max_tokens=4, response_format={"type": "json_object"})
         contenders = {label: partial(next_round, server, itertools.count(100)) for label, server in servers.items()}
-        return alternate(contenders, rounds)
+        return in_turn(contenders, rounds)
 
 
-def after_restart(ours: list[object], peer: list[object], rounds: int) -> dict[str, float]:
+def after_restart(ours: list[object], peer: list[object], rounds: int) -> dict[str, list[float]]:
     """First tokens a minute, from a new server with a 1,000-token system prompt. Ours has had one earlier start."""
     prompt = f"{cases.PASSAGE} " * 10
 
@@ -84,7 +85,7 @@ def after_restart(ours: list[object], peer: list[object], rounds: int) -> dict[s
     with tempfile.TemporaryDirectory() as cache:
         environment = {**os.environ, "WORKBENCH_SYSTEM_PROMPT": prompt, "WORKBENCH_CACHE_DIR": cache}
         first_token(ours)
-        return alternate({"workbench": partial(first_token, ours), "llama-server": partial(first_token, peer)}, rounds)
+        return in_turn({"workbench": partial(first_token, ours), "llama-server": partial(first_token, peer)}, rounds)
 
 
 def main() -> None:
@@ -103,8 +104,11 @@ def main() -> None:
         run = after_restart if name == "restart" else partial(measure, known[name])
         figures = run(ours, peer, arguments.rounds)
         own = figures.pop("workbench")
-        others = "".join(f"; {label} {figure:.4g} ({own / figure:.2f}x)" for label, figure in figures.items())
-        print(f"{name}: workbench {own:.4g}{others}", flush=True)
+        line = f"{name}: workbench {median(own):.4g}"
+        for label, theirs in figures.items():
+            ratios = [one / other for one, other in zip(own, theirs, strict=True)]
+            line += f"; {label} {median(theirs):.4g}, {median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
+        print(line, flush=True)
 
 
 if __name__ == "__main__":

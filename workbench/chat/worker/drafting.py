@@ -12,6 +12,8 @@ _KEY_LENGTH = 3
 _LONGEST_MATCH = 63
 # The chance that a guess is right, before this reply has shown any, for matches of 2-3, 4-7, 8-15, 16-31 and 32-63.
 _FIRST_CHANCES = {2: 0.35, 3: 0.6, 4: 0.85, 5: 0.94, 6: 0.97}
+# A reply that has copied its prompt from its very first token is probably a quotation. Its match counts this much more.
+_QUOTATION_BONUS = 13
 _WEIGHT_OF_FIRST_CHANCES = 4
 # A draft must promise this much more than a plain step, since the estimates are rough.
 _REQUIRED_GAIN = 1.1
@@ -44,10 +46,14 @@ class StepCosts:
 class Drafter:
     """One reply's guesses. It learns from every token that it could have guessed, drafted or not."""
 
-    def __init__(self, earlier: Sequence[int] = ()) -> None:
-        """`earlier` is more text to guess from, such as other replies to the same system prompt."""
+    def __init__(self, earlier: Sequence[int] = (), quotable: int = 0) -> None:
+        """`earlier` is more text to guess from, such as other replies to the same system prompt.
+
+        `quotable` is the prompt's length, for a reply that is free to be a quotation from it.
+        """
         self._text = list(earlier)
         self._earlier_length = len(earlier)
+        self._prompt = range(len(earlier), len(earlier) + quotable)
         self._position_after: dict[tuple[int, ...], int] = {}
         self._indexed = _KEY_LENGTH
         self._source = self._matched = 0
@@ -65,20 +71,26 @@ class Drafter:
         for length, token in enumerate(guesses, 1):
             if token < 0:  # a picture's
                 break
-            size = _size_of(self._matched + length - 1)
+            size = _size_of(self._evidence + length - 1)
             all_right *= self._right[size] / self._guessed[size]
             expected += all_right
             if (rate := expected / costs.of(others + 1 + length)) > best_rate:
                 best_length, best_rate = length, rate
         return guesses[:best_length]
 
+    @property
+    def _evidence(self) -> int:
+        """The length of the match, with the bonus while the whole reply is one passage of the prompt."""
+        is_quoting = self._source in self._prompt and self._matched >= len(self._text) - self._prompt.stop
+        return self._matched + (_QUOTATION_BONUS if is_quoting else 0)
+
     def _follow(self, new_tokens: Sequence[int]) -> None:
         text = self._text
         for token in new_tokens:
             if self._matched >= _KEY_LENGTH:
                 was_right = text[self._source] == token
-                self._guessed[_size_of(self._matched)] += 1
-                self._right[_size_of(self._matched)] += was_right
+                self._guessed[_size_of(self._evidence)] += 1
+                self._right[_size_of(self._evidence)] += was_right
                 self._matched = self._matched + 1 if was_right else 0
             self._source += bool(self._source)
             text.append(token)

@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Sequence
+from itertools import takewhile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,7 +66,7 @@ class Generation:
         self._seeded = request.sampling.seed is not None and not self.sampler.greedy
         self.must_repeat_exactly = self._seeded or (self.sampler.greedy and not constraint)
         self._earlier_replies = None if self._seeded else earlier_replies
-        self._drafter = Drafter(list(self._earlier_replies or ()))
+        self._drafter = Drafter(list(self._earlier_replies or ()), quotable=0 if constraint else self.prompt_tokens)
         self.finish_reason: FinishReason | None = None
         self.arrived = arrived
         self.started: float | None = None
@@ -94,6 +95,7 @@ class Generation:
     def draft(self, limit: int, costs: StepCosts, others: int) -> list[int]:
         """A guess at the next tokens, for the model to check in the same step."""
         draft = self._drafter.propose(self.tokens, limit, StepCosts() if self._seeded else costs, others)
+        draft = list(takewhile(lambda token: token not in self._end_ids, draft))
         return self._constraint.allowed_start(draft) if draft and self._constraint else draft
 
     def advance(self, logits: NDArray[np.float32], draft: Sequence[int]) -> int:
