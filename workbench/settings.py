@@ -110,7 +110,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     slots: Annotated[int, Meta(ge=1, le=64)] = 8
     batch_size: Annotated[int, Meta(ge=8, le=8192)] = 512
     prefill_chunk: Positive = 64
-    draft_tokens: Annotated[int, Meta(ge=0, le=64)] = 32
+    draft_tokens: Annotated[int, Meta(ge=0, le=64)] = 63
     threads: Annotated[int, Meta(ge=1, le=512)] | None = None
     prefill_threads: Annotated[int, Meta(ge=1, le=512)] | None = None
     gpu_layers: Annotated[int, Meta(ge=-1)] = -1

@@ -40,3 +40,11 @@ def test_earlier_replies_are_drafted_from_and_change_no_text():
     steps = len(rig.run())
     assert rig.ask("count", max_tokens=60, earlier=earlier).text == first.text
     assert len(rig.run()) - steps < steps / 2
+
+
+def test_a_reply_that_opens_with_a_quotation_is_guessed_further_than_one_that_drifts_into_it():
+    prompt = list(range(100))
+    replies = {"opens": prompt[10:13], "drifts": [500, *prompt[10:13]]}
+    drafts = {name: Drafter(quotable=100).propose(prompt + reply, 63, StepCosts()) for name, reply in replies.items()}
+    assert drafts["opens"][:8] == prompt[13:21]
+    assert len(drafts["drifts"]) <= 1

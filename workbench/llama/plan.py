@@ -15,7 +15,7 @@ def settings_in_effect(settings: Settings) -> dict[str, int | bool | str]:
 
 def logits_rows(settings: Settings) -> int:
     """One step gives logits for every slot, or for one slot's whole draft."""
-    return max(settings.slots, settings.draft_tokens + 1)
+    return max(settings.slots, min(settings.draft_tokens + 1, settings.batch_size // 2))
 
 
 def tokens_per_batch(settings: Settings) -> int:
