@@ -71,7 +71,7 @@ class _Node(ctypes.Structure):
         shape, strides = self.shape[::-1], self.strides[::-1]
         last = sum((count - 1) * stride for count, stride in zip(shape, strides, strict=True))
         memory = (c_char * (last + np.dtype(dtype).itemsize)).from_address(self.data)
-        return np.ndarray(shape, dtype, memory, strides=strides)
+        return np.ndarray(shape, dtype, memoryview(memory), strides=strides)
 
 
 class Tap:

@@ -64,7 +64,7 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
 
     def request(self, case: Case) -> ChatRequest:
         """What the cases share comes first, so that an engine computes it once."""
-        system = (Turn("system", self.system),) if self.system else ()
+        system: tuple[Turn, ...] = (Turn("system", self.system),) if self.system else ()
         turns = case.messages
         if turns[0].role == "system":
             system, turns = turns[:1], turns[1:]

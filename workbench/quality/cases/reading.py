@@ -75,7 +75,8 @@ def holds_cases(path: Path, limit: int) -> bool:
 
 def cases_as_text(path: Path, limit: int) -> str:
     """The prompts and their expected answers as one passage, for calibrating. Each system prompt stands once."""
-    passages, seen = [], set()
+    passages = []
+    seen: set[str] = set()
     for case in read_cases(path, limit):
         turns = [turn for turn in case.messages if turn.role != "system" or turn.content not in seen]
         seen.update(turn.content for turn in turns if turn.role == "system")

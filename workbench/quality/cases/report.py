@@ -154,7 +154,7 @@ def as_csv(evaluation: Evaluation) -> str:
     for number, case in enumerate(evaluation.cases):
         for model in evaluation.models:
             result = model.cases[number]
-            answered = [result.answer, int(result.passed), result.seconds, str(result.error or "")]
+            answered: list[Cell] = [result.answer, int(result.passed), result.seconds, str(result.error or "")]
             rows.append([number + 1, case.prompt, case.expected_text, case.check, model.name, *answered])
     return Table(header, rows).to_csv()
 
