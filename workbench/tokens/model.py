@@ -13,6 +13,7 @@ from workbench.models.config import ConfigFiles
 from workbench.models.fetch import fetch_files, fetch_tokenizer
 from workbench.models.file_names import CONFIG_FILES, VOCABULARY_FILES
 from workbench.models.files import list_folder
+from workbench.models.formats.axera_vision import package_vision
 from workbench.models.hub import Hub, HubError
 from workbench.models.locate import Located, locate
 from workbench.models.refs import HubRef, LocalRef, Ref
@@ -25,6 +26,7 @@ from workbench.tokens.legacy import open_with_transformers
 from workbench.tokens.presets import family_by_name, preset_for
 from workbench.tokens.tokenizer import Tokenizer, template_of
 from workbench.tokens.vision import FAMILIES, family_of, family_of_projector, vision_configs
+from workbench.tokens.vision.compiled import compiled_family
 from workbench.tokens.vision.family import Configs, Family
 
 if TYPE_CHECKING:
@@ -64,7 +66,7 @@ class Opener:
         hub = Hub.from_settings(self.settings)
         if isinstance(ref, LocalRef):
             found = locate(ref, hub, need_weights=False)
-            return self._open(found, None, trusted, progress)
+            return _as_compiled(self._open(found, None, trusted, progress), found)
         if not isinstance(ref, HubRef):
             raise WorkbenchError("A server's address gives no tokenizer. Name its model's hub id instead.")
         downloads = RecentDownloads(self.settings.cache / "tokenizers")
@@ -72,7 +74,8 @@ class Opener:
         if not trusted:
             hub = replace(hub, cache=header.parent, max_file_bytes=self.settings.limits.header_bytes // 2)
         try:
-            model = self._open(locate(ref, hub, need_weights=False), header, trusted, progress)
+            found = locate(ref, hub, need_weights=False)
+            model = _as_compiled(self._open(found, header, trusted, progress), found)
         except (HubError, LimitError) as error:
             if header.is_file():  # read while the hub could be reached
                 model = _described(Model(str(ref), _open_gguf(header, trusted)), None)
@@ -148,6 +151,12 @@ def _described(model: Model, folder: Path | None) -> Model:
     files = ConfigFiles(list_folder(folder))
     configs = vision_configs(files)
     return replace(model, family=family_of(configs), configs=configs, context=context or files.context())
+
+
+def _as_compiled(model: Model, found: Located) -> Model:
+    """An Axera package takes every picture at one size, whatever the original model's files say."""
+    vision = package_vision(found.axera.package) if found.format == "axera" else None
+    return replace(model, family=compiled_family(vision)) if vision else model
 
 
 def _with_assumptions(model: Model, repo: str) -> Model:

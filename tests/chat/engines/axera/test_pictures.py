@@ -13,9 +13,14 @@ from PIL import Image
 from tests.chat.engines.axera.builds import edit_json
 from tests.chat.engines.axera.comparing import RANDOM_BOUND, SMOLLM_BOUND, Conversation, distance, load
 from tests.chat.engines.axera.layouts import ENCODER, IDS, as_published, write_package
+from workbench import tokens
 from workbench.chat.contract import ChatRequest, ContextOverflowError, InvalidRequestError, Picture, ReplyFormat, Turn
 from workbench.chat.engines.axera import encoder
 from workbench.chat.service import ChatService
+from workbench.core.progress import no_progress
+from workbench.deploy.bundle_models import add_model
+from workbench.models.refs import LocalRef
+from workbench.settings import Settings
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("double")]
 
@@ -175,6 +180,19 @@ def test_the_encoder_is_found_where_the_package_says(stated, tiny_layout, tmp_pa
     shutil.move(folder / ENCODER, folder / stated)
     edit_json(folder / "config.json", filename_image_encoder_axmodel=None, filename_image_encoder_axmodedl=stated)
     assert load(folder).vision and load(tmp_path).vision
+    assert load(add_model(LocalRef(folder), tmp_path / "bundle", Settings(), no_progress)).vision
+
+
+@pytest.mark.parametrize(
+    ("kind", "tokenizer_type", "stated"),
+    [("qwen3_5", "Qwen3_5VL", True), ("qwen3_vl", None, True), ("internvl", "InternVL3", False)],
+)
+def test_tokens_prices_a_picture_as_the_engine_takes_it(kind, tokenizer_type, stated, tiny_layout, tmp_path):
+    folder = write_package(tmp_path, tiny_layout(kind)[0], ROOMY)
+    chat = Conversation(load(as_published(folder, tokenizer_type) if tokenizer_type else folder))
+    asked = chat.ask(with_pictures("Which?", 1, 2), max_tokens=1).finished.prompt_tokens
+    counted = tokens.count(chat.backend.capabilities.tokenizer_path, "Which?", images=["4000x300", "9x9"], chat=True)
+    assert (counted.total, counted.exact) == (asked, stated)
 
 
 def test_a_package_whose_encoder_is_not_run_answers_text_and_says_why_it_refuses_a_picture(tiny_layout, tmp_path):
@@ -214,6 +232,8 @@ def test_smolvlm_with_its_real_weights(vision_checkpoint, tmp_path):
     model = load_encoder(str(vision_checkpoint))
     ids = [model.config.image_token_id if token < 0 else token for token in chat.tokens]
     assert ids[: len(chat.prompt.ids)] == inputs.input_ids[0].tolist()
+    edit_json(tmp_path / "config.json", vision_width=128, vision_height=128)
+    assert tokens.count(tmp_path, turn.content, images="640x480", chat=True).total == len(chat.prompt.ids)
     with torch.no_grad():
         expected = model(torch.tensor([ids]), pixel_values=inputs.pixel_values).logits[0].numpy()
     assert distance(chat.logits, expected[len(chat.prompt.ids) - 1 :][: len(chat.logits)]) < SMOLLM_BOUND

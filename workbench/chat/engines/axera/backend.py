@@ -1,6 +1,7 @@
 """The driver as the scheduler's back end."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -102,6 +103,8 @@ def open_backend(prepared: Prepared, settings: Settings, progress: OnProgress = 
             vision.picture_limit = driver.picture_limit
         backend = AxeraBackend(driver, vocabulary, prepared.sampling, device.close, vision)
         backend.why_blind = prepared.architecture.why_blind
+        if vision and any(prepared.post.parent.glob("*tokenizer*")):  # only the package tells Tokens a picture's size
+            backend.capabilities = replace(backend.capabilities, tokenizer_path=str(prepared.post.parent))
         return backend
     except BaseException:
         device.close()

@@ -3,8 +3,9 @@
 Everything that a run needs is made once. A step only writes into it, since the board's CPU is slow.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from ml_dtypes import bfloat16
@@ -51,6 +52,19 @@ def write_indices(indices: Array, position: int, count: int) -> None:
     indices[..., count:] = 0
 
 
+class _Call(NamedTuple):
+    """One layer's part in a pass."""
+
+    run: Callable[..., list[Array]]
+    group: int
+    feed: dict[str, Array]
+    input_names: tuple[str, ...]
+    outputs: tuple[int, ...]
+    place: int
+    keys: Array
+    values: Array
+
+
 class _Pass:
     """One trip through all the layers, with its buffers and each layer's ready-made inputs."""
 
@@ -65,7 +79,7 @@ class _Pass:
         self._padding_masks: list[Array] = []
         lenders = {layer.kind.cache_of for layer in layers}
         self._lent = [rows for number, cache in enumerate(caches) if number in lenders for rows in cache]
-        self._layers = []
+        self._layers: list[_Call] = []
         for number, (layer, group, cache) in enumerate(zip(layers, groups, caches, strict=True)):
             # The runtime looks for group 0's names and then reads this group's, so a renamed input goes in under both.
             names = {role: {one.name, layer.shapes.first.inputs[role].name} for role, one in group.inputs.items()}
@@ -76,7 +90,7 @@ class _Pass:
                 place = _REPLACED
                 cache = tuple(part.reshape(shape) for part, shape in zip(cache, group.new_shapes, strict=True))
             run = layer.session.run
-            self._layers.append((run, group.index, feed, tuple(names["input"]), group.outputs, place, *cache))
+            self._layers.append(_Call(run, group.index, feed, tuple(names["input"]), group.outputs, place, *cache))
 
     def _arrays(self, number: int, kind: LayerKind, group: Group, cache: Cache) -> dict[str, Array]:
         """Every input of a layer but the hidden state."""
