@@ -11,10 +11,10 @@ from workbench.cli.options import AsJson, Config, Tokenizer, with_engine_flags
 from workbench.cli.output import print_json, print_table, printable, show_progress
 from workbench.core.formatting import format_bytes
 from workbench.core.tables import Table
-from workbench.deploy.bundle import CONFIG_NAME, settings_left_out, write_bundle
+from workbench.deploy.bundle import CONFIG_NAME, INSTALL_SCRIPT, write_bundle
 from workbench.deploy.checksums import check_files
 from workbench.errors import WorkbenchError
-from workbench.settings import load_settings, read_config
+from workbench.settings import given_values, settings_from
 
 
 @with_engine_flags
@@ -24,35 +24,42 @@ def command(
         list[str] | None,
         typer.Option("--model", metavar="REF", help="A file, a folder or a hub id. The first is the kiosk's default."),
     ] = None,
+    wheels: Annotated[
+        bool, typer.Option("--wheels", help="Add the Python packages, and a script to install them.")
+    ] = False,
     verify: Annotated[bool, typer.Option("--verify", help="Check an existing bundle against its checksums.")] = False,
     tokenizer: Tokenizer = None,
     config: Config = None,
     as_json: AsJson = False,
     **engine: Any,
 ) -> None:
-    """Collect models, tokenizers and examples for a kiosk that has no network."""
+    """Collect models, tokenizers and settings for a kiosk that has no network."""
     if verify:
-        if models:
-            raise WorkbenchError("--verify checks a bundle and adds nothing to it. Leave out --model.")
+        if models or wheels:
+            raise WorkbenchError("--verify checks a bundle and adds nothing to it. Leave out --model and --wheels.")
         _verify(folder, as_json)
         return
     with show_progress() as progress:
         its_model = models[0] if tokenizer and models else None  # a tokenizer belongs to one model
-        settings = load_settings({"tokenizer": tokenizer, "model": its_model, **engine}, config)
-        bundle = write_bundle(folder, models or [], settings, progress)
-    for reason in bundle.skipped.values():
-        print(f"warning: Skipped a preset tokenizer: {printable(reason)}", file=sys.stderr)
-    if config and (left_out := settings_left_out(read_config(config))):
-        print(f"warning: Not copied to the bundle's {CONFIG_NAME}: {', '.join(left_out)}", file=sys.stderr)
+        given = given_values({"tokenizer": tokenizer, "model": its_model, **engine}, config)
+        settings = settings_from(given)
+        refs = [*models, *settings.models] if models else []  # as with `serve`, --model leaves the setting `models`
+        bundle = write_bundle(folder, refs, settings, progress, wheels=wheels, given=given)
+    warnings = [f"Skipped a preset tokenizer: {reason}" for reason in bundle.skipped.values()]
+    for warning in (*warnings, *bundle.warnings):
+        print(f"warning: {printable(str(warning))}", file=sys.stderr)
     if as_json:
-        print_json(bundle)
+        print_json(vars(bundle) | {"warnings": list(map(str, bundle.warnings))})
         return
+    start = ["sh", str(folder / INSTALL_SCRIPT)] if wheels else ["workbench", "--config", str(folder / CONFIG_NAME)]
     rows = [
         ("Default model", bundle.models[0]),
         *(("Model", model) for model in bundle.models[1:]),
         *(("Tokenizer", repo) for repo in bundle.tokenizers),
+        *([("Packages", str(bundle.wheels))] if wheels else []),
+        *(("Stays on this machine", name) for name in bundle.left_out),
         ("Size", format_bytes(bundle.size_bytes)),
-        ("Start it with", shlex.join(["workbench", "--config", str(folder / CONFIG_NAME)])),
+        ("Start it with", shlex.join(start)),
     ]
     print_table(Table((), rows))
 

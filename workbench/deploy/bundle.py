@@ -1,42 +1,33 @@
-"""A folder with all that a kiosk needs when it has no network: models, tokenizers, examples and settings."""
+"""A folder with all that a kiosk needs when it has no network: models, tokenizers, settings and packages."""
 
-import shutil
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
-import yaml
 
 from workbench.core.policy import Policy
 from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.deploy.bundle_models import add_model, copy_files
+from workbench.deploy.bundle_settings import CONFIG_NAME as CONFIG_NAME
+from workbench.deploy.bundle_settings import check_named_files, settings_left_out, warnings_about, write_settings
 from workbench.deploy.checksums import write_checksums
 from workbench.deploy.folders import new_folder
+from workbench.deploy.wheels import add_wheels
 from workbench.messages import Message
 from workbench.models.fetch import fetch_tokenizer
 from workbench.models.file_names import SIDE_FILES
 from workbench.models.hub import Hub, HubError
 from workbench.models.locate import locate, read_ref
 from workbench.models.refs import HubRef
-from workbench.settings import CONFIG_VERSION, Settings
-from workbench.tokens.presets import PRESETS
+from workbench.settings import Settings
+from workbench.tokens.presets import PRESETS, Preset
 from workbench.traces.examples import EXAMPLES
 
-CONFIG_NAME = "workbench.yaml"
 START_UP_FILES = Path(__file__).with_name("kiosk")
+INSTALL_SCRIPT = "install.sh"
 _MIRROR = "hub"
-# What an operator chooses for a kiosk. The rest, such as keys and thread counts, belongs to the machine at hand.
-_CARRIED_SETTINGS = (
-    "title",
-    "system_prompt",
-    "language",
-    "idle_seconds",
-    "device_name",
-    "context",
-    "image_tokens",
-    "max_loaded_models",
-)
 
 
 @dataclass(frozen=True)
@@ -47,34 +38,61 @@ class Bundle:
     skipped: dict[str, str]
     """The preset tokenizers that could not be fetched, and why."""
     size_bytes: int
+    wheels: int = 0
+    left_out: list[str] = field(default_factory=list)
+    """The settings that stay on this machine: its keys and its folders."""
+    warnings: list[Message] = field(default_factory=list)
 
 
-def write_bundle(folder: Path, refs: Sequence[str], settings: Settings, progress: OnProgress = no_progress) -> Bundle:
-    """With no `refs`, the models of the settings are taken."""
-    settings = msgspec.structs.replace(settings, profile="local")  # given a kiosk's settings, still use the hub
-    wanted = dict.fromkeys(read_ref(ref, settings) for ref in refs or Policy(settings).listed_models or [""])
-    with new_folder(folder, settings) as draft:
-        models = [add_model(ref, draft / "models", settings, progress).relative_to(draft).as_posix() for ref in wanted]
-        skipped = _add_tokenizers(draft / _MIRROR, Hub.from_settings(settings), progress)
+def write_bundle(
+    folder: Path,
+    refs: Sequence[str],
+    settings: Settings,
+    progress: OnProgress = no_progress,
+    *,
+    wheels: bool = False,
+    given: Collection[str] = (),
+) -> Bundle:
+    """With no `refs`, the models of the settings are taken. `given` names settings to write even at their default."""
+    kiosk = msgspec.structs.replace(settings, profile="kiosk")
+    here = msgspec.structs.replace(settings, profile="local")  # given a kiosk's settings, still use the hub
+    check_named_files(kiosk)
+    wanted = dict.fromkeys(read_ref(ref, here) for ref in refs or Policy(here).listed_models or [""])
+    presets = PRESETS if kiosk.page and "tokens" in kiosk.shown_tabs else ()
+    with new_folder(folder, here) as draft:
+        paths = [add_model(ref, draft / "models", here, progress) for ref in wanted]
+        models = [path.relative_to(draft).as_posix() for path in paths]
+        engines = {"axera" if path.is_dir() else "llamacpp" for path in paths}
+        wheel_count = add_wheels(draft / "wheels", engines, progress) if wheels else 0
+        skipped = _add_tokenizers(presets, draft / _MIRROR, Hub.from_settings(here), progress)
         _add_examples(draft / "examples", progress)
         write_checksums(draft, progress)  # what follows is for the operator to edit
-        _write_config(draft / CONFIG_NAME, models, settings)
-        for file in START_UP_FILES.iterdir():
-            shutil.copyfile(file, draft / file.name)
+        mirror = {"hub_mirror": _MIRROR} if presets else {}
+        write_settings(draft, {"model": models[0], "models": models[1:], **mirror}, kiosk, given)
+        _add_start_up_files(draft, kiosk, with_installer=wheels)
         size = sum(path.stat().st_size for path in draft.rglob("*") if path.is_file())
-    return Bundle(models, [preset.repo for preset in PRESETS if preset.repo not in skipped], skipped, size)
+    tokenizers = [preset.repo for preset in presets if preset.repo not in skipped]
+    return Bundle(models, tokenizers, skipped, size, wheel_count, settings_left_out(settings), warnings_about(settings))
 
 
-def settings_left_out(names: Iterable[str]) -> list[str]:
-    """Those of a config file's settings that neither reach the bundle's own nor say where its files come from."""
-    used = (*_CARRIED_SETTINGS, "profile", "model", "models", "tokenizer", "cache_dir", "hub_mirror")
-    return [name for name in names if name not in used]
+def _add_start_up_files(folder: Path, settings: Settings, *, with_installer: bool) -> None:
+    for file in START_UP_FILES.iterdir():
+        if file.name == INSTALL_SCRIPT and not with_installer:
+            continue
+        text = file.read_text(encoding="utf-8")
+        if not settings.on_loopback:  # the service must let in those whom the server listens for
+            text = text.replace("IPAddressAllow=localhost", "IPAddressAllow=any")
+        (folder / file.name).write_text(text, encoding="utf-8")
+        if file.suffix == ".sh":
+            with suppress(OSError):  # a stick's file system may have no modes, and `sh FILE` needs none
+                (folder / file.name).chmod(0o755)
 
 
-def _add_tokenizers(mirror: Path, hub: Hub, progress: OnProgress) -> dict[str, str]:
-    mirror.mkdir()
+def _add_tokenizers(presets: Sequence[Preset], mirror: Path, hub: Hub, progress: OnProgress) -> dict[str, str]:
+    if presets:
+        mirror.mkdir()
     skipped = {}
-    for preset in PRESETS:
+    for preset in presets:
         try:
             source = fetch_tokenizer(locate(HubRef(preset.repo), hub, need_weights=False), progress)
         except HubError as error:
@@ -91,10 +109,3 @@ def _add_examples(folder: Path, progress: OnProgress) -> None:
     folder.mkdir()
     for name, example in EXAMPLES.items():
         (folder / f"generated-{name}.log").write_bytes(example.write())
-
-
-def _write_config(path: Path, models: list[str], settings: Settings) -> None:
-    values = {"version": CONFIG_VERSION, "profile": "kiosk", "model": models[0], "models": models[1:]}
-    values |= {"hub_mirror": _MIRROR} | {name: getattr(settings, name) for name in _CARRIED_SETTINGS}
-    heading = "# Start with: workbench --config FOLDER/workbench.yaml\n# Paths are relative to this file.\n"
-    path.write_text(heading + yaml.safe_dump(values, sort_keys=False, allow_unicode=True), encoding="utf-8")

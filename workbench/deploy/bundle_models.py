@@ -31,7 +31,7 @@ def add_model(ref: Ref, models: Path, settings: Settings, progress: OnProgress) 
     if found.format == "axera":
         return _add_axera(found, models, settings, progress)
     first = runnable_gguf(found, settings, progress)
-    target = _vacant(models, first.name)
+    target = vacant_path(models, first.name)
     files = {_plain(name): first.with_name(name) for name in split_parts(first.name)}
     if projector := projector_of(first):
         files[own_projector(target.name)] = projector
@@ -53,7 +53,7 @@ def _add_axera(found: Located, models: Path, settings: Settings, progress: OnPro
     parts, tokenizer = found.axera, check_build(found, settings, progress)
     root = fetch_files(found, parts.weights, progress=progress)
     source = found.ref.repo if isinstance(found.ref, HubRef) else (root / parts.directory).resolve()
-    target = _vacant(models, Path(source).name)
+    target = vacant_path(models, Path(source).name)
     copy_files({posixpath.basename(name): root / name for name in parts.weights}, target, progress)
     if is_package_file(tokenizer):
         copy_files({"tokenizer.txt": tokenizer}, target, progress)
@@ -70,12 +70,12 @@ def _add_axera(found: Located, models: Path, settings: Settings, progress: OnPro
     return target
 
 
-def _vacant(models: Path, name: str) -> Path:
-    """Two models of one name keep it, since visitors see it, and the second gets a numbered folder."""
-    target, number = models / _plain(name), 1
+def vacant_path(folder: Path, name: str) -> Path:
+    """Two files of one name keep it, since visitors see a model's, and the second gets a numbered folder."""
+    target, number = folder / _plain(name), 1
     while target.exists():
         number += 1
-        target = models / str(number) / _plain(name)
+        target = folder / str(number) / _plain(name)
     return target
 
 

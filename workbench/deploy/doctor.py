@@ -4,7 +4,6 @@ import importlib.metadata
 import operator
 import os
 import platform
-import re
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
@@ -25,24 +24,13 @@ from workbench.core.machine import device_name, usable_threads
 from workbench.core.progress import OnProgress, no_progress
 from workbench.deploy import npu_checks
 from workbench.deploy.check import Check as Check
+from workbench.deploy.cpu_features import Build, features_of, llama_build, switches_of
+from workbench.deploy.cpu_features import cpu_features as cpu_features
 from workbench.errors import WorkbenchError
 from workbench.models.locate import read_ref
 from workbench.models.refs import RemoteRef
-from workbench.settings import GB, Settings
+from workbench.settings import GB, Settings, without_reply_defaults
 
-# The features that set llama.cpp's speed: the kernel's name for each, and the build's.
-_FEATURES = {
-    "avx": "AVX",
-    "avx2": "AVX2",
-    "fma": "FMA",
-    "f16c": "F16C",
-    "avx512f": "AVX512",
-    "avx512_vnni": "AVX512_VNNI",
-    "asimd": "NEON",
-    "asimdhp": "FP16_VA",
-    "asimddp": "DOTPROD",
-    "i8mm": "MATMUL_INT8",
-}
 _REBUILD = (
     "Build it for this CPU: .venv/bin/pip install --force-reinstall --no-deps --no-cache-dir "
     "--no-binary llama-cpp-python llama-cpp-python=={version}"
@@ -77,7 +65,7 @@ def try_model(settings: Settings, progress: OnProgress = no_progress) -> Iterato
     on_npu, before = isinstance(prepared, Prepared), chip_memory()
     if isinstance(prepared, Prepared):
         yield from npu_checks.check_files(prepared, settings, progress)
-    with ChatService(settings) as chat:
+    with ChatService(without_reply_defaults(settings)) as chat:
         info = chat.load(progress=progress)
         loaded = chip_memory()
         yield Check("Model", f"{info.model} on {info.engine}" + (f", context {info.context}" if info.context else ""))
@@ -119,25 +107,23 @@ def _try_embedding(chat: ChatService) -> Check:
     return Check("Vectors", found, "" if related > unrelated else "The answer should be nearer. Check it in Inspect.")
 
 
-def cpu_features(cpuinfo: Path = Path("/proc/cpuinfo")) -> list[str]:
-    with suppress(OSError):
-        if listed := re.search(r"^(?:flags|Features)\s*:(.*)", cpuinfo.read_text(), re.MULTILINE):
-            return [feature for feature in _FEATURES if feature in listed[1].split()]
-    return []
-
-
 def check_threads(chosen: int | None, usable: int) -> Check:
     found = f"{usable} usable of {os.cpu_count()}" + (f"; the setting is {chosen}" if chosen else "")
     too_many = f"Lower the threads setting to {usable}: one thread too many makes llama.cpp many times slower."
     return Check("Threads", found, too_many if chosen and chosen > usable else "")
 
 
-def check_llama_build(build: dict[str, str | bool], features: list[str]) -> Check:
-    enabled = re.findall(r"(\w+) = 1", str(build["features"]))
-    found = f"llama-cpp-python {build['version']}; {' '.join(enabled)}; {'GPU' if build['gpu_offload'] else 'CPU only'}"
-    unused = [feature for feature in features if _FEATURES[feature] not in enabled]
-    advice = f"The build does not use {', '.join(unused)}. {_REBUILD.format(version=build['version'])}"
-    return Check("llama.cpp", found, advice if unused else "")
+def check_llama_build(build: Build, features: list[str]) -> Check:
+    device = "GPU" if build["gpu_offload"] else "CPU only"
+    found = f"llama-cpp-python {build['version']}; {' '.join(switches_of(build))}; {device}"
+    used, rebuild = features_of(build), _REBUILD.format(version=build["version"])
+    # With no features reported, as on macOS, the CPU's are unknown.
+    if features and (lacking := [feature for feature in used if feature not in features]):
+        return Check("llama.cpp", found, f"This CPU lacks {', '.join(lacking)}, so the build may crash. {rebuild}")
+    if unused := [feature for feature in features if feature not in used]:
+        advice = f"The build does not use {', '.join(unused)}. It is slower than this CPU allows."
+        return Check("llama.cpp", found, f"{advice} {rebuild}")
+    return Check("llama.cpp", found)
 
 
 def check_folder(name: str, folder: Path, variable: str) -> Check:
@@ -163,7 +149,7 @@ def _check_llama(features: list[str]) -> Check:
     if not (version := _version("llama-cpp-python")):
         return Check("llama.cpp", "not installed (extra 'llama')", "For GGUF and safetensors models, run: make install")
     try:
-        return check_llama_build(Job(_describe_llama).result(), features)
+        return check_llama_build(llama_build(), features)
     except WorkbenchError as error:
         return Check("llama.cpp", f"does not start: {error}", _REBUILD.format(version=version))
 
@@ -186,13 +172,7 @@ def _check_torch() -> Check:
     )
 
 
-# Native libraries are loaded in a job, where a crash on an unsupported CPU is a finding and not our end.
-def _describe_llama(progress: OnProgress) -> dict[str, str | bool]:
-    from workbench.llama.library import library
-
-    return library().describe()
-
-
+# Run in a job, where a crashing driver is a finding and not our end.
 def _find_providers(settings: Settings, progress: OnProgress) -> tuple[list[str], str]:
     return available_providers(), Device.choose(settings).provider
 

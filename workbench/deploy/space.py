@@ -4,6 +4,8 @@ import shlex
 import shutil
 from pathlib import Path
 
+from workbench.configuration.file import FILE_SETTINGS
+from workbench.deploy.bundle_settings import check_named_files
 from workbench.deploy.folders import new_folder
 from workbench.deploy.space_card import front_matter, read_card
 from workbench.errors import WorkbenchError
@@ -44,6 +46,7 @@ def stage_space(folder: Path, settings: Settings, config: Path | None = None) ->
         for name in ("app.py", "LICENSE"):
             shutil.copyfile(_CHECKOUT / name, draft / name)
         shutil.copyfile(config, draft / "spaces.yaml")
+        _copy_named_files(config, draft)
         (draft / "requirements.txt").write_text(_PREBUILT_LLAMA + requirements, encoding="utf-8")
         (draft / "README.md").write_text(f"{front_matter(card)}\n# {card['title']}\n{_ABOUT}", encoding="utf-8")
 
@@ -52,7 +55,25 @@ def upload_command(folder: Path) -> str:
     return shlex.join(["hf", "upload", "OWNER/NAME", str(folder.resolve()), ".", "--repo-type", "space"])
 
 
+def _copy_named_files(config: Path, draft: Path) -> None:
+    """To where the copy of the settings will look for them."""
+    for source, target in zip(_named_files(config), _named_files(draft / "spaces.yaml"), strict=True):
+        if not target.resolve().is_relative_to(draft.resolve()):
+            raise WorkbenchError(
+                "A Space cannot open {path}. Put it beside the settings, and name it by a relative path.",
+                path=str(source),
+            )
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, target)
+
+
+def _named_files(config: Path) -> list[Path]:
+    values = [value for name, value in read_config(config).items() if name in FILE_SETTINGS and value]
+    return [Path(name) for value in values for name in ([value] if isinstance(value, str) else value)]
+
+
 def _check_hosted(hosted: Settings) -> None:
+    check_named_files(hosted)
     if hosted.api_key or hosted.remote_key:
         raise WorkbenchError(
             "A Space's files are published, and these settings hold a key. "

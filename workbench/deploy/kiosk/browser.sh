@@ -2,7 +2,8 @@
 # Shows the kiosk full screen, once its server answers. Run it in the display's session: sh browser.sh
 # Arguments go to Chromium.
 set -eu
-url=${WORKBENCH_URL:-http://127.0.0.1:7860/}
+port=${WORKBENCH_PORT:-$(sed -n 's/^port: *\([0-9]*\).*/\1/p' "$(dirname -- "$0")/workbench.yaml" 2>/dev/null || :)}
+url=${WORKBENCH_URL:-http://127.0.0.1:${port:-7860}/}
 browser=$(command -v chromium || command -v chromium-browser) || {
     echo "error: Chromium is not installed. On Debian: sudo apt install chromium" >&2
     exit 2

@@ -1,0 +1,70 @@
+"""The operator's settings as a bundle holds them: with the files that they name, and with nothing of this machine."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+import msgspec
+
+from workbench.chat.reply_defaults import ReplyDefaults
+from workbench.chat.welcome import example_picture_urls, logo_url
+from workbench.configuration.file import FILE_SETTINGS
+from workbench.configuration.update import as_text
+from workbench.core.progress import no_progress
+from workbench.deploy.bundle_models import copy_files, vacant_path
+from workbench.messages import Message
+from workbench.settings import CONFIG_VERSION, KEY_SETTINGS, Settings
+
+CONFIG_NAME = "workbench.yaml"
+_HEADING = "# Start with: workbench --config FOLDER/workbench.yaml\n# Paths are relative to this file.\n"
+# The bundle has its own in place of these.
+_REPLACED = ("profile", "model", "models", "tokenizer", "hub_mirror")
+# A bundle is copied around and readable by all, so it holds no key. This machine's folders are not the kiosk's.
+_LEFT_OUT = (*KEY_SETTINGS, "cache_dir", "runs_dir")
+# Written even at their defaults, as the lines that an operator most often edits.
+_ALWAYS = ("title", "system_prompt", "language", "idle_seconds", "device_name", "context")
+
+
+def check_named_files(settings: Settings) -> None:
+    """Open them as the kiosk will, so that a bad one is found here, and before any model is copied."""
+    ReplyDefaults.of(settings)
+    logo_url(settings)
+    example_picture_urls(settings)
+
+
+def write_settings(folder: Path, own: dict[str, object], settings: Settings, given: Collection[str]) -> None:
+    """`own` says where the models are. A setting named in `given` is written even if it equals today's default."""
+    settings = msgspec.structs.replace(settings, require_key=settings.require_key or bool(settings.api_key))
+    values, defaults = {"version": CONFIG_VERSION, "profile": "kiosk", **own}, Settings()
+    for name, value in msgspec.to_builtins(settings).items():
+        if name not in (*_REPLACED, *_LEFT_OUT) and (name in (*given, *_ALWAYS) or value != getattr(defaults, name)):
+            values[name] = _with_files(value, folder) if name in FILE_SETTINGS else value
+    (folder / CONFIG_NAME).write_text(_HEADING + as_text(values), encoding="utf-8")
+
+
+def settings_left_out(settings: Settings) -> list[str]:
+    return [name for name in _LEFT_OUT if getattr(settings, name)]
+
+
+def warnings_about(settings: Settings) -> list[Message]:
+    warnings = []
+    if settings.api_key or settings.require_key:
+        warnings.append(Message("No key is written to a bundle. This one starts only with WORKBENCH_API_KEY set."))
+    elif not settings.on_loopback:
+        warnings.append(
+            Message("The kiosk will listen on {host} with no key. To ask for one, set require_key.", host=settings.host)
+        )
+    if settings.profile not in (None, "kiosk"):
+        warnings.append(Message("A bundle starts in the kiosk profile, not in {profile}.", profile=settings.profile))
+    return warnings
+
+
+def _with_files(value: str | tuple[str, ...] | None, folder: Path) -> object:
+    """Copy what the setting names, and name the copies."""
+    if isinstance(value, tuple):
+        return [_with_files(name, folder) for name in value]
+    if not value:
+        return value
+    source = Path(value).expanduser()
+    target = vacant_path(folder / "page", source.name)
+    copy_files({target.name: source}, target.parent, no_progress)
+    return target.relative_to(folder).as_posix()
