@@ -55,10 +55,8 @@ def running_app(tabs=None, **settings):
 
     with socket.create_server(("127.0.0.1", settings.pop("port", 0))) as listener:
         port = listener.getsockname()[1]
-        app = create_app(
-            Settings(**{"model": "", "port": port, "language": "en", "threads": 1, **settings}),
-            TABS if tabs is None else tabs,
-        )
+        usual = {"model": "", "port": port, "language": "en", "threads": 1, "tabs": tuple(tabs or TABS)}
+        app = create_app(Settings(**usual | settings), TABS if tabs is None else tabs)
         server = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=1))
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()

@@ -1,4 +1,4 @@
-"""A bundle, moved to a machine with no network and nothing cached."""
+"""A bundle, moved to a machine with no network, no packages and nothing cached."""
 
 import json
 import os
@@ -13,7 +13,7 @@ from tests.support import ROOT, SMALL_MODEL, run_workbench
 from tests.tokens.support import tokenizer_folder
 from workbench.tokens.presets import DEFAULT_PRESET
 
-UNSHARE = ["unshare", "--net", *([] if os.geteuid() == 0 else ["--map-root-user"])]
+UNSHARE = ["unshare", "--net", "--mount", *([] if os.geteuid() == 0 else ["--map-root-user"])]
 
 
 @pytest.fixture
@@ -27,18 +27,17 @@ def ip():
     return found
 
 
-def test_every_tab_works_with_only_loopback(ip, small_gguf, tmp_path):
+def test_one_command_installs_it_and_every_tab_works_with_only_loopback(ip, small_gguf, tmp_path):
     tokenizer_folder(DEFAULT_PRESET.repo)
     from_cache = os.environ | {"HF_HUB_OFFLINE": "1"}  # the other presets would be hundreds of megabytes
-    made = run_workbench("bundle", tmp_path / "made", "--model", SMALL_MODEL, env=from_cache)
+    from_cache["WORKBENCH_SYSTEM_PROMPT"] = "You are a patient guide who tells long stories."
+    made = run_workbench("bundle", tmp_path / "made", "--model", SMALL_MODEL, "--wheels", env=from_cache)
     assert made.returncode == 0, made.stderr
     bundle = (tmp_path / "made").rename(tmp_path / "carried here")
 
-    caches = tmp_path / "caches"
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
-    environment |= {"HF_HOME": str(caches / "hub"), "WORKBENCH_CACHE_DIR": str(caches / "workbench")}
-    command = [*UNSHARE, sys.executable, "-m", "tests.deploy.offline_visit", bundle, ip]
-    visit = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, timeout=600)
+    (home := tmp_path / "home").mkdir()
+    command = [*UNSHARE, sys.executable, "-m", "tests.deploy.offline_visit", bundle, home, ip]
+    visit = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=900)
     assert visit.returncode == 0, visit.stderr
 
     seen = json.loads(visit.stdout)
@@ -49,4 +48,8 @@ def test_every_tab_works_with_only_loopback(ip, small_gguf, tmp_path):
     assert {address.netloc for address in sent} == {"127.0.0.1:7860"}
     assert float(seen["speed"]) > 0
     assert str(tmp_path) not in seen["text"]
+    assert len(list(home.glob(".cache/edge-llm-workbench/prefixes/*.state"))) == 1  # the system prompt, rebuilt
+    assert not list(bundle.glob("wheels/torch*"))
     assert run_workbench("bundle", bundle, "--verify").returncode == 0
+    for folder in (bundle, home):  # a gigabyte, which pytest would keep for three runs
+        shutil.rmtree(folder)

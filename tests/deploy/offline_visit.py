@@ -1,6 +1,7 @@
-"""Run inside a network namespace: starts a bundle, uses it, and prints what it saw as JSON."""
+"""Run inside a network namespace: installs a bundle from a read-only mount, uses it, and prints what it saw as JSON."""
 
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -14,12 +15,15 @@ from tests.deploy.tour import started, use_every_tab
 URL = "http://127.0.0.1:7860"  # the namespace has ports of its own
 
 
-def main(bundle, ip):
+def main(bundle, home, ip):
     subprocess.run([ip, "link", "set", "lo", "up"], check=True)
     expect.set_options(timeout=90_000)
     requests = []
-    serve = [sys.executable, "-m", "workbench", "--config", Path(bundle) / "workbench.yaml"]
-    with started(serve, URL, stdout=sys.stderr), sync_playwright() as playwright:
+    subprocess.run(["mount", "--bind", "-o", "ro", bundle, bundle], check=True)
+    # A new user on a new machine: an empty home, and a Python with no packages.
+    bare = {"HOME": home, "PATH": os.defpath, "PYTHON": os.path.realpath(sys.executable), "WORKBENCH_THREADS": "1"}
+    install = ["sh", Path(bundle) / "install.sh"]
+    with started(install, URL, stdout=sys.stderr, env=bare, cwd=home), sync_playwright() as playwright:
         context = launch_chromium(playwright).new_context(viewport={"width": 800, "height": 480}, locale="en-US")
         context.set_default_timeout(90_000)
         context.on("request", lambda request: requests.append(request.url))

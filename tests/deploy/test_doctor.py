@@ -104,6 +104,19 @@ def test_a_build_that_leaves_an_arm_feature_unused_gets_a_fix(tmp_path):
     assert not doctor.check_llama_build({**build, "features": build["features"] + " | DOTPROD = 1"}, features).fix
 
 
+def test_an_x86_build_is_compared_with_the_cpu_both_ways(tmp_path):
+    (tmp_path / "cpuinfo").write_text("flags\t\t: fpu sse2 avx f16c fma avx2 bmi2 avx_vnni\n")
+    features = doctor.cpu_features(tmp_path / "cpuinfo")
+
+    def fix(*more):
+        switches = " | ".join(f"{name} = 1" for name in ("SSE3", "AVX", "AVX2", "F16C", "FMA", "BMI2", *more))
+        return doctor.check_llama_build({"version": "0.3.38", "features": switches, "gpu_offload": False}, features).fix
+
+    assert "does not use avx_vnni." in fix()
+    assert not fix("AVX_VNNI")
+    assert "lacks avx512f," in fix("AVX_VNNI", "AVX512")
+
+
 def test_missing_extras_too_many_threads_and_an_unusable_cache_each_get_a_fix(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setattr(doctor, "_version", lambda name: None)

@@ -116,3 +116,12 @@ def test_an_installed_wheel_says_that_it_needs_the_checkout(tmp_path, monkeypatc
 def test_the_profile_counts_only_on_a_space(environ, expected):
     settings = app_settings(CONFIG, environ)
     assert (settings.host, settings.port, settings.active_profile) == expected
+
+
+def test_a_logo_goes_with_the_settings_that_name_it(tmp_path, capsys):
+    (tmp_path / "art").mkdir()
+    (tmp_path / "art" / "logo.svg").write_text("<svg/>")
+    assert stage_with(tmp_path, "settings", logo=str(tmp_path / "art" / "logo.svg")) == 2
+    assert "relative path" in capsys.readouterr().err
+    assert stage_with(tmp_path, "settings", logo="art/logo.svg") == 0
+    assert (tmp_path / "space" / "art" / "logo.svg").read_text() == "<svg/>"

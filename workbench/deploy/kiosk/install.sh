@@ -63,7 +63,9 @@ start_for_this_user() {
         case $previous,$flag in --port,* | *,--port=*) export WORKBENCH_PORT="${flag#--port=}" ;; esac
         previous=$flag
     done
-    [ -z "${DISPLAY:-}${WAYLAND_DISPLAY:-}" ] || sh "$bundle/browser.sh" &
+    if [ -n "${DISPLAY:-}${WAYLAND_DISPLAY:-}" ] && ! grep -qi '^page: *false' "$bundle/workbench.yaml"; then
+        sh "$bundle/browser.sh" &
+    fi
     exec "$venv/bin/workbench" serve --config "$bundle/workbench.yaml" "$@"
 }
 
