@@ -56,7 +56,7 @@ def test_a_bundle_is_whole_and_can_be_moved(hub, tmp_path, capsys):
     (tmp_path / "mine.yaml").write_text("profile: kiosk\ntitle: '展厅: 7'\napi_key: hunter2\n", encoding="utf-8")
     assert bundle(tmp_path / "made", "maker/tiny-GGUF", namesake, flags=["--config", tmp_path / "mine.yaml"]) == 0
     warnings = [line for line in capsys.readouterr().err.splitlines() if line.startswith("warning")]
-    assert [PRESETS[1].repo in line for line in warnings] == [True]
+    assert [PRESETS[1].repo in line for line in warnings] == [True, False]  # the second is about the key
 
     moved = (tmp_path / "made").rename(tmp_path / "moved")
     settings, files = load_settings(config=moved / "workbench.yaml", environ={}), files_of(moved)

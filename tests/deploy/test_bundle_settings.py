@@ -88,7 +88,7 @@ def test_a_model_flag_leaves_the_further_models(made, tmp_path):
 def test_a_key_stays_behind_and_the_kiosk_does_not_start_without_one(made, tmp_path, capsys):
     assert made("--json", api_key="hunter2", remote_key="hunter3", tabs="chat") == 0
     printed = capsys.readouterr()
-    assert json.loads(printed.out)["left_out"] == ["api_key", "remote_key", "cache_dir"]
+    assert json.loads(printed.out)["left_out"] == ["api_key", "remote_key", "cache_dir", "runs_dir"]
     assert "warning: No key is written" in printed.err
     assert not any(b"hunter" in content for content in files_of(tmp_path / "made").values())
     started = run_workbench("--config", tmp_path / "made" / "workbench.yaml", "--port=0", timeout=120)

@@ -9,6 +9,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
+from tests.support import free_port
 from workbench.deploy.bundle import START_UP_FILES
 
 pytestmark = pytest.mark.slow
@@ -33,3 +34,13 @@ def test_the_browser_opens_the_page(tmp_path):
         )
         server.shutdown()
     assert "<body>kiosk" in shown.stdout, shown.stderr
+
+
+@pytest.mark.skipif(not (shutil.which("chromium") and shutil.which("curl")), reason="needs the system's Chromium")
+def test_the_browser_waits_at_the_bundles_port_but_not_for_a_server_that_ended(tmp_path):
+    (tmp_path / "workbench.yaml").write_text(f"title: Hall\nport: {(port := free_port())}\n")
+    with subprocess.Popen(["true"]) as server:
+        environment = os.environ | {"SERVER_PID": str(server.pid)}
+    script = shutil.copy(START_UP_FILES / "browser.sh", tmp_path)
+    ended = subprocess.run(["sh", script], env=environment, capture_output=True, text=True, timeout=120)
+    assert (ended.returncode, ended.stderr) == (2, f"Waiting for http://127.0.0.1:{port}/\n")

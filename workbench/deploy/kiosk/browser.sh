@@ -8,7 +8,16 @@ browser=$(command -v chromium || command -v chromium-browser) || {
     echo "error: Chromium is not installed. On Debian: sudo apt install chromium" >&2
     exit 2
 }
-curl --silent --show-error --noproxy '*' --retry 300 --retry-delay 1 --retry-connrefused --output /dev/null "$url"
+command -v curl >/dev/null || {
+    echo "error: curl is not installed. On Debian: sudo apt install curl" >&2
+    exit 2
+}
+echo "Waiting for $url" >&2
+until curl --silent --noproxy '*' --output /dev/null "$url"; do
+    # install.sh names its server's process, so that nothing is left waiting for one that could not start.
+    [ -z "${SERVER_PID:-}" ] || kill -0 "$SERVER_PID" 2>/dev/null || exit 2
+    sleep 1
+done
 
 # A new profile each time: nothing is kept, and a power cut leaves no "restore pages" prompt.
 profile=$(mktemp -d)

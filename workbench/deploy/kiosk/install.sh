@@ -46,7 +46,8 @@ has_packages() {
 install_packages() {
     echo "Installing the packages in $venv" >&2
     "$python" -m venv --clear --without-pip "$venv" || fail "Cannot make a Python environment in $venv."
-    PIP_CONFIG_FILE=/dev/null "$venv/bin/python" "$bundle"/wheels/pip-*.whl/pip --isolated install --quiet \
+    pip=$(printf %s "$bundle"/wheels/pip-*.whl) # it runs from inside its own wheel
+    PIP_CONFIG_FILE=/dev/null "$venv/bin/python" "$pip/pip" --isolated install --quiet \
         --no-index --no-deps --no-cache-dir --disable-pip-version-check "$@" "$bundle"/wheels/*.whl ||
         fail "The packages could not be installed. Mend the cause shown above, and run this again."
     wanted_packages >"$venv/packages"
@@ -64,7 +65,7 @@ start_for_this_user() {
         previous=$flag
     done
     if [ -n "${DISPLAY:-}${WAYLAND_DISPLAY:-}" ] && ! grep -qi '^page: *false' "$bundle/workbench.yaml"; then
-        sh "$bundle/browser.sh" &
+        SERVER_PID=$$ sh "$bundle/browser.sh" &
     fi
     exec "$venv/bin/workbench" serve --config "$bundle/workbench.yaml" "$@"
 }

@@ -49,7 +49,7 @@ class BundlePanel:
         )
         command = f"workbench --config {shlex.quote(f'{folder.name}/{CONFIG_NAME}')}"
         html = f"{markup.notice('ok', done)}<pre>{escape(command)}</pre>"
-        html += "".join(markup.note(t(warning)) for warning in bundle.warnings)
+        html += "".join(markup.notice("warning", t(warning)) for warning in bundle.warnings)
         if bundle.skipped:
             html += markup.note(t("Tokenizers that could not be fetched: {names}.", names=", ".join(bundle.skipped)))
         return {self._written: html}
