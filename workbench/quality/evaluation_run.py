@@ -41,10 +41,13 @@ def outcome_of(evaluation: Evaluation, budget: Budget) -> Outcome:
     headline, *pairs = report.verdicts(evaluation, budget) or [alone]
     warnings = list(report.warnings(evaluation))
     notes = [note for note in report.notes(evaluation) if note not in warnings]
+    if best and any(model is not best and model.passed == best.passed for model in evaluation.models):
+        notes.append(Message("Of models that pass equally many, the best is the one that takes least memory."))
+    tests = Section(Message("The best against each of the others"), [], [[pair] for pair in pairs], _WHAT_P_IS)
     return Outcome(
         headline=headline,
         verdicts=_against_the_rest(evaluation, best) if best else [],
-        sections=[Section.of(report.table(evaluation, budget)), _answers(evaluation)],
+        sections=[Section.of(report.table(evaluation, budget)), _answers(evaluation), *([tests] if pairs else [])],
         figures=[
             {"name": entry["name"], **flat(entry), "interval_low": low, "interval_high": high}
             for entry in evaluation.to_dict(budget)["models"]
@@ -52,13 +55,13 @@ def outcome_of(evaluation: Evaluation, budget: Budget) -> Outcome:
         ],
         chart=_chart(evaluation, best, budget),
         warnings=warnings,
-        notes=[*notes, *_files_run(evaluation), *pairs, *([_WHAT_P_IS] if pairs else [])],
+        notes=[*notes, *_files_run(evaluation)],
         best=best.ref if best else None,
     )
 
 
 def _against_the_rest(evaluation: Evaluation, best: ModelResult) -> list[Message]:
-    """The paired tests in at most three sentences. The notes have each pair's figures."""
+    """The paired tests in at most three sentences. A section has each pair's figures."""
     beaten: list[str] = []
     level: list[str] = []
     better: list[str] = []

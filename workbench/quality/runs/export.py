@@ -18,7 +18,8 @@ h3 { margin: 20px 0 4px; font-size: 1rem; } .wb-note { color: #5c6575; font-size
 .run-headline, .wb-warning { margin: 8px 0; padding: 8px 12px; border-left: 4px solid #2a9d78; background: #e9f6f1; }
 .wb-warning { border-color: #c98a0b; background: #fdf6e7; }
 .wb-table { overflow-x: auto; font-size: 0.9rem; } td, th { padding: 4px 10px; vertical-align: top; }
-td { white-space: pre-wrap; overflow-wrap: break-word; max-width: 640px; }
+td, th { white-space: nowrap; } .run-answers th { white-space: normal; }
+.run-long, .run-answers td { white-space: pre-wrap; overflow-wrap: anywhere; min-width: 140px; }
 .run-good { background: #e9f6f1; } .run-bad { background: #fbeaed; }
 """
 

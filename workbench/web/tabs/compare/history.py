@@ -47,11 +47,10 @@ class History:
             remarks += markup.note(t("None yet."))
         elif len(runs) > len(choices):
             remarks += markup.note(t("The latest {shown:,} of {count:,}.", shown=len(choices), count=len(runs)))
-        return {
-            self._remarks: remarks,
-            self._area: gr.update(visible=bool(runs)),
-            self._list: gr.update(choices=choices, value=[run_id for _, run_id in choices if run_id in ticked]),
-        }
+        listed = gr.update(choices=choices)
+        if gone := set(ticked).difference(run_id for _, run_id in choices):  # else a tick made meanwhile would be lost
+            listed["value"] = [run_id for run_id in ticked if run_id not in gone]
+        return {self._remarks: remarks, self._area: gr.update(visible=bool(runs)), self._list: listed}
 
     def _open(self, ticked: Sequence[str]) -> Updates:
         page = self._page
