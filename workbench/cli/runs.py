@@ -18,7 +18,7 @@ from workbench.settings import Settings, load_settings
 
 _USAGE = "Use 'workbench runs' to list them, then 'show ID', 'show ID ID', 'export ID FILE' or 'remove ID' after it."
 _SIGNS = {"": "", "good": "✓ ", "bad": "✗ "}
-_WIDEST_CELL = 100
+_WIDEST_ANSWER, _WIDEST_CELL = 60, 300
 
 
 def command(
@@ -102,9 +102,10 @@ def _print_section(section: Section) -> None:
     header, rows = section.table.as_text()
     for row, marks in zip(rows, section.marks, strict=False):
         row[: len(marks)] = [_SIGNS[mark] + cell for cell, mark in zip(row, marks, strict=False)]
+    widest = _WIDEST_ANSWER if section.marks else _WIDEST_CELL
     print()
     _print_lines(section.title)
-    print_table(section.table._replace(header=header, rows=[[one_line(c, _WIDEST_CELL) for c in row] for row in rows]))
+    print_table(section.table._replace(header=header, rows=[[one_line(c, widest) for c in row] for row in rows]))
     _print_lines(section.caption)
 
 
