@@ -324,6 +324,7 @@ def test_the_command(dense, text, settings, out, capsys):
     assert run([*start, "--size", "170 kB", "--save-imatrix", str(out / "i.gguf")]) == 0
     printed = capsys.readouterr()
     assert re.search(r"^attn_v +\d × [A-Z]", printed.out, re.MULTILINE) and "how much each tensor" in printed.err
+    assert "read as plain text" in printed.err
     assert sorted(path.name for path in out.iterdir()) == ["i.gguf", "m.gguf"]
 
 

@@ -68,6 +68,8 @@ def command(
     sample = Calibration() if calibrate else None
     if calibration:
         sample = read_calibration(calibration, settings)
+        kind = f"{len(sample.conversations):,} cases" if sample.conversations else "plain text"
+        print(f"calibration: read as {'an importance matrix' if sample.imatrix else kind}", file=sys.stderr)
     remove_leftovers(settings)
     work = partial(
         quantize,
