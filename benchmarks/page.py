@@ -5,6 +5,7 @@ python -m benchmarks.page [--model REF] [--rounds N]
 
 import argparse
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from gradio_client import Client
@@ -14,7 +15,7 @@ from benchmarks.chat_cases import PASSAGE
 from benchmarks.servers import running, workbench_command
 from benchmarks.timing import alternate
 from scripts.chromium import launch_chromium
-from tests.browser.actions import unfold
+from tests.browser.actions import downloaded, import_file, reload, replies, set_sampling
 from workbench.chat.contract import ChatRequest, Sampling, Turn
 from workbench.chat.conversation import Conversation, Entry, read_conversation
 from workbench.chat.service import ChatService
@@ -22,18 +23,30 @@ from workbench.settings import Settings
 
 QUESTION = "Write a long story about a lighthouse."
 TOKENS, SEED = 160, 1
-STORED = "localStorage['workbench-conversation']"
+# It waits without polling, which would itself take CPU from the model.
+REPLY_ENDS = """() => new Promise((done) => {
+    const stop = document.querySelector("#chat-stop");
+    new MutationObserver((changes) => changes.some((change) => change.oldValue === null) && stop.hidden && done())
+        .observe(stop, { attributeFilter: ["hidden"], attributeOldValue: true });
+})"""
 
 
-def long_history() -> Conversation:
+def turns(count: int) -> tuple[Entry, ...]:
+    pairs = [(Entry("user", f"Question {n}?"), Entry("assistant", f"**Answer {n}.** {PASSAGE}")) for n in range(count)]
+    return tuple(entry for pair in pairs for entry in pair)
+
+
+def long_history() -> list[Conversation]:
     """100 turns to display. The last is too long to keep, so the model sees only the new question, as in the rest."""
-    turns = [(Entry("user", f"Question {n}?"), Entry("assistant", f"**Answer {n}.** {PASSAGE}")) for n in range(99)]
-    return Conversation(
-        "", (*(entry for turn in turns for entry in turn), Entry("user", "More?"), Entry("assistant", PASSAGE * 40))
-    )
+    return [Conversation("", (*turns(99), Entry("user", "More?"), Entry("assistant", PASSAGE * 40)))]
 
 
-def last_rate(stored: str) -> float:
+def many_saved() -> list[Conversation]:
+    """An empty one to ask in, and 100 of ten turns each in the list."""
+    return [Conversation(title="Open"), *(Conversation("", turns(10), title=f"Saved {n}") for n in range(100))]
+
+
+def last_rate(stored: str | bytes) -> float:
     stats = read_conversation(stored).messages[-1].stats
     assert stats and stats.decode_rate and stats.completion_tokens == TOKENS, stats
     return stats.decode_rate
@@ -48,34 +61,33 @@ def engine_alone(chat: ChatService) -> float:
 
 def light_client(url: str) -> float:
     client = Client(url, verbose=False)
-    labels = {
-        item["label"]: item["parameter_name"]
-        for item in client.view_api(print_info=False, return_format="dict")["named_endpoints"]["/send"]["parameters"]
-    }
-    values = dict.fromkeys(list(labels.values())[:1], "") | {labels["System prompt"]: ""}
-    values |= {labels["Message"]: QUESTION, labels["Max tokens"]: str(TOKENS), labels["Seed"]: str(SEED)}
-    job = client.submit(**values, api_name="/send")
-    job.result()
+    outputs = client.predict("", QUESTION, "", 0.6, 0.9, 0, 0, 1.0, str(TOKENS), str(SEED), True, api_name="/send")
     client.close()
-    return last_rate(
-        [value for output in job.outputs() for value in output if str(value).startswith('{\n "format')][-1]
-    )
+    return last_rate(outputs[2])
 
 
-def in_chromium(browser: Any, url: str, history: Conversation) -> float:
+def in_chromium(browser: Any, url: str, saved: Sequence[Conversation]) -> float:
+    """The question is asked in the first of `saved`."""
     with browser.new_context(viewport={"width": 1280, "height": 900}) as context:
-        context.add_init_script(f"{STORED} = {json.dumps(history.to_json())}")
         page = context.new_page()
         page.goto(url)
-        expect(page.locator(".chat-reply")).to_have_count(len(history.messages) // 2, timeout=60_000)
-        unfold(page, "Sampling")
-        page.get_by_label("Max tokens").fill(str(TOKENS))
+        expect(page.locator("#chat-gauge")).to_contain_text("Context: 0", timeout=120_000)
+        if saved:
+            documents = [json.loads(conversation.to_json()) for conversation in saved]
+            import_file(
+                page,
+                json.dumps({"format": "workbench-conversations", "version": 1, "conversations": documents}).encode(),
+            )
+            expect(page.locator(".chat-row")).to_have_count(len(saved), timeout=120_000)
+            expect(replies(page)).to_have_count(len(saved[0].messages) // 2, timeout=120_000)
+            reload(page)
+        set_sampling(page, max_tokens=TOKENS)
         page.get_by_label("Seed").fill(str(SEED))
         page.locator("#chat-message textarea").fill(QUESTION)
-        page.wait_for_timeout(1500)  # let loading the page finish
+        page.wait_for_timeout(2500)  # let loading the page finish
         page.keyboard.press("Enter")
-        page.wait_for_function(f"{STORED}.includes('finish_reason')", polling=500, timeout=120_000)
-        return last_rate(page.evaluate(STORED))
+        page.evaluate(REPLY_ENDS)
+        return last_rate(downloaded(page, page.locator("#chat-export")))
 
 
 def main() -> None:
@@ -93,8 +105,9 @@ def main() -> None:
         contenders = {
             "engine alone": lambda: engine_alone(chat),
             "light client": lambda: light_client(server.url),
-            "Chromium": lambda: in_chromium(browser, server.url, Conversation()),
+            "Chromium": lambda: in_chromium(browser, server.url, []),
             "Chromium after 100 turns": lambda: in_chromium(browser, server.url, long_history()),
+            "Chromium with 100 conversations saved": lambda: in_chromium(browser, server.url, many_saved()),
         }
         rates = alternate(contenders, arguments.rounds)
     for name, rate in rates.items():

@@ -1,4 +1,4 @@
-"""Opening a part of the page, and waiting until it keeps what is typed.
+"""What the tests do on the page: chatting, and opening a part of it and waiting until it keeps what is typed.
 
 Gradio draws a tab or a fold when it is first opened, and one frame later gives each control its first value again.
 No person types within that frame, but a script does.
@@ -7,6 +7,9 @@ No person types within that frame, but a script does.
 from playwright.sync_api import expect
 
 _FRAMES = "async () => { for (let frame = 0; frame < 4; frame++) await new Promise(requestAnimationFrame); }"
+_STORED = """() => new Promise((done) => { indexedDB.open("workbench-chat").onsuccess = ({ target }) => {
+    target.result.transaction("messages").objectStore("messages").count().onsuccess = () => done(target.result.close());
+}; })"""
 
 
 def open_tab(page, name):
@@ -20,6 +23,58 @@ def unfold(page, label):
     heading = page.locator("button.label-wrap:visible", has_text=label)
     heading.click()
     _wait_for(heading.locator("..").locator("input, textarea"))
+
+
+def send(page, text):
+    box = page.locator("#chat-message textarea")
+    box.fill(text)
+    box.press("Enter")
+
+
+def replies(page):
+    """Those that have ended."""
+    return page.locator("#chat-log .chat-reply:not(.chat-streaming)")
+
+
+def ask(page, text):
+    count = replies(page).count()
+    send(page, text)
+    expect(replies(page)).to_have_count(count + 1)
+    return replies(page).last
+
+
+def open_option(page, label):
+    """A fold of Chat's options, which may be open already."""
+    fold = page.locator(".chat-fold", has=page.locator("summary", has_text=label))
+    if not fold.evaluate("fold => fold.open"):
+        fold.locator("summary").click()
+    return fold
+
+
+def set_sampling(page, temperature=None, max_tokens=None):
+    open_option(page, "Sampling")
+    if temperature is not None:
+        page.get_by_role("spinbutton", name="Temperature").fill(str(temperature))
+    if max_tokens is not None:
+        page.get_by_label("Max tokens").fill(str(max_tokens))
+
+
+def import_file(page, content):
+    with page.expect_file_chooser() as chooser:
+        page.locator("#chat-import").click()
+    chooser.value.set_files({"name": "chat.json", "mimeType": "application/json", "buffer": content})
+
+
+def downloaded(page, button):
+    with page.expect_download() as download:
+        button.click()
+    return download.value.path().read_bytes()
+
+
+def reload(page):
+    """Once the browser has stored what it was storing, which takes less time than anyone needs to reach a key."""
+    page.evaluate(_STORED)
+    page.reload()
 
 
 def expect_shown(locator, text):

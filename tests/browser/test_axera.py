@@ -2,14 +2,9 @@
 
 from playwright.sync_api import expect
 
+from tests.browser.actions import send
 from tests.chat.engines.axera.builds import double_installed, write_build
 from tests.chat.engines.remote.scripted import delta, scripted_server
-
-
-def send(page, text):
-    box = page.locator("#chat-message textarea")
-    box.fill(text)
-    box.press("Enter")
 
 
 def test_chatting_on_the_npu_and_then_through_a_server_that_fails(serve, visit, small_checkpoint, tmp_path):
@@ -26,7 +21,6 @@ def test_chatting_on_the_npu_and_then_through_a_server_that_fails(serve, visit, 
         picker = page.locator("#chat-model input")
         picker.fill(remote.url.replace("//", "//me:hunter2@"))
         picker.press("Enter")
-        page.click("#chat-load")
         expect(page.locator("#chat-state")).to_contain_text("first")
         send(page, "And of Spain?")
         expect(page.locator("#chat-main")).to_contain_text("was cut before the reply was complete")

@@ -7,29 +7,23 @@ import signal
 import subprocess
 import sys
 
+import httpx
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.actions import expect_shown, unfold
+from tests.browser.actions import (
+    ask,
+    downloaded,
+    expect_shown,
+    import_file,
+    open_option,
+    reload,
+    replies,
+    send,
+    set_sampling,
+)
 from tests.chat.scripted_engine import plug_in
 from tests.support import SMALL_MODEL, wait_until
-
-
-def send(page, text):
-    box = page.locator("#chat-message textarea")
-    box.fill(text)
-    box.press("Enter")
-
-
-def replies(page):
-    return page.locator("#chat-log .chat-reply:not(.chat-streaming)")
-
-
-def ask(page, text):
-    count = replies(page).count()
-    send(page, text)
-    expect(replies(page)).to_have_count(count + 1)
-    return replies(page).last
 
 
 def start_counting(page):
@@ -58,22 +52,29 @@ def test_a_conversation_with_the_real_model(serve, visit, small_gguf, tmp_path):
     with serve(tabs=["chat"], context=256) as server:
         page = visit(server.url)
         expect(page.locator("#chat-state")).to_contain_text("No model is loaded")
+        set_sampling(page, temperature=0, max_tokens=8)
         picker = page.locator("#chat-model input")
-        for ref, shown in ((str(tmp_path / "gone.gguf"), "There is no file"), (SMALL_MODEL, "256 tokens of context")):
-            picker.fill(ref)
-            picker.press("Enter")
-            page.locator("#chat-load").click()
-            expect(page.locator("#chat-state")).to_contain_text(shown)
+        picker.fill(str(tmp_path / "gone.gguf"))
+        picker.press("Enter")
+        expect_shown(page.locator("#chat-load-problem"), "There is no file")
+        assert (
+            "gone.gguf"
+            not in httpx.get(f"{server.url}/page/en/chat/model").text + httpx.get(f"{server.url}/health").text
+        )
+        picker.fill(SMALL_MODEL)
+        page.locator("#chat-load").dblclick()
         expect(page.locator("#chat-gauge")).to_contain_text("0 of 256")
-        unfold(page, "Sampling")
-        page.get_by_label("number input for Temperature").fill("0")
-        page.get_by_label("Max tokens").fill("8")
+        expect(page.locator("#chat-load-problem")).to_be_hidden()
+        expect(page.get_by_role("spinbutton", name="Temperature")).to_have_value("0")
 
         first = ask(page, "What is the capital of France?")
         expect(first).to_contain_text("Paris")
         expect(first).to_contain_text(re.compile(r"First token .*Prefill .*Decode .*37 prompt, 0 cached, 8 generated"))
         expect(page.locator("#chat-gauge")).to_contain_text("45 of 256")
-        expect(ask(page, "And of Japan?")).to_contain_text("44 cached")
+        expect(first.locator(".chat-author")).to_contain_text("SmolLM2")
+        second = ask(page, "And of Japan?")
+        expect(second).to_contain_text("44 cached")
+        expect(second).not_to_contain_text("Prefill")  # it read only a handful of tokens
 
         send(page, "word " * 300)
         expect(page.locator("#chat-notice")).to_contain_text("no room in the context")
@@ -83,49 +84,30 @@ def test_a_conversation_with_the_real_model(serve, visit, small_gguf, tmp_path):
         page.get_by_role("button", name="Unload").click()
         expect(page.locator("#chat-state")).to_contain_text("No model is loaded")
         expect(replies(page)).to_have_count(3)
+        assert '"prompt_tokens":37' in httpx.get(f"{server.url}/trace").text
 
 
-def test_edit_retry_reload_export_clear_and_import(open_chat):
-    page = open_chat()
-    unfold(page, "System prompt")
-    page.locator("#chat-system textarea").fill("Be brief.")
-    ask(page, "say:one")
-    ask(page, "say:two")
-    page.get_by_role("button", name="Edit").first.click()
-    page.locator("#chat-log textarea").fill("say:<think>pondering</think>**bold**\n```python\nreturn 1\n```")
-    page.get_by_role("button", name="Save and send").click()
-    expect(replies(page)).to_have_count(1)
-    expect(replies(page).locator("strong")).to_have_text("bold")
-    expect(replies(page).locator("pre .k")).to_have_text("return")
-    expect(replies(page).get_by_text("pondering")).to_be_hidden()
-    replies(page).locator("summary").click()
-    expect(replies(page).get_by_text("pondering")).to_be_visible()
-
-    page.locator("#chat-retry").click()
-    expect(replies(page)).to_contain_text("95 prompt, 94 cached")
-    page.wait_for_function("localStorage['workbench-conversation'].includes('\"cached_tokens\": 94')")
-    page.reload()
-    expect(replies(page)).to_contain_text("95 prompt, 94 cached")
-
-    with page.expect_download() as download:
-        page.locator("#chat-export").click()
-    saved = download.value.path()
-    assert json.loads(saved.read_text())["system"] == "Be brief."
-    page.locator("#chat-clear").click()
-    expect(page.locator(".chat-welcome")).to_be_visible()
-    for content, place, shown in (
-        (saved.read_bytes(), "#chat-log", "bold"),
-        (b"oops", "#chat-notice", "not a conversation"),
-    ):
-        import_file(page, content)
-        expect(page.locator(place)).to_contain_text(shown)
-    expect(replies(page)).to_have_count(1)
+def test_markdown_reasoning_and_formulas(open_chat, scripted):
+    page, requests = open_chat(), []
+    page.on("request", lambda request: requests.append(request.url))
+    reply = ask(
+        page, "say:<think>pondering</think>**bold** \\(a_1\\) costs $5 or $6\n```python\nreturn 1\n```\n$$\\pi$$"
+    )
+    expect(reply.locator("strong")).to_have_text("bold")
+    expect(reply.locator("pre .k")).to_have_text("return")
+    expect(reply.locator(".katex math")).to_have_count(2)
+    expect(reply.locator(".katex-display .katex-html")).to_have_text("π")
+    expect_shown(reply, "costs $5 or $6")
+    expect(reply.get_by_text("pondering")).to_be_hidden()
+    reply.locator("summary").click()
+    expect(reply.get_by_text("pondering")).to_be_visible()
+    assert [url for url in requests if not url.startswith((scripted.url, "data:"))] == []
 
 
 def test_two_visitors_neither_see_nor_stop_each_other(open_chat, scripted):
     first, second = open_chat(), open_chat()
     start_counting(first)
-    second.locator(".chat-welcome button").first.click()
+    second.locator(".chat-examples button").first.dblclick()
     expect(second.locator(".chat-streaming")).to_contain_text(re.compile(r"\d"))
     second.locator("#chat-stop").click()
     send(second, "say:after the stop")
@@ -136,7 +118,11 @@ def test_two_visitors_neither_see_nor_stop_each_other(open_chat, scripted):
     assert scripted.chat.busy
     expect(first.locator(".chat-streaming")).to_be_visible()
     expect(first.locator("#chat-log")).not_to_contain_text("after the stop")
-    first.close()
+    second.locator("#chat-unload").click()
+    expect_shown(second.locator("#chat-load-problem"), "would cut off")
+    expect(second.get_by_role("button", name="Unload anyway")).to_be_visible()
+    assert scripted.chat.busy
+    first.locator("#chat-clear").click()
     wait_until(lambda: not scripted.chat.busy, seconds=30)
 
 
@@ -144,7 +130,7 @@ def test_streaming_leaves_old_turns_alone_and_a_crash_keeps_the_partial_reply(op
     page = open_chat()
     ask(page, "say:old turn")
     page.evaluate("""() => { window.redrawn = 0; new MutationObserver(() => window.redrawn++).observe(
-        document.querySelector('.chat-reply').parentElement,
+        document.querySelector('.chat-reply'),
         {subtree: true, childList: true, characterData: true}); }""")
     start_counting(page)
     assert page.evaluate("window.redrawn") == 0
@@ -184,32 +170,27 @@ window.fetch = async (resource, options) => {
 };"""
 
 
-def test_a_message_sent_while_the_stream_of_answers_closes_is_answered(open_chat):
+def test_a_call_made_while_gradio_s_stream_of_answers_closes_is_answered(open_chat, tmp_path):
     page = open_chat()
     page.add_init_script(HOLD_THE_CLOSING_NOTICE)
     page.reload()
-    expect(page.locator("#chat-gauge")).to_contain_text("Context: 0")
+    page.locator("#chat-model input").fill(str(tmp_path / "gone.gguf"))
     page.evaluate("window.armed = true")
-    page.locator("#chat-clear").click()
+    page.locator("#chat-load").click()
     page.wait_for_function("window.deliver !== undefined")
+    page.locator("#chat-model input").fill(str(tmp_path / "heard.gguf"))
     with page.expect_response("**/queue/join*") as joined:
-        send(page, "say:heard")
+        page.locator("#chat-load").click()
     joined.value.finished()
     page.evaluate("deliver()")
-    expect(replies(page).get_by_text("heard")).to_be_visible()
-
-
-def import_file(page, content):
-    with page.expect_file_chooser() as chooser:
-        page.locator("#chat-import").click()
-    chooser.value.set_files({"name": "chat.json", "mimeType": "application/json", "buffer": content})
+    expect_shown(page.locator("#chat-load-problem"), "heard.gguf")
 
 
 def test_a_reply_format_holds_the_reply_names_a_mistake_and_survives_a_reload(open_chat):
     page = open_chat()
-    unfold(page, "Reply format")
+    open_option(page, "Reply format")
     page.get_by_label("JSON schema").check()
-    schema, mistake = page.locator("#chat-format-schema textarea"), page.locator("#chat-format-mistake")
+    schema, mistake = page.locator("#chat-format textarea"), page.locator("#chat-format-mistake")
     expect(schema).to_be_visible()
     for typed, named in (('{"type": "array", "uniqueItems": true}', "uniqueItems"), ('{"type":\n oops}', "line 2")):
         schema.fill(typed)
@@ -220,15 +201,14 @@ def test_a_reply_format_holds_the_reply_names_a_mistake_and_survives_a_reload(op
 
     page.get_by_role("radio", name="Regular expression").check()
     expect(mistake).to_be_hidden()
-    page.locator("#chat-format-regex textarea").fill(r"\*\*a\*\*  <b>")
+    page.locator("#chat-format textarea").fill(r"\*\*a\*\*  <b>")
     assert ask(page, "say:anything").locator(".chat-text").inner_text() == "**a**  <b>"
     page.get_by_role("radio", name="JSON schema").check()
     expect(schema).to_have_value('{"type":\n oops}')
 
-    page.wait_for_function("localStorage['workbench-conversation'].includes('oops')")
-    page.reload()
+    reload(page)
     expect_shown(replies(page), "**a**")
-    unfold(page, "Reply format · JSON schema")
+    expect(page.locator("summary", has_text="Reply format")).to_contain_text("JSON schema")
     expect(schema).to_be_visible()
     expect(schema).to_have_value('{"type":\n oops}')
     expect_shown(mistake, "line 2")
@@ -266,7 +246,7 @@ def test_the_snippets_run_as_shown_and_hold_no_key(serve, visit):
         plug_in(server.chat, "it's scripted")
         address = server.url.replace("127.0.0.1", "localhost")
         page = visit(address, locale="zh-CN", extra_http_headers={"Authorization": "Bearer open-sesame"})
-        page.locator("button.label-wrap", has_text="在程序中调用").click()
+        open_option(page, "在程序中调用")
         snippets = page.locator("#chat-api pre")
         expect(snippets.first).to_be_visible()
         base_url, curl, python = snippets.all_inner_texts()
@@ -281,7 +261,7 @@ def test_the_snippets_run_as_shown_and_hold_no_key(serve, visit):
 
 def test_parallel_calls_take_typed_results_through_a_refusal_a_reload_and_an_import(open_chat):
     page = open_chat()
-    unfold(page, "Tools")
+    open_option(page, "Tools")
     page.locator("#chat-tools-example").click()
     tools = page.locator("#chat-tools textarea")
     expect(tools).to_have_value(re.compile("get_weather"))
@@ -290,9 +270,8 @@ def test_parallel_calls_take_typed_results_through_a_refusal_a_reload_and_an_imp
     expect_shown(reply.locator(".chat-call").last, 'get_weather{"city": "<b>Rome"}')
     expect(reply).not_to_contain_text("Cut off")
 
-    page.wait_for_function("localStorage['workbench-conversation'].includes('tool_calls')")
-    page.reload()
-    unfold(page, "Tools · 1")
+    reload(page)
+    expect(page.locator("summary", has_text="Tools")).to_have_text("Tools1")
     working, boxes = tools.input_value(), page.locator(".chat-results textarea")
     tools.fill("[oops")
     boxes.first.fill("cold")
@@ -304,36 +283,36 @@ def test_parallel_calls_take_typed_results_through_a_refusal_a_reload_and_an_imp
     expect(boxes.last).to_have_value("hot </textarea>")
 
     tools.fill(working)
-    unfold(page, "Sampling")
-    page.get_by_label("Max tokens").fill("4")
+    set_sampling(page, max_tokens=4)
     page.get_by_role("button", name="Send the results").dblclick()
     expect(replies(page)).to_have_count(2)
     expect(page.locator(".chat-result .chat-text")).to_have_text(["cold", "hot </textarea>"])
     expect(page.locator("#chat-notice")).to_be_hidden()
     expect(boxes).to_have_count(0)
 
-    with page.expect_download() as download:
-        page.locator("#chat-export").click()
-    saved = download.value.path().read_bytes()
+    page.locator(".chat-result").first.get_by_role("button", name="Edit").click()
+    page.locator("#chat-log textarea").fill("mild")
+    page.keyboard.press("Enter")
+    expect(page.locator(".chat-result .chat-text")).to_have_text(["mild", "hot </textarea>"])
+    expect(replies(page)).to_have_count(2)
+
+    saved = downloaded(page, page.locator("#chat-export"))
     _, called, *results, _ = json.loads(saved)["messages"]
     assert [result["tool_call_id"] for result in results] == [call["id"] for call in called["tool_calls"]]
     other = open_chat()
     import_file(other, saved)
     expect_shown(other.locator(".chat-result").last, "hot")
     expect_shown(other.locator(".chat-call").first, "Oslo")
-    expect(other.get_by_role("button", name="Tools · 1")).to_be_visible()
+    expect(other.locator("summary", has_text="Tools")).to_have_text("Tools1")
 
 
 def test_the_real_model_calls_a_tool_and_tokens_counts_what_the_engine_read(serve, visit, small_gguf):
     with serve(model=str(small_gguf), context=1024) as server:
         page = visit(server.url)
         expect(page.locator("#chat-gauge")).to_contain_text("Context: 0")
-        unfold(page, "Sampling")
-        page.get_by_label("number input for Temperature").fill("0")
-        page.get_by_label("Max tokens").fill("40")
-        unfold(page, "Tools")
+        set_sampling(page, temperature=0, max_tokens=40)
+        open_option(page, "Tools")
         page.locator("#chat-tools-example").click()
-        expect(page.get_by_role("button", name="Tools · 1")).to_be_visible()
         page.get_by_label("Call a tool for every message").check()
         expect_shown(ask(page, "What is the weather in Rome?").locator(".chat-call").first, "get_weather")
         page.locator(".chat-results textarea").first.fill("Sunny, 25 degrees.")

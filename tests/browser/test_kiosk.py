@@ -7,7 +7,7 @@ import time
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.actions import open_tab
+from tests.browser.actions import open_tab, send
 from tests.chat.engines.remote.scripted import delta, scripted_server, usage
 from tests.chat.scripted_engine import plug_in
 from tests.support import wait_until
@@ -33,11 +33,6 @@ def kiosk(serve, model):
         yield server
 
 
-def send(page, text):
-    page.locator("#chat-message textarea").fill(text)
-    page.keyboard.press("Enter")
-
-
 def test_a_visit_from_the_welcome_to_the_reset(kiosk, model, visit):
     may_finish = threading.Event()
 
@@ -52,9 +47,10 @@ def test_a_visit_from_the_welcome_to_the_reset(kiosk, model, visit):
     page.clock.install()
     page.goto(kiosk.url)
     expect(page.locator("#title h1")).to_have_text(TITLE)
-    expect(page.locator(".chat-speed")).to_have_text(f"–tokens per second on {DEVICE}")
+    expect(page.locator(".chat-welcome")).to_be_visible()
+    expect(page.locator(".chat-speed")).to_have_count(0)
 
-    example = page.locator(".chat-welcome button").first
+    example = page.locator(".chat-examples button").first
     question = example.inner_text()
     example.tap()
     expect(page.locator(".chat-streaming")).to_contain_text("word")
@@ -66,6 +62,7 @@ def test_a_visit_from_the_welcome_to_the_reset(kiosk, model, visit):
     may_finish.set()
     expect(page.locator("#chat-log .chat-stats")).to_contain_text("12 generated")
     expect(page.locator(".chat-speed b")).to_have_text(re.compile(r"^\d+\.\d$"))
+    expect(page.locator(".chat-speed span")).to_have_text(f"tokens per second on {DEVICE}")
 
     send(page, "My secret")
     expect(page.locator("#chat-log .chat-stats")).to_have_count(2)
@@ -79,7 +76,7 @@ def test_a_visit_from_the_welcome_to_the_reset(kiosk, model, visit):
     with page.expect_navigation():
         page.clock.fast_forward(IDLE_MS)
     expect(page.locator(".chat-welcome")).to_be_visible()
-    expect(page.locator(".chat-speed b")).to_have_text("–")
+    expect(page.locator(".chat-speed")).to_have_count(0)
     expect(page.locator("#chat-message textarea")).to_have_value("")
     assert page.evaluate("history.length") == pages_behind
     send(page, "Hello")

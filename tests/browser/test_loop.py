@@ -8,7 +8,7 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.browser.actions import expect_shown, open_tab, unfold
+from tests.browser.actions import expect_shown, open_tab, set_sampling, unfold
 from tests.support import SMALL_MODEL
 
 
@@ -60,10 +60,8 @@ def test_inspect_quantize_compare_bundle_chat_count_load_and_trace(serve, visit,
         page.locator("#compare-chat").click()
         expect(page.locator("#chat-state b")).to_contain_text("Q4_0.gguf")
         expect(page.locator("#chat-gauge")).to_contain_text("Context: 0")
-        unfold(page, "Sampling")
-        page.get_by_label("number input for Temperature").fill("0")
-        page.get_by_label("Max tokens").fill("200" if os.environ.get("SCREENSHOTS") else "12")
-        page.get_by_role("button", name="Sampling").click()
+        set_sampling(page, temperature=0, max_tokens=200 if os.environ.get("SCREENSHOTS") else 12)
+        page.locator("summary", has_text="Sampling").click()
         for number, question in enumerate(
             ["What is the capital of France?", "Write a Python function that adds two numbers."], 1
         ):

@@ -8,8 +8,7 @@ import pytest
 from PIL import ExifTags, Image
 from playwright.sync_api import expect
 
-from tests.browser.actions import expect_shown
-from tests.browser.test_chat import ask, import_file, replies, send
+from tests.browser.actions import ask, downloaded, expect_shown, import_file, reload, replies, send
 from tests.chat.engines.remote.scripted import delta, scripted_server, usage
 from tests.chat.scripted_engine import plug_in
 from tests.drawings import drawing, pictures_in, saved
@@ -59,9 +58,9 @@ def test_pictures_come_four_ways_and_outlast_a_reload_an_export_and_an_edit(serv
         wait_until(lambda: server.chat.info)
         page = visit(server.url, permissions=["camera"])
         attach(page, b"not a picture", name="<b>notes</b>.png")
-        expect_shown(page.locator("#chat-pictures"), "<b>notes</b>.png is damaged")
+        expect_shown(page.locator("#chat-notice"), "<b>notes</b>.png is damaged")
         attach(page, saved(Image.new("1", (9000, 8000))), name="poster.png")
-        expect_shown(page.locator("#chat-pictures"), "poster.png is over the limit of 64 megapixels")
+        expect_shown(page.locator("#chat-notice"), "poster.png is over the limit of 64 megapixels")
 
         attach(page, GREEN)
         expect(tray(page)).to_have_count(1)
@@ -71,7 +70,7 @@ def test_pictures_come_four_ways_and_outlast_a_reload_an_export_and_an_edit(serv
         page.get_by_role("button", name="Take the picture").click()
         expect(tray(page)).to_have_count(4)
         hand_over(page, "paste", BLUE)
-        expect_shown(page.locator("#chat-pictures"), "at most 4 pictures")
+        expect_shown(page.locator("#chat-notice"), "at most 4 pictures")
         page.get_by_role("button", name="Remove this picture").first.click()
         page.locator("#chat-message textarea").fill("What are these?")
         hand_over(page, "paste", BLUE, then_enter=True)
@@ -82,14 +81,13 @@ def test_pictures_come_four_ways_and_outlast_a_reload_an_export_and_an_edit(serv
         assert (len(photo) <= 200_000, round(height / width), dropped, pasted) == (True, 2, RED, BLUE)
         assert Image.open(io.BytesIO(shot)).width == 1280
 
-        page.reload()
+        reload(page)
         expect(page.locator(".chat-pictures img")).to_have_count(4)
-        with page.expect_download() as download:
-            page.locator("#chat-export").click()
-        exported = download.value.path().read_bytes()
+        exported = downloaded(page, page.locator("#chat-export"))
         assert pictures_in(json.loads(exported)["messages"][0]) == sent
         page.locator("#chat-clear").click()
         expect(page.locator(".chat-welcome")).to_be_visible()
+        page.locator(".chat-toast").get_by_role("button", name="Close").click()
         wait_until(lambda: "base64" not in str(page.context.storage_state(indexed_db=True)))
         import_file(page, exported)
         page.get_by_role("button", name="Edit").click()
@@ -121,7 +119,7 @@ def test_a_kiosk_takes_pictures_and_forgets_them(serve, model, visit):
         page.goto(server.url)
         attach(page, RED)
         expect(tray(page)).to_have_count(1)
-        page.locator(".chat-welcome button").first.tap()
+        page.locator(".chat-examples button").first.tap()
         expect(replies(page)).to_have_count(1)
         assert pictures_in(model.seen[-1].body["messages"][0]) == [RED]
         attach(page, BLUE)

@@ -72,10 +72,19 @@ def test_version_2_opens_whole():
     assert json.loads(read_conversation(VERSION_2).to_json()) == json.loads(VERSION_2)
 
 
-def test_an_edited_question_keeps_its_pictures():
-    whole = read_conversation(VERSION_2)
-    assert whole.turns()[0] == Turn("user", "Weather here?", pictures=(Picture(b"GIF87a", at=8),))
-    assert whole.with_edit(0, "Rain?").turns() == (Turn("user", "Rain?", pictures=(Picture(b"GIF87a"),)),)
+def test_a_name_options_and_branches_are_kept_and_only_the_shown_messages_are_sent():
+    stored = json.loads(VERSION_2)
+    branches = [
+        {"after": 0, "message": stored["messages"][0] | {"time": 5.0}},
+        {"after": 6, "message": stored["messages"][1]},
+    ]
+    stored |= {"title": "Rain", "options": {"sampling": {"top_k": 5}, "seed": "x"}, "branches": branches}
+    read = read_conversation(json.dumps(stored))
+    assert json.loads(read.to_json()) == stored
+    assert read.turns() == read_conversation(VERSION_2).turns()
+    branches[1]["after"] = 7
+    with pytest.raises(WorkbenchError, match="a message that is not there"):
+        read_conversation(json.dumps(stored))
 
 
 def test_pictures_that_are_damaged_too_many_or_misplaced_are_refused():
@@ -115,10 +124,8 @@ def test_results_for_other_calls_are_refused(count, place, results):
         first_messages(count).with_results(place, results)
 
 
-def test_retry_keeps_the_results_and_an_edited_result_keeps_its_neighbour():
-    whole = read_conversation(VERSION_2)
-    assert whole.up_to_last_question() == first_messages(4)
-    assert whole.with_edit(2, "mild").messages[2:] == (Entry("tool", "mild", tool_call_id="b"), whole.messages[3])
+def test_retry_keeps_the_results():
+    assert read_conversation(VERSION_2).up_to_last_question() == first_messages(4)
 
 
 def test_half_a_call_is_neither_answered_nor_sent_back():

@@ -25,7 +25,7 @@ pytestmark = pytest.mark.slow
 
 WEIGHTS = save({"private.weight": np.ones((4, 4), np.float32)})
 UPLOAD_BOXES = {
-    "chat-import": "upload",
+    "program-import": "upload",
     "tokens-upload": "change",
     "inspect-upload": "upload",
     "traces-upload": "upload",
@@ -111,7 +111,7 @@ def open_trace(visitor, path):
 
 
 def with_file(visitor, box, file):
-    return visitor.trigger(box, UPLOAD_BOXES[box], {box: file if box == "chat-import" else [file]})
+    return visitor.trigger(box, UPLOAD_BOXES[box], {box: file if box == "program-import" else [file]})
 
 
 def elements(site):
@@ -207,18 +207,18 @@ def test_an_uploaded_index_cannot_lead_out_of_the_upload(public, disk):
         assert "F32" not in said + visitor.trigger("inspect-filter", "change")
 
 
-def test_a_conversation_and_its_export_are_their_visitor_s_alone(public, tmp_path, capfd, caplog):
-    def export(visitor):
-        (address,) = re.findall(r"/downloads/[\w-]+", visitor.trigger("chat-export", "click"))
-        text = public.web.get(address).text
-        assert public.web.get(address).status_code == 404
-        return text
-
-    owner = public.arrive()
-    owner.trigger("chat-send", "click", {"chat-message": "say:marmalade"})
-    assert "marmalade" not in export(public.arrive())
-    (saved := tmp_path / "conversation.json").write_text(export(owner))
+def test_a_conversation_and_a_reply_are_their_visitor_s_alone(public, tmp_path, capfd, caplog):
+    public.arrive().trigger("program-send", "click", {"program-message": "say:marmalade"})
+    assert "marmalade" not in public.arrive().trigger("program-send", "click", {"program-message": "say:jam"})
+    asked = [{"role": "user", "content": "say:marmalade"}]
+    (saved := tmp_path / "conversation.json").write_text(json.dumps(asked))
     assert "marmalade" in str(public.client.predict(handle_file(saved), api_name="/import_conversation"))
+
+    route, own, other = "/page/en/chat/reply", {"Reply-Key": "a" * 32}, {"Reply-Key": "b" * 32}
+    public.web.post(route, json=asked, headers=own)
+    assert public.web.delete(route, headers=other).json() == {"unknown": True}
+    wait_until(lambda: public.web.get(route, headers=own).json()["message"]["content"] == "marmalade")
+    assert public.web.get(route, headers={"Reply-Key": "short"}).status_code == 400
     assert "marmalade" not in public.web.get("/trace").text + "".join(capfd.readouterr()) + caplog.text
 
 
@@ -227,7 +227,7 @@ def test_a_conversation_and_its_export_are_their_visitor_s_alone(public, tmp_pat
     [
         ("traces-upload", "log.gz", gzip.compress(b"\n" * 1_000_000), "100 kB"),
         ("inspect-upload", "model.safetensors", struct.pack("<Q", 101_000_000) + b'{"a":', "100 MB"),
-        ("chat-import", "conversation.json", b" " * 4_000_001, "4 MB"),
+        ("program-import", "conversation.json", b" " * 4_000_001, "4 MB"),
     ],
     ids=["trace", "header", "conversation"],
 )

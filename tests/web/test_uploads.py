@@ -45,7 +45,7 @@ def loose(server):
 
 
 def said_so_far(visitor):
-    return visitor.trigger("chat-send", "click", {"chat-message": "say:again"})
+    return visitor.trigger("program-send", "click", {"program-message": "say:again"})
 
 
 def test_the_stalest_uploads_make_room(server, arrive):
@@ -54,7 +54,7 @@ def test_the_stalest_uploads_make_room(server, arrive):
     assert sum(path.stat().st_size for path in stored(server)) <= 4 * LIMIT
     assert [Path(file["path"]).exists() for file in files] == [False] * 6 + [True] * 4
     with pytest.raises(httpx.HTTPStatusError, match="403"):
-        visitor.trigger("chat-import", "upload", {"chat-import": files[0]})
+        visitor.trigger("program-import", "upload", {"program-import": files[0]})
 
 
 def test_an_upload_expires(server, arrive, monkeypatch):
@@ -98,7 +98,7 @@ def test_visitors_who_left_are_forgotten_and_those_present_are_not(server, web, 
     present, first, *later = (arrive() for _ in range(sessions.MOST_DEPARTED + 2))
     with web.stream("GET", f"/gradio_api/heartbeat/{present.session}"):
         for visitor in (present, first, *later):
-            visitor.trigger("chat-send", "click", {"chat-message": "say:marmalade"})
+            visitor.trigger("program-send", "click", {"program-message": "say:marmalade"})
         sweep(60)
         assert ["marmalade" in said_so_far(visitor) for visitor in (first, later[-1])] == [False, True]
         sweep(601)

@@ -7,8 +7,9 @@ from typing import Any, Literal
 import msgspec
 from msgspec.structs import replace
 
-from workbench.chat.contract import Finished, Picture, ToolCall, Turn
+from workbench.chat.contract import Finished, Picture, ReplyFormat, Tool, ToolCall, Turn
 from workbench.chat.formats import TypedFormat, read_typed_tools
+from workbench.chat.options import Options
 from workbench.chat.probabilities import Piece, pieces_of
 from workbench.chat.reply import Completion
 from workbench.core.formatting import format_bytes
@@ -21,7 +22,7 @@ FORMAT = "workbench-conversation"
 VERSION = 2
 # Version 2 only added fields, so both are read alike.
 _READABLE_VERSIONS = ("1", "2")
-# A token's probabilities take some fifty times the room of its text, and a browser keeps only a few megabytes.
+# A token's probabilities take some fifty times the room of its text.
 MAX_COLOURED_TOKENS = 2_000
 
 
@@ -45,6 +46,8 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     """The probabilities of the content's tokens, from its start; of a long one, not of all."""
     reasoning_pieces: tuple[Piece, ...] = ()
     pictures: tuple[Picture, ...] = ()
+    time: float = 0
+    """When it was begun, in Unix seconds. It puts the versions of a message in order."""
 
     @classmethod
     def of_reply(cls, completion: Completion) -> "Entry":
@@ -75,13 +78,53 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
             pictures=self.pictures,
         )
 
+    def to_message(self) -> dict[str, Any]:
+        """Pictures and calls are written in OpenAI's form, which Tokens and other programs read."""
+        message: dict[str, Any] = msgspec.to_builtins(replace(self, pictures=()))
+        if self.pictures:
+            message["content"] = self.turn().to_message()["content"]
+        if self.tool_calls:
+            message["tool_calls"] = [call.to_message() for call in self.tool_calls]
+        return message
+
+
+class Branch(msgspec.Struct, frozen=True):
+    """A message that Edit or Retry set aside."""
+
+    after: int
+    """The number of the message that it follows, counting from 1 through `messages` and on through `branches`."""
+    message: Entry
+
 
 class Conversation(msgspec.Struct, frozen=True):
     system: str = ""
     messages: tuple[Entry, ...] = ()
+    """Those that are shown."""
     reply_format: TypedFormat = TypedFormat()
     tools: str = ""
     """As they were typed, so that a mistake in them loses nothing."""
+    options: Options = Options()
+    title: str = ""
+    branches: tuple[Branch, ...] = ()
+
+    def __post_init__(self) -> None:
+        for earlier, branch in enumerate(self.branches, len(self.messages)):
+            if not 0 <= branch.after <= earlier:
+                raise _not_a_conversation(Message("a branch follows a message that is not there"))
+
+    def read_format(self) -> ReplyFormat | None:
+        try:
+            return self.reply_format.read()
+        except WorkbenchError as error:
+            raise WorkbenchError(
+                "Check the Reply format box. {reason}", reason=error.message, name="response_format"
+            ) from error
+
+    def read_tools(self) -> tuple[Tool, ...]:
+        try:
+            return read_typed_tools(self.tools)
+        except WorkbenchError as error:
+            raise WorkbenchError("Check the Tools box. {reason}", reason=error.message, name="tools") from error
 
     def turns(self) -> tuple[Turn, ...]:
         system = (Turn("system", self.system),) if self.system.strip() else ()
@@ -103,17 +146,6 @@ class Conversation(msgspec.Struct, frozen=True):
         """What a retry sends: it ends with the user's message or a tool's result. Empty when nothing has been asked."""
         ends = [index + 1 for index, entry in enumerate(self.messages) if entry.role != "assistant"]
         return self.with_messages(self.messages[: max(ends, default=0)])
-
-    def with_edit(self, index: int, text: str) -> "Conversation":
-        """The conversation up to a reworded question, or up to a reworded result and those that were sent with it."""
-        if not (0 <= index < len(self.messages) and self.messages[index].role != "assistant"):
-            raise _gone()
-        edited, end = self.messages[index], index + 1
-        while edited.role == "tool" and end < len(self.messages) and self.messages[end].role == "tool":
-            end += 1
-        # A picture's place in the old words means nothing in the new ones, so all come first.
-        edited = replace(edited, content=text, pictures=tuple(Picture(picture.data) for picture in edited.pictures))
-        return self.with_messages((*self.messages[:index], edited, *self.messages[index + 1 : end]))
 
     def check_pictures(self, room: int) -> None:
         """Each must open, and together they may take `room` bytes."""
@@ -155,14 +187,14 @@ class Conversation(msgspec.Struct, frozen=True):
         return self.with_messages(self.up_to_last_question().messages[dropped:]).turns()
 
     def to_json(self) -> str:
-        """Pictures, tools and calls are written in OpenAI's form, which Tokens and other programs read."""
-        messages = msgspec.to_builtins([replace(entry, pictures=()) for entry in self.messages])
-        for message, entry in zip(messages, self.messages, strict=True):
-            if entry.pictures:
-                message["content"] = entry.turn().to_message()["content"]
-            if entry.tool_calls:
-                message["tool_calls"] = [call.to_message() for call in entry.tool_calls]
+        messages = [entry.to_message() for entry in self.messages]
         document: dict[str, Any] = {"format": FORMAT, "version": VERSION, "system": self.system, "messages": messages}
+        if self.title:
+            document["title"] = self.title
+        if self.options != Options():
+            document["options"] = msgspec.to_builtins(self.options)
+        if self.branches:
+            document["branches"] = [{"after": one.after, "message": one.message.to_message()} for one in self.branches]
         if self.reply_format != TypedFormat():
             document["reply_format"] = msgspec.to_builtins(self.reply_format)
         if self.tools.strip():
@@ -186,6 +218,8 @@ def read_conversation(data: str | bytes) -> Conversation:
         if isinstance(document, dict) and document.get("format") == FORMAT:
             return _from_own(document)
         return _from_openai(document)
+    except (json.JSONDecodeError, UnicodeError) as error:
+        raise _not_a_conversation(Message("it is not JSON")) from error
     except (ValueError, RecursionError) as error:
         raise _not_a_conversation(str(error)[:200]) from error
 
@@ -193,7 +227,9 @@ def read_conversation(data: str | bytes) -> Conversation:
 def _from_own(document: dict[str, Any]) -> Conversation:
     if str(document.get("version")) not in _READABLE_VERSIONS:
         raise WorkbenchError("This conversation was saved by a newer release. Upgrade the workbench.")
-    for message in messages_in(document) or ():
+    branches = document.get("branches")
+    set_aside = [one.get("message") for one in branches if isinstance(one, dict)] if isinstance(branches, list) else []
+    for message in (*(messages_in(document) or ()), *set_aside):
         if isinstance(message, dict) and (message.get("tool_calls") or isinstance(message.get("content"), list)):
             [turn] = read_messages([message])
             message["content"] = turn.content

@@ -1,69 +1,132 @@
-"""One visitor's conversation while it is live: asking, following the reply at a pace a page can draw, stopping."""
+"""Replies that run on the server with or without a page, so that a reload or a lost connection keeps them."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable
-from dataclasses import dataclass, field
+import time
+from contextlib import suppress
 
-from workbench.chat.contract import ChatRequest
-from workbench.chat.conversation import Conversation
+from msgspec.structs import replace
+
+from workbench.chat.contract import ChatRequest, EngineInfo, QueueFullError, Sampling
+from workbench.chat.conversation import Conversation, Entry
 from workbench.chat.reply import Completion, Reply
 from workbench.chat.service import ChatService
-from workbench.errors import CancelledError
+from workbench.errors import CancelledError, WorkbenchError
 
 # Drawing takes CPU from the model, so after its first text a reply is shown only this often; a long one, less often.
 FRAME_SECONDS = 0.3
 _CHARACTERS_PER_FRAME_SECOND = 15_000
+_ALTERNATIVES = 5
+# By profile: how long a reply runs on with no page asking for it, and how long it is then kept.
+_UNWATCHED_SECONDS = {"local": 600, "public": 120, "kiosk": 5}
+_KEPT_SECONDS = {"local": 86_400, "public": 600, "kiosk": 10}
+MOST_KEPT = 200
 
 
-@dataclass
-class Visit:
-    conversation: Conversation | None = None
-    """None until the browser has sent what it stored."""
-    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
-    """Held while the conversation changes, so that a message sent right after Stop follows the stopped reply."""
-    _reply: Reply | None = None
-    _stopped: bool = False
+def request_for(conversation: Conversation, info: EngineInfo, of_operator: Sampling) -> ChatRequest:
+    options, tools = conversation.options, conversation.read_tools()
+    # After a result the model must be free to answer, or it would call tools without end.
+    must_call = tools and options.require_tool and conversation.messages[-1].role == "user"
+    return ChatRequest(
+        messages=conversation.turns(),
+        sampling=options.read_sampling(of_operator.over(info.sampling)),
+        max_tokens=options.read_max_tokens(),
+        thinking=options.thinking if info.has_thinking_switch else None,
+        drop_old_turns=True,
+        format=conversation.read_format(),
+        free_text=True,  # the operator's format is what a conversation starts with, so plain text was chosen
+        tools=tools,
+        tool_choice="required" if must_call else "auto",
+        logprobs=_ALTERNATIVES if options.colour else None,
+    )
+
+
+class LiveReply:
+    """The reply to a conversation, from the moment it is made. It waits for a model that is still loading."""
+
+    def __init__(self, chat: ChatService, asked: Conversation) -> None:
+        self.completion = Completion()
+        self.failure: WorkbenchError | None = None
+        self.ended = False
+        self.watched_at = time.monotonic()
+        self._model, self._verbatim = "", asked.reply_format.kind != "text"
+        self._reply: Reply | None = None
+        self._stopped = False
+        self._began, self._finished = asyncio.Event(), asyncio.Event()
+        self._task = asyncio.create_task(self._run(chat, asked))
+
+    @property
+    def was_refused(self) -> bool:
+        return self.ended and not self.completion.accepted and not self._stopped
+
+    def entry(self) -> Entry:
+        """The reply so far. It is coloured only at the end: a token that is drawn anew cannot be pointed at."""
+        completion = self.completion if self.ended else Completion(**vars(self.completion) | {"logprobs": []})
+        return replace(Entry.of_reply(completion), model=self._model, verbatim=self._verbatim)
 
     def stop(self) -> None:
         self._stopped = True
-        if reply := self._reply:
-            reply.cancel()
+        if self._reply:
+            self._reply.cancel()
 
-    async def ask(
-        self, chat: ChatService, request: Callable[[], ChatRequest], into: Completion
-    ) -> AsyncGenerator[None]:
-        """Fill `into`, yielding whenever it is time to draw. Waits for a model that is still loading."""
-        self._stopped = False
-        while not chat.info and chat.status.loading:
-            yield
-            await asyncio.sleep(FRAME_SECONDS)
+    async def next_frame(self) -> None:
+        """Returns when it is time to draw again. The first text and the end do not wait for that."""
+        written = len(self.completion.text) + len(self.completion.reasoning)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(max(FRAME_SECONDS, written / _CHARACTERS_PER_FRAME_SECOND)):
+                await (self._finished if self._began.is_set() else self._began).wait()
+
+    async def _run(self, chat: ChatService, asked: Conversation) -> None:
+        completion = self.completion
+        try:
+            while not chat.info and chat.status.loading and not self._stopped:
+                await asyncio.sleep(FRAME_SECONDS)
             if self._stopped:
                 raise CancelledError("Cancelled.")
-        self._reply = reply = chat.submit(request())
-        urgent = asyncio.Event()
-        reading = asyncio.create_task(_read(reply, into, urgent))
-        try:
-            while not reading.done():
-                yield
-                pause = max(FRAME_SECONDS, (len(into.text) + len(into.reasoning)) / _CHARACTERS_PER_FRAME_SECOND)
-                timer = asyncio.get_running_loop().call_later(pause, urgent.set)
-                await urgent.wait()
-                timer.cancel()
-                urgent.clear()
-            reading.result()
+            info = chat.require_info()
+            self._model, self._reply = info.model, chat.submit(request_for(asked, info, chat.defaults.sampling))
+            with self._reply:
+                async for event in self._reply:
+                    completion.add(event)
+                    if completion.text or completion.reasoning or completion.tool_calls:
+                        self._began.set()
+        except WorkbenchError as error:
+            self.failure = error.with_traceback(None)  # the traceback would keep the whole conversation
         finally:
-            reply.cancel()
-            reading.cancel()
-            self._reply = None
+            self.ended, self._reply = True, None
+            self._began.set()
+            self._finished.set()
 
 
-async def _read(reply: Reply, into: Completion, urgent: asyncio.Event) -> None:
-    """The first text and the end do not wait for the next frame."""
-    try:
-        async for event in reply:
-            blank = not (into.text or into.reasoning or into.tool_calls)
-            into.add(event)
-            if blank and (into.text or into.reasoning or into.tool_calls):
-                urgent.set()
-    finally:
-        urgent.set()
+class LiveReplies:
+    """Each is known by a random key that its page made up, so only that browser can ask for it. Event loop only."""
+
+    def __init__(self, chat: ChatService) -> None:
+        self._chat = chat
+        self._replies: dict[str, LiveReply] = {}
+
+    def start(self, key: str, asked: Conversation) -> LiveReply:
+        """Asking twice, from two tabs or after a lost answer, starts one reply."""
+        if key not in self._replies:
+            settings = self._chat.settings
+            limit = settings.limits.waiting_requests
+            # The engine has its own queue, but those that wait for a load are not in it yet.
+            if not self._chat.info and sum(not reply.ended for reply in self._replies.values()) >= max(1, limit):
+                raise QueueFullError("The queue is full: {limit} requests are waiting. Try again shortly.", limit=limit)
+            self._replies[key] = LiveReply(self._chat, asked)
+        return self._replies[key]
+
+    def find(self, key: str) -> LiveReply | None:
+        if reply := self._replies.get(key):
+            reply.watched_at = time.monotonic()
+        return reply
+
+    def sweep(self, now: float | None = None) -> None:
+        """Stop the replies that nobody asks for any more, and in time forget them."""
+        now, profile = now or time.monotonic(), self._chat.settings.active_profile
+        latest_first = sorted(self._replies.items(), key=lambda item: -item[1].watched_at)
+        for place, (key, reply) in enumerate(latest_first):
+            unwatched = now - reply.watched_at
+            if not reply.ended and unwatched > _UNWATCHED_SECONDS[profile]:
+                reply.stop()
+            elif reply.ended and (unwatched > _KEPT_SECONDS[profile] or place >= MOST_KEPT):
+                del self._replies[key]

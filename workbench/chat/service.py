@@ -21,6 +21,7 @@ from workbench.chat.contract import (
 )
 from workbench.chat.engine import Engine
 from workbench.chat.model_names import UnknownModelError, is_path_as_written, public_name, same_model
+from workbench.chat.model_steps import ModelSteps, steps_of
 from workbench.chat.pool import Pool
 from workbench.chat.reply import Reply
 from workbench.chat.reply_defaults import ReplyDefaults
@@ -34,14 +35,23 @@ from workbench.settings import Settings, load_settings, with_changes
 
 logger = logging.getLogger(__name__)
 
+# An engine that hangs must still give way to the next.
+_LOG_PATIENCE_SECONDS = 10
+
 
 @dataclass
-class _Attempt:
+class LoadAttempt:
     """The latest request to load a model. An earlier one that finds itself replaced gives up."""
 
     progress: Progress | None
     ref: str = ""
     error: WorkbenchError | None = None
+    private: bool = False
+    """One visitor asked for it. Its error may quote what they typed, so nobody else is shown it."""
+
+    @property
+    def shared_error(self) -> WorkbenchError | None:
+        return None if self.private else self.error
 
 
 @dataclass(frozen=True)
@@ -67,7 +77,9 @@ class ChatService:
             taken = [model.label for model in self._listed]
             self._listed.append(ServedModel(ref, public_name(ref, self.settings, taken)))
         self._current: ServedModel | None = None
-        self._attempt = _Attempt(None)
+        self._attempt = LoadAttempt(None)
+        self.previous_steps: ModelSteps | None = None
+        """Of the latest model that did any work and was then replaced or unloaded."""
 
     @property
     def info(self) -> EngineInfo | None:
@@ -90,7 +102,12 @@ class ChatService:
     @property
     def status(self) -> Status:
         attempt = self._attempt
-        return Status(self.info, attempt.progress, attempt.error or self._trouble())
+        return Status(self.info, attempt.progress, attempt.shared_error or self._trouble())
+
+    def loading_of(self, ref: str) -> LoadAttempt | None:
+        """The load of this model, if one is under way."""
+        attempt = self._attempt
+        return attempt if attempt.progress and attempt.ref == ref else None
 
     @property
     def _engine(self) -> Engine | None:
@@ -102,9 +119,10 @@ class ChatService:
         """Load a model, by default that of the settings. The current one serves until the new one is on disk."""
         return self._load(self._begin(ref or self.settings.model), progress, remote_model)
 
-    def start_loading(self, ref: str, *, remote_model: str | None = None) -> None:
+    def start_loading(self, ref: str, *, remote_model: str | None = None, private: bool = False) -> LoadAttempt:
         """`load` in the background; `status` follows it."""
         attempt = self._begin(ref)
+        attempt.private = private
 
         def load() -> None:
             try:
@@ -115,6 +133,7 @@ class ChatService:
                 logger.warning("%s", error)
 
         threading.Thread(target=load, daemon=True).start()
+        return attempt
 
     def change_settings(self, changes: Mapping[str, object], progress: OnProgress = no_progress) -> None:
         """Restart the current model with other engine settings. If it cannot start so, the earlier ones come back."""
@@ -133,9 +152,14 @@ class ChatService:
                 self.start_loading(ref)
             raise
 
+    def unload(self) -> None:
+        """`close`, but the step log is kept."""
+        self._keep_steps()
+        self.close()
+
     def close(self) -> None:
         """Unload every model, and give up any load under way. Another can be loaded afterwards."""
-        self._attempt = _Attempt(None)
+        self._attempt = LoadAttempt(None)
         self._pool.close()
         self._current = self.ref = None
 
@@ -211,17 +235,33 @@ class ChatService:
             raise EngineUnavailableError("The model was moved out for another, and its step log with it. Chat again.")
         return engine.step_log()
 
+    def latest_steps(self) -> ModelSteps:
+        """The current model's step log or, until it has done any work, that of the model before it."""
+        current = steps_of(engine) if (engine := self._engine) else None
+        if current and current.has_steps:
+            return current
+        return self.previous_steps or ModelSteps(self.require_info().model, self.step_log())
+
+    def require_previous_steps(self) -> ModelSteps:
+        if not self.previous_steps:
+            raise InvalidRequestError("No earlier model has left a step log. One is kept when you load another.")
+        return self.previous_steps
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _begin(self, ref: str) -> _Attempt:
-        self._attempt = attempt = _Attempt(Progress(Message("Starting")), ref)
+    def _keep_steps(self) -> None:
+        if (engine := self._engine) and (steps := steps_of(engine, _LOG_PATIENCE_SECONDS)) and steps.has_steps:
+            self.previous_steps = steps
+
+    def _begin(self, ref: str) -> LoadAttempt:
+        self._attempt = attempt = LoadAttempt(Progress(Message("Starting")), ref)
         return attempt
 
-    def _load(self, attempt: _Attempt, listener: OnProgress, remote_model: str | None) -> EngineInfo:
+    def _load(self, attempt: LoadAttempt, listener: OnProgress, remote_model: str | None) -> EngineInfo:
         def report(progress: Progress) -> None:
             if self._attempt is not attempt:
                 raise CancelledError("Cancelled.")
@@ -229,6 +269,7 @@ class ChatService:
             listener(progress)
 
         def let_go_of_current() -> None:
+            self._keep_steps()
             previous, self._current, self.ref = self._current, None, None
             # With several listed, clients may be asking for it by name, so it stays until its room is needed.
             stays = len(self._listed) > 1 and previous in self._listed and previous is not model
@@ -286,8 +327,8 @@ class ChatService:
         attempt = self._attempt
         if progress := attempt.progress:
             raise EngineUnavailableError("The model is not ready yet. {stage}.", stage=progress.stage)
-        if attempt.error:
-            raise EngineUnavailableError("No model is loaded. {reason}", reason=attempt.error.message)
+        if error := attempt.shared_error:
+            raise EngineUnavailableError("No model is loaded. {reason}", reason=error.message)
         raise EngineUnavailableError("No model is loaded. Load one in the Chat tab.")
 
 

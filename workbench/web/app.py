@@ -3,9 +3,11 @@
 import asyncio
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
+from functools import cache
 
 from fastapi import FastAPI
 
+from workbench.chat.exchange import LiveReplies
 from workbench.chat.service import ChatService
 from workbench.core.policy import Policy
 from workbench.settings import Settings
@@ -15,8 +17,10 @@ from workbench.web.gradio_compat.gate import GradioGate
 from workbench.web.gradio_compat.pages import limit_pages, upload_folder
 from workbench.web.gradio_compat.uploads import Uploads
 from workbench.web.guard import Guard
+from workbench.web.i18n import LANGUAGES
 from workbench.web.interface import TABS, build_interface, page_maker
 from workbench.web.mounting import mount_pages
+from workbench.web.tabs.chat import routes as chat_routes
 
 _SWEEP_SECONDS = 5
 
@@ -24,7 +28,7 @@ _SWEEP_SECONDS = 5
 def create_app(settings: Settings, tabs: Collection[str] = TABS, chat: ChatService | None = None) -> FastAPI:
     """The app starts the settings' model loading, unless it is given a `chat` that has already been started."""
     service, downloads = chat or ChatService(settings), Downloads(settings.limits.upload_bytes)
-    uploads = Uploads(settings, upload_folder())
+    uploads, replies = Uploads(settings, upload_folder()), LiveReplies(service)
 
     async def sweep() -> None:
         while True:
@@ -32,6 +36,7 @@ def create_app(settings: Settings, tabs: Collection[str] = TABS, chat: ChatServi
             uploads.sweep()
             downloads.sweep()
             sessions.sweep()
+            replies.sweep()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -48,7 +53,10 @@ def create_app(settings: Settings, tabs: Collection[str] = TABS, chat: ChatServi
     app = FastAPI(title=settings.title, lifespan=lifespan, docs_url=None, redoc_url=None)
     add_routes(app, service)
     app.get("/downloads/{token}", include_in_schema=False)(downloads.take)
-    make_page = page_maker(settings, service, downloads)
+    make_page = cache(page_maker(settings, service, downloads))
+    if "chat" in tabs and "chat" in settings.shown_tabs:
+        for language in LANGUAGES if settings.language == "auto" else [settings.language]:
+            app.include_router(chat_routes.router(make_page(language), replies))
     mount_pages(app, settings, lambda language: build_interface(make_page(language), tabs))
     sessions = limit_pages(app, settings, uploads.folder)
     app.state.chat, app.state.uploads, app.state.sessions = service, uploads, sessions

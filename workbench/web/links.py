@@ -6,13 +6,17 @@ from typing import Any
 import gradio as gr
 
 from workbench.chat.choices import find_listed
+from workbench.chat.conversation import read_conversation
+from workbench.chat.model_steps import ModelSteps
+from workbench.chat.service import LoadAttempt
 from workbench.errors import WorkbenchError
 from workbench.tokens.messages import Tool
 from workbench.web import widgets
 from workbench.web.events import Updates
 from workbench.web.jobs import Run
 from workbench.web.page import Page
-from workbench.web.tabs.chat import ChatTab
+from workbench.web.tabs.chat import READ_CONVERSATION, ChatTab
+from workbench.web.tabs.chat.defaults import as_allowed
 from workbench.web.tabs.compare import CompareTab
 from workbench.web.tabs.inspect.opening import CheckpointOpener
 from workbench.web.tabs.tokens import TokensTab
@@ -32,18 +36,18 @@ class Links:
     def to_tokens(self, tokens: TokensTab) -> None:
         page, chat = self._page, self._chat
 
-        def conversation(values: Updates) -> tuple[list[dict[str, Any]], bool | None, Sequence[Tool]]:
-            if not page.chat.require_info().tokenizer_path:
+        def conversation(shown: str) -> tuple[list[dict[str, Any]], bool | None, Sequence[Tool]]:
+            if not (info := page.chat.require_info()).tokenizer_path:
                 raise WorkbenchError("A remote server keeps its tokenizer to itself. Name the model in the Tokens tab.")
-            current = chat.dialogue.current(values)
+            current = as_allowed(page, read_conversation(shown))
             turns = current.last_prompt()
             if not any(turn.role == "user" for turn in turns):
                 raise WorkbenchError("There is nothing to count yet. Send a message first.")
             messages = [turn.to_message() for turn in page.chat.with_system_prompt(turns)]
-            return messages, chat.options.thinking(values), chat.options.tools.read(current.tools)
+            return messages, current.options.thinking if info.has_thinking_switch else None, current.read_tools()
 
         button = _button(chat.links, page.t("Count this conversation"), "link-tokens")
-        arrived, carried = self._switch_tab(button, "tokens", conversation, chat.dialogue.inputs)
+        arrived, carried = self._switch_tab(button, "tokens", conversation, [widgets.hidden_text()], READ_CONVERSATION)
         arrived.success(lambda taken: tokens.show_conversation(*taken), carried, tokens.outputs, **_QUIET)
 
     def to_inspect(self, inspect: CheckpointOpener) -> None:
@@ -61,14 +65,22 @@ class Links:
     def to_traces(self, traces: TraceOpener) -> None:
         page = self._page
 
-        def open_engine_log(run: Run, opened: OpenTraces) -> Updates:
-            return traces.open_log(run, page.chat.require_info().model, page.chat.step_log(), opened)
+        def open_log(run: Run, steps: ModelSteps, opened: OpenTraces) -> Updates:
+            return traces.open_log(run, steps.model, steps.log, opened)
 
-        from_chat = _button(self._chat.links, page.t("Chart the engine's batches"), "link-traces")
-        from_traces = _button(traces.sources, page.t("Open the chat engine's own batches"), "traces-engine")
-        for button in (from_chat, from_traces):
-            arrived, _ = self._switch_tab(button, "traces", page.chat.check_step_log, [])
-            traces.open_on(arrived.success, open_engine_log, [traces.results.state])
+        t, latest, previous = page.t, page.chat.latest_steps, page.chat.require_previous_steps
+        for button, take in (
+            (_button(self._chat.links, t("Chart the engine's batches"), "link-traces"), latest),
+            (_button(traces.sources, t("Open the chat engine's own batches"), "traces-engine"), latest),
+            (
+                _button(
+                    traces.sources, t("Open the previous model's"), "traces-previous", visible=page.policy.is_local
+                ),
+                previous,
+            ),
+        ):
+            arrived, carried = self._switch_tab(button, "traces", take, [])
+            traces.open_on(arrived.success, open_log, [carried, traces.results.state])
 
     def from_inspect(self, inspect: CheckpointOpener) -> None:
         page = self._page
@@ -107,19 +119,21 @@ class Links:
     def _to_chat(self, button: gr.Button, find: Callable[[Any], str | None], source: gr.State) -> None:
         page, picker = self._page, self._chat.picker
 
-        def start(value: Any) -> None:
+        def start(value: Any) -> LoadAttempt | None:
             if not (ref := find(value)):
                 raise WorkbenchError("Open a model that this server may run first.")
             if ref != page.chat.ref and not (page.chat.info and page.chat.info.path == ref):
-                picker.switch_to(ref)
+                return picker.switch_to(ref)
+            return None
 
-        arrived, _ = self._switch_tab(button, "chat", start, [source])
+        arrived, attempt = self._switch_tab(button, "chat", start, [source])
+        self._chat.after_model_change(arrived)
         self._chat.after_model_change(
-            arrived.success(picker.follow, None, picker.outputs, concurrency_limit=None, **_QUIET)
+            arrived.success(picker.follow, attempt, picker.outputs, concurrency_limit=None, **_QUIET)
         )
 
     def _switch_tab(
-        self, button: gr.Button, tab: str, take: Callable[..., Any], inputs: Sequence[Any] | set[Any]
+        self, button: gr.Button, tab: str, take: Callable[..., Any], inputs: Sequence[Any], js: str | None = None
     ) -> Any:
         """The event of arriving in `tab`, and the state that then holds what `take` returned."""
         carried = gr.State()
@@ -128,7 +142,7 @@ class Links:
             with widgets.errors_as_toasts(self._page):
                 return gr.Tabs(selected=tab), take(*values)
 
-        arrived = button.click(go, inputs, [self._tabs, carried], **_QUIET)
+        arrived = button.click(go, inputs, [self._tabs, carried], js=js, **_QUIET)
         arrived.success(None, js=_TO_TOP)
         return arrived, carried
 

@@ -52,10 +52,11 @@ def router(chat: ChatService) -> APIRouter:
         return JSONResponse({"status": "ok"})
 
     @routes.get("/trace", response_class=Response, responses={200: {"content": {"application/x-ndjson": {}}}})
-    def trace() -> Response:
-        """The engine's step log, which `workbench trace` reads."""
+    def trace(previous: bool = False) -> Response:
+        """The engine's step log, which `workbench trace` reads. `previous` asks for that of the model before."""
+        steps = chat.require_previous_steps() if previous else chat.latest_steps()
         disposition = {"Content-Disposition": 'attachment; filename="workbench-steps.jsonl"'}
-        return Response(chat.step_log(), media_type="application/x-ndjson", headers=disposition)
+        return Response(steps.log, media_type="application/x-ndjson", headers=disposition)
 
     return routes
 

@@ -1,106 +1,82 @@
-"""The Chat tab."""
+"""The Chat tab. The browser keeps and draws the conversations (scripts/); routes.py runs and renders the replies."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import gradio as gr
 
+from workbench.chat.conversation import picture_room
+from workbench.tokens.pictures import MAX_PICTURE_PIXELS
 from workbench.web import widgets
-from workbench.web.events import UNLIMITED
+from workbench.web.gradio_compat.katex import katex_files
 from workbench.web.page import Page
-from workbench.web.tabs.chat.api_address import ApiAddress
-from workbench.web.tabs.chat.dialogue import Dialogue
-from workbench.web.tabs.chat.options import Options
+from workbench.web.tabs.chat import defaults, words
 from workbench.web.tabs.chat.picker import Picker
-from workbench.web.tabs.chat.view import View
+from workbench.web.tabs.chat.programs import Programs
+from workbench.web.tabs.chat.welcome import welcome
 from workbench.web.tabs.engine import EnginePanel
 
-_STORAGE = Path(__file__).with_name("storage.js")
+_HERE = Path(__file__).parent
+# A full tray and a full conversation must fit in one request together, in base64.
+_SHARE_OF_ROOM = 8
+READ_CONVERSATION = "() => document.querySelector('#chat').shownConversation()"
+"""JavaScript that gives the open conversation in its stored form."""
 
 
 @dataclass(frozen=True)
 class ChatTab:
-    view: View
-    options: Options
-    dialogue: Dialogue
     picker: Picker
-    api: ApiAddress | None
-    """A kiosk's visitors write no programs."""
     links: gr.Column | gr.Row
     """Where buttons that lead to other tabs go."""
 
     def after_model_change(self, event: Any) -> None:
-        """Once `event` has loaded or unloaded a model, bring the controls and the meter up to date."""
-        outputs = [*self.options.follow_model, self.view.gauge, self.view.sight]
-
-        async def refresh(visit: Any) -> dict[Any, Any]:
-            return self.options.for_model() | await self.dialogue.refresh_gauge(visit)
-
-        event.success(refresh, self.view.visit, outputs, api_visibility="private", **UNLIMITED)
-        if api := self.api:
-            event.success(
-                api.draw, api.address, api.snippets, js=api.read_address, api_visibility="private", **UNLIMITED
-            )
+        """The tab's script asks about the model every few seconds. Once `event` has changed it, it asks at once."""
+        event.then(None, js="() => { dispatchEvent(new Event('chat-model-changed')); }")
 
 
 def build(page: Page, tab: gr.Tab) -> ChatTab:
-    with gr.Row(elem_id="chat"):
-        with gr.Column(scale=5, min_width=320, elem_id="chat-main"):
-            view = View(page)
-        with gr.Column(scale=2, min_width=260, visible=not page.policy.is_kiosk, elem_id="chat-side"):
-            picker = Picker(page, view.model_state)
-            options = Options(page)
-            dialogue = Dialogue(page, view, options)
+    kiosk = page.policy.is_kiosk
+    with gr.Row(elem_id="chat", elem_classes=["chat-kiosk"] if kiosk else []):
+        _application(page)
+        with gr.Column(visible=not kiosk, elem_id="chat-side"):
+            picker = Picker(page)
+            widgets.html('<div id="chat-options"></div>', apply_default_css=False)  # the script fills it
             engine_changes = EnginePanel(page).changes if page.policy.is_local else []
-            api = None if page.policy.is_kiosk else ApiAddress(page)
-            _add_files(page, view, options, dialogue)
             links = gr.Column(elem_id="chat-links")
-    if page.policy.is_kiosk:  # it has no side panel
-        links = gr.Row(elem_id="chat-links-below")
-    built = ChatTab(view, options, dialogue, picker, api, links)
-    _wire_conversation(view, dialogue)
-    if not page.policy.is_kiosk:
-        _wire_storage(page, view, options, dialogue)
-    opened = page.blocks.load(picker.follow, None, picker.outputs, api_name="model_state", **UNLIMITED)
-    for event in (opened, *picker.changes, *engine_changes):
+    built = ChatTab(picker, gr.Row(elem_id="chat-links-below") if kiosk else links)
+    Programs(page)
+    for event in (*picker.changes, *engine_changes):
         built.after_model_change(event)
     return built
 
 
-def _wire_conversation(view: View, dialogue: Dialogue) -> None:
-    talk = {"inputs": dialogue.inputs, "outputs": dialogue.outputs, "trigger_mode": "multiple", **UNLIMITED}
-    gr.on([view.message.submit, view.send.click], dialogue.send, api_name="send", **talk)
-    view.history.example_select(dialogue.send_example, api_visibility="private", **talk | {"trigger_mode": "once"})
-    view.history.edit(dialogue.edit, api_visibility="private", **talk)
-    view.history.submit(dialogue.send_results, api_visibility="private", **talk | {"trigger_mode": "once"})
-    view.retry.click(dialogue.retry, api_name="retry", **talk)
-    view.clear.click(dialogue.clear, api_name="clear", **talk)
-    view.stop.click(dialogue.stop, view.visit, api_name="stop", queue=False, show_progress="hidden")
-
-
-def _wire_storage(page: Page, view: View, options: Options, dialogue: Dialogue) -> None:
-    private, storage = {"api_visibility": "private", **UNLIMITED}, _STORAGE.read_text(encoding="utf-8")
-    page.blocks.load(
-        dialogue.restore,
-        [view.visit, view.stored],
-        {*dialogue.outputs, *options.kept},
-        js=f"async (visit) => {{ {storage} return [visit, await read()]; }}",
-        **private,
+def _application(page: Page) -> None:
+    limit = page.settings.limits.request_bytes
+    config = {
+        "language": page.t.language,
+        "kiosk": page.policy.is_kiosk,
+        "words": words.words(page),
+        "sliders": words.sliders(page.t),
+        "welcome": welcome(page),
+        "defaults": json.loads(defaults.new_conversation(page).to_json()),
+        "katex": katex_files(),
+        "mostBytes": limit,
+        "mostPictures": words.MOST_PICTURES,
+        "mostPictureBytes": picture_room(limit) // _SHARE_OF_ROOM,
+        "mostPixels": MAX_PICTURE_PIXELS,
+    }
+    # The styles do not go through Gradio, which rewrites selectors. The scripts are one text, so they run at once.
+    script = f"{_joined('scripts')}\nstartChat(element, JSON.parse(props.config), props.styles);"
+    gr.HTML(
+        js_on_load=script,
+        apply_default_css=False,
+        elem_id="chat-app",
+        config=json.dumps(config),
+        styles=_joined("styles"),
     )
-    view.stored.change(None, view.stored, js=f"(text) => {{ {storage} write(text); }}")
-    for edited in options.edits:
-        edited(dialogue.remember_options, dialogue.inputs, [view.stored], trigger_mode="always_last", **private)
 
 
-def _add_files(page: Page, view: View, options: Options, dialogue: Dialogue) -> None:
-    with gr.Row():
-        inputs = list(dialogue.inputs)
-
-        def export(*values: Any) -> tuple[str, str]:
-            return dialogue.export(dict(zip(inputs, values, strict=True)))
-
-        widgets.download_button(page, page.t("Export"), export, inputs, min_width=80, elem_id="chat-export")
-        upload = gr.UploadButton(page.t("Import"), size="sm", min_width=80, elem_id="chat-import")
-    outputs = list(dict.fromkeys([*dialogue.outputs, *options.kept]))
-    upload.upload(dialogue.import_file, [view.visit, upload], outputs, api_name="import_conversation", **UNLIMITED)
+def _joined(folder: str) -> str:
+    return "\n".join(path.read_text(encoding="utf-8") for path in sorted((_HERE / folder).iterdir()))

@@ -4,42 +4,28 @@ import json
 import shlex
 from html import escape
 
-import gradio as gr
-
-from workbench.web import markup, widgets
+from workbench.web import markup
 from workbench.web.page import Page
 
 _MESSAGES = [{"role": "user", "content": "Name a colour."}]
 
 
-class ApiAddress:
-    def __init__(self, page: Page) -> None:
-        self._page = page
-        with gr.Accordion(page.t("Use it from a program"), open=False):
-            self.snippets = widgets.html(elem_id="chat-api")
-        self.address = widgets.hidden_text()
-        # Only the browser knows the address that it used: a proxy or a tunnel may stand between.
-        self.read_address = f"() => location.origin + location.pathname.replace(/(\\/{page.t.language})?\\/?$/, '')"
-
-    def draw(self, address: str | None) -> str:
-        t, info, keyed = self._page.t, self._page.chat.info, bool(self._page.settings.api_key)
-        base_url, model = f"{address or ''}/v1", info.model if info else "MODEL"
-        parts = [
-            markup.note(t("Any OpenAI client works with this address.")),
-            self._snippet(t("Address"), base_url),
-            self._snippet("curl", _curl(base_url, model, keyed)),
-            self._snippet("Python", _python(base_url, model, keyed)),
-        ]
-        if keyed:
-            parts.append(markup.note(t("Set the variable WORKBENCH_API_KEY to the key that you logged in with.")))
-        if not info:
-            parts.append(markup.note(t("No model is loaded. Pick one and press Load.")))
-        return "".join(parts)
-
-    def _snippet(self, title: str, text: str) -> str:
-        label = escape(self._page.t("Copy"))
-        copy = f'<button type="button" data-action="copy" data-text="{escape(text)}">{label}</button>'
-        return f'<figure><figcaption>{escape(title)}{copy}</figcaption><pre tabindex="0">{escape(text)}</pre></figure>'
+def snippets(page: Page, address: str) -> str:
+    """`address` is the one that the browser used: a proxy or a tunnel may stand between."""
+    t, info, keyed = page.t, page.chat.info, bool(page.settings.api_key)
+    base_url, model = f"{address}/v1", info.model if info else "MODEL"
+    texts = {t("Address"): base_url, "curl": _curl(base_url, model, keyed), "Python": _python(base_url, model, keyed)}
+    parts = [markup.note(t("Any OpenAI client works with this address."))]
+    for title, text in texts.items():
+        copy = f'<button type="button" class="chat-button" data-copy="{escape(text)}">{escape(t("Copy"))}</button>'
+        parts.append(
+            f'<figure><figcaption>{escape(title)}{copy}</figcaption><pre tabindex="0">{escape(text)}</pre></figure>'
+        )
+    if keyed:
+        parts.append(markup.note(t("Set the variable WORKBENCH_API_KEY to the key that you logged in with.")))
+    if not info:
+        parts.append(markup.note(t("No model is loaded. Pick one and press Load.")))
+    return "".join(parts)
 
 
 def _curl(base_url: str, model: str, keyed: bool) -> str:

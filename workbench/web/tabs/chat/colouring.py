@@ -1,4 +1,4 @@
-"""A reply as HTML that is coloured by each token's probability. colouring.js shows the alternatives."""
+"""A reply as HTML that is coloured by each token's probability. alternatives.js shows the alternatives."""
 
 import json
 from collections.abc import Sequence

@@ -21,7 +21,9 @@ def model_state(page: Page) -> str:
             details.append(t("{count:,} tokens a picture", count=info.image_tokens))
         if info.path and (file := PurePath(info.path).name).lower().endswith(".gguf") and file not in info.model:
             details.insert(0, file)
-        parts.append(f'<p class="chat-model"><b>{escape(info.model)}</b> · {escape(" · ".join(details))}</p>')
+        parts.append(
+            f'<p class="chat-model"><b>{escape(info.model)}</b> <span>{escape(" · ".join(details))}</span></p>'
+        )
     if status.loading:
         parts.append(widgets.progress_bar(page, status.loading))
     elif status.error:
@@ -32,7 +34,7 @@ def model_state(page: Page) -> str:
 
 
 def sight(page: Page) -> str:
-    """What the model will make of the pictures in the tray. The class shows the buttons that attach one."""
+    """What the model will make of the pictures in the tray."""
     t, info = page.t, page.chat.info
     if not info:
         return ""
@@ -43,7 +45,7 @@ def sight(page: Page) -> str:
     text = t("Pictures are passed on to the server.")
     if info.image_tokens:
         text = t("A larger picture is scaled down to a budget of {count:,} tokens.", count=info.image_tokens)
-    return f'<div class="chat-sees">{markup.note(text)}</div>'
+    return markup.note(text)
 
 
 def context_meter(page: Page, conversation: Conversation) -> str:
@@ -69,6 +71,6 @@ def context_meter(page: Page, conversation: Conversation) -> str:
     return markup.meter(label, used / info.context, alarm=used > 0.9 * info.context)
 
 
-def speedometer(page: Page, rate: float | None) -> str:
+def speedometer(page: Page, rate: float) -> str:
     caption = page.t("tokens per second on {device}", device=page.settings.device_name or device_name())
-    return f'<div class="chat-speed"><b>{f"{rate:.1f}" if rate else "–"}</b><span>{escape(caption)}</span></div>'
+    return f'<div class="chat-speed"><b>{rate:.1f}</b><span>{escape(caption)}</span></div>'

@@ -9,6 +9,8 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
+from workbench.web.tabs.chat.formulas import add_formulas
+
 _LONGEST_COLOURED = 20_000
 
 
@@ -27,6 +29,7 @@ def _parser(links: bool, colour: Any) -> MarkdownIt:
         parser.disable(["link", "autolink"])
     parser.validateLink = lambda url: url.lower().startswith(("http://", "https://", "mailto:"))  # type: ignore[method-assign]
     parser.add_render_rule("link_open", _open_elsewhere)
+    add_formulas(parser)
     return parser
 
 

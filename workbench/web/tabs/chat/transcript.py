@@ -1,91 +1,50 @@
-"""A conversation as HTML: its messages, and under each reply its timings and counts."""
+"""A reply as HTML, with its timings and counts. The browser draws the rest of a conversation."""
 
 from collections.abc import Sequence
 from html import escape
 
-from workbench.chat.contract import Finished, Picture
-from workbench.chat.conversation import Conversation, Entry
+from msgspec.structs import replace
+
+from workbench.chat.contract import Finished, ToolCall
+from workbench.chat.conversation import Entry
+from workbench.chat.exchange import LiveReply
 from workbench.chat.probabilities import Piece
-from workbench.chat.reply import Completion
-from workbench.tokens.pictures import preview_of
 from workbench.web import markup
 from workbench.web.page import Page
-from workbench.web.tabs.chat import calls, colouring
+from workbench.web.tabs.chat import colouring
 from workbench.web.tabs.chat.markdown import Markdown
+
+# Below this, a prefill's time is mostly the fixed cost of a step, and its rate says nothing about the machine.
+LEAST_PREFILL_TOKENS = 32
 
 
 class Transcript:
     def __init__(self, page: Page) -> None:
-        self._t = page.t
-        self._kiosk = page.policy.is_kiosk
-        self._markdown = Markdown(links=not self._kiosk)  # a link would lead a visitor out of the kiosk
+        self._page, self._t = page, page.t
+        self._markdown = Markdown(links=not page.policy.is_kiosk)  # a link would lead a visitor out of the kiosk
 
-    def history(self, conversation: Conversation) -> str:
-        parts, names = [], {}
-        for index, entry in enumerate(conversation.messages):
-            if entry.role == "assistant":
-                names = {call.id: call.name for call in entry.tool_calls if call.id}
-                parts.append(self._reply(entry))
-                continue
-            parts.append(self._pictures(entry.pictures))
-            if entry.role == "tool":
-                parts.append(self._result(entry.content, index, names.get(entry.tool_call_id)))
-            else:
-                parts.append(self.question(entry.content, index))
-        return "".join(parts)
-
-    def results_form(self, conversation: Conversation, typed: Sequence[str]) -> str:
-        waiting = conversation.waiting_calls()
-        return calls.results_form(self._t, waiting, len(conversation.messages), typed) if waiting else ""
-
-    def question(self, text: str, index: int | None = None) -> str:
-        edit = "" if index is None else self._edit_button(index)
-        return f'<div class="chat-user">{edit}<div class="chat-text">{escape(text)}</div></div>'
-
-    def growing_reply(self, completion: Completion, waiting_for: str, verbatim: bool) -> str:
-        """It is coloured only when it has ended: a token that is drawn again and again cannot be pointed at."""
-        so_far = Entry(
-            "assistant",
-            completion.text,
-            completion.reasoning,
-            tool_calls=tuple(completion.tool_calls),
-            verbatim=verbatim,
+    def entry(self, live: LiveReply) -> Entry:
+        """What is kept of a reply, with any notice or failure in the page's language."""
+        accepted = live.completion.accepted
+        return replace(
+            live.entry(),
+            notice=self._t(accepted.notice) if accepted and accepted.notice else "",
+            error=self._page.policy.shown(self._t(live.failure)) if live.failure else "",
         )
-        body = self._body(so_far, final=False) or self._encoding(completion) or markup.note(waiting_for)
-        return f'<div class="chat-reply chat-streaming" aria-busy="true">{body}</div>'
 
-    def welcome(self) -> str:
-        t = self._t
-        prompts = (
-            t("Explain in two sentences why small language models suit edge devices."),
-            t("Write a Python function that checks whether a number is prime."),
-            t("Give me three tips for a first hiking trip."),
-            t("Write a four-line poem about a robot that lives on one battery."),
-        )
-        buttons = "".join(f'<button type="button" data-action="example">{escape(text)}</button>' for text in prompts)
-        heading = (
-            t("Welcome. Touch a question, or type your own.") if self._kiosk else t("Ask anything, or try one of these")
-        )
-        return f'<div class="chat-welcome"><h2>{escape(heading)}</h2><div>{buttons}</div></div>'
+    def growing_reply(self, live: LiveReply) -> str:
+        if body := self._body(live.entry(), final=False):
+            return body
+        t, tiles = self._t, live.completion.encoding
+        if tiles and tiles.done < tiles.total:
+            label = t("Encoding pictures: tile {number} of {total}…", number=tiles.done + 1, total=tiles.total)
+            return markup.meter(label, tiles.done / tiles.total or None)
+        return markup.note(t("Reading the prompt…") if self._page.chat.info else t("Waiting for the model to load…"))
 
-    def _pictures(self, pictures: Sequence[Picture]) -> str:
-        label = escape(self._t("A picture"))
-        images = "".join(f'<img src="{preview_of(picture).to_url()}" alt="{label}">' for picture in pictures)
-        return f'<div class="chat-pictures">{images}</div>' if images else ""
-
-    def _encoding(self, completion: Completion) -> str:
-        tiles = completion.encoding
-        if not tiles or tiles.done == tiles.total:
-            return ""
-        label = self._t("Encoding pictures: tile {number} of {total}…", number=tiles.done + 1, total=tiles.total)
-        return markup.meter(label, tiles.done / tiles.total or None)
-
-    def _reply(self, entry: Entry) -> str:
+    def reply(self, entry: Entry) -> str:
         parts = [self._body(entry, final=True)]
-        colours = ""
         if entry.content_pieces or entry.reasoning_pieces:
             parts.append(colouring.legend(self._t))
-            colours = self._tool("colours", self._t("Colours"), ' aria-pressed="true"')
         if entry.dropped_messages:
             left_out = self._t(
                 "The oldest {count} messages no longer fit in the context and were left out. Any system prompt stays.",
@@ -97,17 +56,7 @@ class Transcript:
         if entry.error:
             parts.append(markup.notice("error", entry.error))
         facts = "".join(f"<span>{escape(fact)}</span>" for fact in (self._facts(entry.stats) if entry.stats else ()))
-        text = entry.content or "\n".join(call.arguments for call in entry.tool_calls)
-        copy = "" if self._kiosk else self._tool("copy", self._t("Copy"), f' data-text="{escape(text)}"')
-        return f'<div class="chat-reply">{"".join(parts)}<div class="chat-stats">{facts}{copy}{colours}</div></div>'
-
-    def _result(self, text: str, index: int, name: str | None) -> str:
-        title = self._t("Result of {name}", name=name) if name else self._t("Result of a tool")
-        body = f'<div class="chat-text" data-title="{escape(title)}">{escape(text)}</div>'
-        return f'<div class="chat-user chat-result">{self._edit_button(index)}{body}</div>'
-
-    def _edit_button(self, index: int) -> str:
-        return self._tool("edit", self._t("Edit"), f' data-index="{index}"')
+        return f'{"".join(parts)}<div class="chat-stats">{facts}</div>'
 
     def _body(self, entry: Entry, *, final: bool) -> str:
         html = ""
@@ -122,7 +71,13 @@ class Transcript:
             else:
                 plain = self._markdown.render(entry.content, final=final)
             html += f'<div class="chat-text">{_with_colours(plain, entry.content, entry.content_pieces)}</div>'
-        return html + calls.call_cards(self._t, entry.tool_calls)
+        return html + "".join(map(self._call, entry.tool_calls))
+
+    def _call(self, call: ToolCall) -> str:
+        return (
+            f'<div class="chat-call"><small>{escape(self._t("Tool call"))}</small> <b>{escape(call.name)}</b>'
+            f'<div class="chat-verbatim">{escape(call.arguments)}</div></div>'
+        )
 
     def _facts(self, stats: Finished) -> list[str]:
         t, facts = self._t, []
@@ -130,7 +85,7 @@ class Transcript:
             facts.append(t("Stopped") if stats.finish_reason == "cancelled" else t("Cut off at the token limit"))
         if stats.first_token_seconds is not None:
             facts.append(t("First token {seconds:.2f} s", seconds=stats.first_token_seconds))
-        if stats.prefill_rate:
+        if stats.prefill_rate and stats.prompt_tokens - stats.cached_tokens >= LEAST_PREFILL_TOKENS:
             facts.append(t("Prefill {rate:,.0f} tokens/s", rate=stats.prefill_rate))
         if stats.decode_rate:
             facts.append(t("Decode {rate:,.1f} tokens/s", rate=stats.decode_rate))
@@ -143,10 +98,6 @@ class Transcript:
             )
         )
         return facts if stats.exact else [*facts, t("Counts and rates are estimates")]
-
-    @staticmethod
-    def _tool(action: str, label: str, attributes: str) -> str:
-        return f'<button type="button" class="chat-tool" data-action="{action}"{attributes}>{escape(label)}</button>'
 
 
 def _with_colours(plain: str, text: str, pieces: Sequence[Piece]) -> str:

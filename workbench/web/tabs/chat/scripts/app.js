@@ -1,0 +1,91 @@
+// Puts the tab together. The files of this folder run as one script, and share `app`.
+function startChat(host, config, styles) {
+  const root = host.closest("#chat");
+  const { words, kiosk } = config;
+  const app = { config, words, model: { name: "", sampling: {}, sight: "", snippets: "" } };
+  const main = h("", { id: "chat-main" });
+  let online = true;
+  let drawDue = false;
+
+  app.path = () => treeOf(app.store, app.conversations.current()).path;
+  app.redraw = () => {
+    if (!drawDue) queueMicrotask(draw);
+    drawDue = true;
+  };
+  app.setOnline = (isOnline) => {
+    if (isOnline === online) return;
+    online = isOnline;
+    app.notices.setOnline(online);
+    if (online) app.transcript.askAgain();
+    app.redraw();
+  };
+  app.server = serverCalls(app);
+  app.drafts = createDrafts(!kiosk);
+  app.notices = createNotices(app);
+  app.store = createStore({ lasting: !kiosk, onChange: app.redraw, onTrouble: app.notices.storeTrouble });
+  app.conversations = createConversations(app);
+  app.files = createFiles(app);
+  app.replies = createReplies(app);
+  app.gauges = createGauges(app);
+  app.transcript = createTranscript(app);
+  app.composer = createComposer(app, main);
+  app.panels = createPanels(app, root);
+  app.list = createList(app);
+  app.options = createOptions(app);
+
+  const clear = textButton(words.clear, () => { app.conversations.clear(); app.composer.focus(); }, { id: "chat-clear", hidden: true });
+  const exportOpen = () => app.files.exportOne(app.conversations.current().id);
+  const save = textButton(words.export, exportOpen, { id: "chat-export", hidden: true });
+  const { buttons, backdrop } = app.panels;
+  const bar = kiosk ? [app.gauges.gauge, app.gauges.state, clear] : [buttons.list, app.gauges.state, buttons.side];
+  const footer = !kiosk && h("", { id: "chat-footer" }, app.gauges.gauge, save, clear);
+  const dock = h(".chat-dock", {}, app.notices.toasts, app.notices.element, app.composer.element, footer);
+  main.append(h("header", { id: "chat-bar" }, bar), app.transcript.element, dock);
+  document.head.append(h("style", {}, styles));
+  host.append(kiosk ? "" : app.list.element, main, backdrop);
+  app.composer.focus();
+
+  function draw() {
+    drawDue = false;
+    app.conversations.keepOneOpen();
+    if (!app.conversations.current()) return; // the store is still opening
+    for (const part of [app.transcript, app.composer, app.gauges, ...(kiosk ? [] : [app.list, app.options])]) part.draw();
+    clear.hidden = save.hidden = !app.path().length;
+    app.replies.followAll();
+  }
+
+  function onKey(event) {
+    if (!root.offsetParent || !app.conversations.current() || event.defaultPrevented || event.isComposing) return;
+    const keys = `${event.ctrlKey || event.metaKey ? "ctrl+" : ""}${event.shiftKey ? "shift+" : ""}${event.key?.toLowerCase()}`;
+    if (keys === "escape") {
+      const opener = app.panels.closeDrawers();
+      if (opener) opener.focus();
+      else if (event.target.closest("#chat-compose")) app.composer.stop();
+    } else if (keys === "ctrl+k" && !kiosk) {
+      event.preventDefault();
+      app.panels.set("list", true);
+      app.list.search.focus();
+    } else if (keys === "ctrl+shift+o" && !kiosk) {
+      event.preventDefault();
+      app.conversations.startNew();
+    }
+  }
+
+  async function start() {
+    app.gauges.watchModel(true);
+    await app.store.open();
+    await app.conversations.resume(kiosk ? null : await app.files.adoptEarlier());
+    // The options sit among Gradio's controls, which it may draw later than this.
+    (async () => {
+      while (!kiosk && !root.querySelector("#chat-options")) await sleep(20);
+      root.querySelector("#chat-options")?.append(app.options.element);
+    })();
+  }
+
+  app.ready = start();
+  root.shownConversation = () => JSON.stringify(requestOf(app.conversations.current(), app.path()));
+  addEventListener("keydown", onKey);
+  addEventListener("beforeunload", (event) => app.store.holdsUnsaved() && event.preventDefault());
+  // By then the load has begun, and its progress can be shown.
+  root.addEventListener("click", ({ target }) => target.closest("#chat-picker button") && setTimeout(app.gauges.watchModel, 400, true));
+}

@@ -1,0 +1,122 @@
+// The message box, with its tray of pictures and its buttons.
+function createComposer(app, zone) {
+  const { words, drafts, config, conversations } = app;
+  const box = h("textarea", { rows: 1, placeholder: words.placeholder, "aria-label": words.message });
+  const tray = h("", { id: "chat-pictures" });
+  const sight = h("", { id: "chat-sight", hidden: true });
+  const attached = () => conversations.current().attached ?? [];
+  const setAttached = (pictures) => conversations.update(conversations.current().id, { attached: pictures });
+  let shownId = null;
+  let shownPictures = null;
+  let sending = false;
+  let wasTurnedAway = false;
+
+  const turnAway = (sentence) => { wasTurnedAway = true; app.notices.problem(sentence); };
+  const sources = pictureSources({
+    zone,
+    words,
+    mostBytes: config.mostPictureBytes,
+    mostPixels: config.mostPixels,
+    onProblem: turnAway,
+    onPicture: attach,
+  });
+  const pictureButtons = [
+    iconButton("picture", words.attach, () => sources.pick(), { id: "chat-attach" }),
+    iconButton("camera", words.camera, () => sources.camera(), { id: "chat-camera" }),
+  ];
+  const sendButton = iconButton("send", words.send, () => send(), { id: "chat-send" });
+  const stopButton = iconButton("stop", words.stop, () => { stop(); focus(); }, { id: "chat-stop", hidden: true });
+  const row = h(".chat-compose-row", {}, h(".chat-attaching", {}, pictureButtons), h("", { id: "chat-message" }, box), stopButton, sendButton);
+  const element = h("", { id: "chat-compose" }, tray, sight, row);
+
+  // On a touch screen, focus would raise the keyboard over the reply.
+  const focus = () => config.kiosk || matchMedia("(pointer: coarse)").matches || box.focus();
+  // Only the reply under way: a message that waits behind it then goes out.
+  const stop = () => app.replies.stop(app.path().filter((node) => node.pending && !node.stop).slice(0, 1));
+
+  function setText(text) {
+    box.value = text;
+    fitToText(box);
+  }
+
+  async function attach(url) {
+    await app.ready;
+    if (attached().length >= config.mostPictures) turnAway(words.tooMany);
+    else setAttached([...attached(), url]);
+  }
+
+  // A message sent right after a paste waits for its picture.
+  async function whenReady(act) {
+    if (sending) return;
+    sending = true;
+    wasTurnedAway = false;
+    await app.ready;
+    while (sources.reading) await sources.reading;
+    sending = false;
+    if (!wasTurnedAway) act();
+  }
+
+  function submit(text) {
+    const pictures = attached();
+    if (!text.trim() && !pictures.length) return;
+    if (pictures.length) setAttached([]);
+    app.replies.ask(app.path().at(-1)?.id ?? "", [{ role: "user", content: contentOf(text, pictures) }]);
+    focus();
+  }
+
+  function send() {
+    whenReady(() => {
+      submit(box.value);
+      drafts.set(conversations.current().id, null);
+      setText("");
+    });
+  }
+
+  const sendExample = (text) => whenReady(() => submit(text));
+
+  function giveBack(id, message) {
+    drafts.set(id, [textOf(message), drafts.get(id)].filter(Boolean).join("\n\n"));
+    conversations.update(id, { attached: [...picturesOf(message), ...(app.store.conversations.get(id).attached ?? [])] });
+    if (id === shownId) setText(drafts.get(id));
+  }
+
+  box.oninput = () => {
+    fitToText(box);
+    if (shownId) drafts.set(shownId, box.value || null);
+    drawButtons();
+  };
+  box.onkeydown = (event) => {
+    if (isEnter(event)) { event.preventDefault(); send(); }
+  };
+
+  function drawButtons() {
+    const hasContent = Boolean(box.value.trim() || tray.firstChild);
+    sendButton.hidden = !stopButton.hidden && !hasContent;
+    sendButton.classList.toggle("chat-empty", !hasContent);
+  }
+
+  function drawTray(pictures) {
+    tray.replaceChildren(...pictures.map((src, index) => {
+      const remove = () => { setAttached(attached().filter((_, other) => other !== index)); app.notices.clearProblem(); focus(); };
+      return h("figure", {}, h("img", { src, alt: words.picture }), iconButton("close", words.remove, remove));
+    }));
+  }
+
+  function draw() {
+    const conversation = conversations.current();
+    if (shownId !== conversation.id) {
+      if (!shownId && box.value) drafts.set(conversation.id, box.value); // typed while the store was opening
+      shownId = conversation.id;
+      setText(drafts.get(shownId) ?? "");
+    }
+    if (shownPictures !== conversation.attached) drawTray(attached());
+    shownPictures = conversation.attached;
+    html(sight, app.model.sight);
+    sight.hidden = !tray.firstChild;
+    pictureButtons[0].parentElement.hidden = config.kiosk && !app.model.sees;
+    stopButton.hidden = !app.path().some((node) => node.pending);
+    drawButtons();
+  }
+
+  return { element, draw, focus, stop, attach, sendExample, giveBack };
+}

@@ -1,0 +1,48 @@
+// The lines around the conversation: the model's state, and the context used or, on a kiosk, the speed.
+function createGauges(app) {
+  const { config } = app;
+  const IDLE_MS = 2000;
+  const LOADING_MS = 300;
+  const state = h("", { id: "chat-state" });
+  const gauge = h("", { id: "chat-gauge" });
+  let measured = null;
+  let timer = null;
+
+  async function askAboutModel() {
+    const answer = await app.server.call("GET", `model?address=${encodeURIComponent(app.server.root)}`);
+    app.setOnline(Boolean(answer));
+    if (answer?.problem) state.replaceChildren(notice("error", answer.problem));
+    else if (answer && JSON.stringify(answer) !== JSON.stringify(app.model)) {
+      app.model = answer;
+      html(state, answer.state);
+      app.redraw();
+    }
+  }
+
+  // Anyone may change the model. Nothing is asked while nobody looks, or while it would slow a reply.
+  async function watchModel(atOnce) {
+    const isWanted = state.offsetParent && !document.hidden && (!app.replies.anyUnderWay() || !app.model.name);
+    if (atOnce || isWanted || app.model.loading) await askAboutModel();
+    clearTimeout(timer);
+    timer = setTimeout(watchModel, app.model.loading ? LOADING_MS : IDLE_MS, false);
+  }
+  addEventListener("chat-model-changed", () => watchModel(true));
+
+  async function draw() {
+    const conversation = app.conversations.current();
+    const path = app.path();
+    const last = path.at(-1);
+    if (config.kiosk) return void (last || html(gauge, ""));
+    const subject = `${conversation.id} ${last?.id} ${app.model.name} ${app.model.context}`;
+    if (last?.pending || subject === measured) return;
+    measured = subject;
+    // A reply of this model knows its own count, and then the rest need not travel.
+    const isCounted = last?.message.stats && last.message.model === app.model.name;
+    const answer = await app.server.call("POST", "meter", { body: requestOf(conversation, isCounted ? [last] : path) });
+    if (subject !== measured) return;
+    html(gauge, answer?.html ?? "");
+    if (!answer) measured = null;
+  }
+
+  return { state, gauge, draw, watchModel, showSpeed: (markup) => html(gauge, markup) };
+}

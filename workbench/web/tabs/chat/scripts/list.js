@@ -1,0 +1,116 @@
+// The list of conversations: search, open, rename, export and delete.
+function createList(app) {
+  const { store, words, conversations, files } = app;
+  const DAY = 86_400;
+  const search = h("input", { id: "chat-search", type: "search", placeholder: words.search, "aria-label": words.search });
+  const rows = h("", { id: "chat-conversations" });
+  const start = () => { conversations.startNew(); app.panels.closeDrawers(); };
+  const element = h("nav", { id: "chat-list", "aria-label": words.conversations },
+    h("button.chat-button", { id: "chat-new", type: "button", onclick: start }, icon("add"), words.newConversation),
+    search,
+    rows,
+    h("footer", {},
+      textButton(words.import, () => { files.pick(); app.panels.closeDrawers(); }, { id: "chat-import" }),
+      textButton(words.exportAll, files.exportAll, { id: "chat-export-all" })));
+  let views = new Map();
+
+  search.oninput = () => store.loadAll().then(draw);
+
+  // Each conversation that holds the words, with the passage where they are not in its name.
+  function matches(query) {
+    const passages = new Map();
+    for (const { conversation, message } of query ? store.messages.values() : []) {
+      const text = passages.has(conversation) ? "" : textOf(message);
+      const at = text.toLowerCase().indexOf(query);
+      if (at >= 0) passages.set(conversation, `${at > 12 ? "…" : ""}${text.slice(Math.max(0, at - 12), at + 80)}`);
+    }
+    const isNamed = (one) => conversations.nameOf(one).toLowerCase().includes(query);
+    const found = conversations.listed().filter((one) => isNamed(one) || passages.has(one.id));
+    return found.map((one) => [one, isNamed(one) ? "" : passages.get(one.id)]);
+  }
+
+  function rename(id) {
+    const view = views.get(id);
+    const before = conversations.nameOf(store.conversations.get(id));
+    const box = h("input", { value: before, maxLength: 200, "aria-label": words.rename });
+    box.onblur = () => {
+      box.onblur = null;
+      if (box.value.trim() !== before) conversations.update(id, { title: box.value.trim() });
+      box.remove();
+      view.root.classList.remove("chat-renaming");
+    };
+    box.onkeydown = (event) => {
+      if (event.key === "Escape") box.value = before;
+      else if (!isEnter(event)) return;
+      event.preventDefault();
+      box.blur();
+      view.opener.focus();
+    };
+    view.root.classList.add("chat-renaming");
+    view.root.append(box);
+    box.focus();
+    box.select();
+  }
+
+  function rowView(id) {
+    const [name, passage] = [h("span"), h("small")];
+    const onclick = () => { conversations.open(id); app.panels.closeDrawers(); };
+    const opener = h("button.chat-open", { type: "button", onclick, ondblclick: () => rename(id) }, name, passage);
+    const remove = () => { step(opener, 1) || step(opener, -1); conversations.remove(id); };
+    const actions = [
+      iconButton("edit", words.rename, () => rename(id)),
+      iconButton("export", words.export, () => files.exportOne(id)),
+      iconButton("remove", words.delete, remove),
+    ];
+    opener.onkeydown = (event) => {
+      const act = { ArrowDown: () => step(opener, 1), ArrowUp: () => step(opener, -1), F2: () => rename(id), Delete: remove }[event.key];
+      if (act) { event.preventDefault(); act(); }
+    };
+    return { root: h(".chat-row", {}, opener, actions), opener, name, passage };
+  }
+
+  function step(from, by) {
+    const openers = [...rows.querySelectorAll(".chat-open")];
+    const next = openers[openers.indexOf(from) + by];
+    next?.focus();
+    return next;
+  }
+
+  const headings = Object.fromEntries(["today", "thisWeek", "older"].map((age) => [age, h("h3", {}, words[age])]));
+  function headingFor({ time }) {
+    const midnight = new Date().setHours(0, 0, 0, 0) / 1000;
+    return headings[time >= midnight ? "today" : time >= midnight - 6 * DAY ? "thisWeek" : "older"];
+  }
+
+  function draw() {
+    const found = matches(search.value.trim().toLowerCase());
+    const openId = conversations.current().id;
+    const busy = new Set([...store.messages.values()].filter((node) => node.pending).map((node) => node.conversation));
+    // The Tab key stops once in the list; the arrow keys go from row to row.
+    const tabStop = found.some(([one]) => one.id === openId) ? openId : found[0]?.[0].id;
+    const children = new Set();
+    views = new Map(found.map(([{ id }]) => [id, views.get(id) ?? rowView(id)]));
+    for (const [conversation, passage] of found) {
+      const { id } = conversation;
+      const view = views.get(id);
+      const name = conversations.nameOf(conversation);
+      const state = JSON.stringify([name, passage, id === openId, id === tabStop, busy.has(id)]);
+      children.add(headingFor(conversation)).add(view.root);
+      if (view.state === state) continue;
+      view.state = state;
+      view.name.textContent = view.opener.title = name;
+      view.passage.textContent = passage;
+      view.opener.tabIndex = id === tabStop ? 0 : -1;
+      view.opener.ariaCurrent = String(id === openId);
+      view.root.classList.toggle("chat-current", id === openId);
+      view.root.classList.toggle("chat-working", busy.has(id));
+    }
+    arrange(rows, found.length ? [...children] : [h("p.wb-note", {}, words.noMatch)]);
+  }
+
+  search.onkeydown = (event) => {
+    if (event.key === "ArrowDown" || isEnter(event)) { event.preventDefault(); rows.querySelector(".chat-open")?.focus(); }
+  };
+
+  return { element, draw, search };
+}

@@ -1,0 +1,42 @@
+// The list and the options fold away. In a narrow window they are drawers over the conversation, one at a time.
+function createPanels(app, root) {
+  const { words, drafts } = app;
+  const narrow = matchMedia("(max-width: 900px)");
+  const buttons = {
+    list: iconButton("list", words.conversations, null, { id: "chat-show-list", onclick: () => set("list", !isOpen("list")) }),
+    side: iconButton("options", words.options, null, { id: "chat-show-options", onclick: () => set("side", !isOpen("side")) }),
+  };
+  const isOpen = (panel) => root.dataset[panel] === "open";
+
+  function place(panel, open) {
+    root.dataset[panel] = open ? "open" : "closed";
+    buttons[panel].ariaExpanded = String(open);
+  }
+
+  function set(panel, open) {
+    if (narrow.matches) closeDrawers();
+    else drafts.set(`panel:${panel}`, open);
+    place(panel, open);
+  }
+
+  function closeDrawers() {
+    const open = narrow.matches && Object.keys(buttons).find(isOpen);
+    if (open) place(open, false);
+    return open && buttons[open];
+  }
+
+  function restore() {
+    const hasRoom = !narrow.matches && !app.config.kiosk;
+    place("list", hasRoom && (drafts.get("panel:list") ?? innerWidth >= 1100));
+    place("side", hasRoom && (drafts.get("panel:side") ?? true));
+  }
+  narrow.onchange = restore;
+  restore();
+
+  // The tab takes what the title and the tabs leave of the window.
+  new ResizeObserver(() => {
+    if (root.offsetParent) root.style.setProperty("--top", `${Math.ceil(root.getBoundingClientRect().top + scrollY)}px`);
+  }).observe(root);
+
+  return { buttons, set, closeDrawers, backdrop: h(".chat-backdrop", { onclick: closeDrawers }) };
+}

@@ -1,0 +1,156 @@
+// The open conversation. Each message is built once and then left alone, because drawing takes CPU from the model.
+function createTranscript(app) {
+  const { store, words, config } = app;
+  const column = h(".chat-column");
+  const log = h("", { id: "chat-log", role: "log", tabIndex: 0, "aria-label": words.messages }, column);
+  const toEndButton = iconButton("down", words.toEnd, () => toEnd(), { id: "chat-to-end", hidden: true });
+  const element = h(".chat-reader", {}, log, toEndButton);
+  const typeset = createTypesetter(app, log);
+  const forms = createForms(app);
+  const welcome = createWelcome(app);
+  const DRAWN_AT_ONCE = 40;
+  const rendered = new Map(); // by node: the server's `html`, and the `calls` that can be answered
+  const requested = new Set();
+  let views = new Map();
+  let shownId = null;
+  let following = true;
+  let lastTop = 0;
+  showAlternatives(log, words);
+
+  // Follow the end of the conversation, unless the reader has scrolled up.
+  log.addEventListener("scroll", () => {
+    const atEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
+    if (atEnd || log.scrollTop < lastTop) following = atEnd;
+    lastTop = log.scrollTop;
+    toEndButton.hidden = following;
+  });
+  const keepAtEnd = () => { if (following) log.scrollTop = welcome.element.isConnected ? 0 : log.scrollHeight; };
+  const sizes = new ResizeObserver(keepAtEnd);
+  sizes.observe(column);
+  sizes.observe(log);
+
+  function toEnd() {
+    following = toEndButton.hidden = true;
+    keepAtEnd();
+  }
+
+  function questionView({ message }, path) {
+    const pictures = picturesOf(message).map((src) => h("img", { src, alt: words.picture }));
+    const text = h(".chat-text", {}, textOf(message));
+    const root = h(".chat-user", {}, pictures.length > 0 && h(".chat-pictures", {}, pictures), text);
+    if (message.role === "tool") {
+      const calls = path.flatMap((node) => node.message.tool_calls ?? []);
+      const name = calls.findLast((call) => call.id && call.id === message.tool_call_id)?.function.name;
+      root.classList.add("chat-result");
+      text.dataset.title = name ? fill(words.resultOf, { name }) : words.result;
+    }
+    return { root, tools: root.appendChild(h(".chat-tools")) };
+  }
+
+  function replyView() {
+    const [author, body, tools] = [h(".chat-author"), h(".chat-body"), h(".chat-tools")];
+    return { root: h(".chat-reply", {}, author, body, tools), author, body, tools };
+  }
+
+  function fillReply(view, node, message = node.message) {
+    const markup = rendered.get(node.id)?.html;
+    const waitingFor = node.pending && (app.replies.isQueued(node) ? words.queued : words.reading);
+    if (message.model && view.author.textContent !== message.model) view.author.textContent = message.model;
+    if (view.content === (markup ?? waitingFor)) return;
+    view.content = markup ?? waitingFor;
+    const fresh = h("template", { innerHTML: markup ?? "" }).content;
+    // Without the server there is no Markdown, but the words are still there.
+    if (markup === undefined && (message.content || message.error)) {
+      fresh.append(h(".chat-text.chat-unrendered", {}, message.content), message.error ? notice("error", message.error) : "");
+    } else if (markup === undefined && waitingFor) fresh.append(h("p.wb-note", {}, waitingFor));
+    typeset(fresh);
+    for (const block of node.pending || config.kiosk ? [] : fresh.querySelectorAll("pre")) {
+      const copy = iconButton("copy", words.copy, () => copyText(block.textContent, copy));
+      const holder = h(".chat-code-block");
+      block.replaceWith(holder);
+      holder.append(block, copy);
+    }
+    patch(view.body, fresh);
+  }
+
+  function versionArrows(node, versions) {
+    const place = versions.findIndex((version) => version.id === node.id);
+    const arrow = (name, step) => {
+      const other = versions[place + step];
+      const onclick = () => {
+        following = false;
+        app.conversations.update(node.conversation, { leaf: other.id });
+        draw();
+        const arrows = views.get(other.id).tools;
+        (arrows.querySelector(`[data-arrow=${name}]:enabled`) ?? arrows.querySelector("[data-arrow]:enabled")).focus();
+      };
+      return iconButton(name, words[name], null, { onclick, disabled: !other, "data-arrow": name });
+    };
+    return h("span.chat-versions", {}, arrow("previous", -1), h("span", {}, `${place + 1} / ${versions.length}`), arrow("next", 1));
+  }
+
+  function toolsFor(view, node, versions) {
+    const { message } = node;
+    const text = textOf(message) || (message.tool_calls ?? []).map((call) => call.function.arguments).join("\n");
+    const copy = iconButton("copy", words.copy, () => copyText(text, copy));
+    const tools = [versions.length > 1 && versionArrows(node, versions), !config.kiosk && !node.pending && copy];
+    if (message.role !== "assistant") {
+      const edit = () => { following = false; forms.edit(view, node).focus(); };
+      return [...tools, !config.kiosk && iconButton("edit", words.edit, edit, { "data-edit": "" })];
+    }
+    if (node.pending) return tools;
+    const retry = () => { app.replies.stop(app.path()); app.replies.ask(node.parent, []); app.composer.focus(); };
+    const toggle = () => { colours.ariaPressed = String(!view.root.classList.toggle("chat-uncoloured")); };
+    const colours = iconButton("colours", words.colours, toggle, { "aria-pressed": !view.root.matches(".chat-uncoloured") });
+    return [...tools, node.parent && iconButton("retry", words.retry, retry), (message.content_pieces || message.reasoning_pieces) && colours];
+  }
+
+  async function render(nodes) {
+    for (const node of nodes) requested.add(node.id);
+    for (let end = nodes.length; end > 0; end -= DRAWN_AT_ONCE) {
+      const some = nodes.slice(Math.max(0, end - DRAWN_AT_ONCE), end);
+      const answer = await app.server.call("POST", "draw", { body: { ...CONVERSATION_FORM, messages: some.map((node) => node.message) } });
+      if (!answer) return app.setOnline(false);
+      if (answer.problem) return app.notices.problem(answer.problem);
+      some.forEach((node, index) => rendered.set(node.id, { ...answer[index], ended: true }));
+      app.redraw();
+    }
+  }
+
+  function draw() {
+    const conversation = app.conversations.current();
+    const { path, after } = treeOf(store, conversation);
+    if (shownId !== conversation.id) toEnd();
+    shownId = conversation.id;
+    views = new Map(path.map((node) => [node.id, views.get(node.id) ?? (node.message.role === "assistant" ? replyView() : questionView(node, path))]));
+    for (const node of path) {
+      const view = views.get(node.id);
+      const versions = after(node.parent);
+      if (view.body) {
+        // It ended without a last frame: in another tab, or because the server is gone.
+        if (!node.pending && !rendered.get(node.id)?.ended) rendered.delete(node.id);
+        view.root.classList.toggle("chat-streaming", Boolean(node.pending));
+        view.root.ariaBusy = String(Boolean(node.pending));
+        if (view.wasPending !== node.pending) view.content = undefined;
+        view.wasPending = node.pending;
+        fillReply(view, node);
+      } else if (app.drafts.get(node.id) !== null) forms.edit(view, node);
+      const state = `${node.pending} ${versions.map((version) => version.id)}`;
+      if (view.state !== state) view.tools.replaceChildren(...toolsFor(view, node, versions).filter(Boolean));
+      view.state = state;
+    }
+    const results = forms.results(path, (node) => rendered.get(node.id)?.calls ?? []);
+    arrange(column, path.length ? [...[...views.values()].map((view) => view.root), ...(results ? [results] : [])] : [welcome.element]);
+    welcome.draw();
+    render(path.filter((node) => views.get(node.id).body && !node.pending && !rendered.has(node.id) && !requested.has(node.id)));
+  }
+
+  function showFrame(id, frame) {
+    rendered.set(id, { html: frame.html, calls: frame.calls, ended: frame.ended });
+    if (!views.has(id)) return;
+    if (frame.speed) app.gauges.showSpeed(frame.speed);
+    if (!frame.ended) fillReply(views.get(id), store.messages.get(id), frame.message);
+  }
+
+  return { element, draw, showFrame, toEnd, shows: (id) => views.has(id), askAgain: () => requested.clear() };
+}
