@@ -74,7 +74,7 @@ class Links:
             (_button(traces.sources, t("Open the chat engine's own batches"), "traces-engine"), latest),
             (
                 _button(
-                    traces.sources, t("Open the previous model's"), "traces-previous", visible=page.policy.is_local
+                    traces.sources, t("Open the previous model's"), "traces-previous", visible=not page.policy.is_kiosk
                 ),
                 previous,
             ),

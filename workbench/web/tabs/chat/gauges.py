@@ -44,7 +44,7 @@ def sight(page: Page) -> str:
         )
     text = t("Pictures are passed on to the server.")
     if info.image_tokens:
-        text = t("A larger picture is scaled down to a budget of {count:,} tokens.", count=info.image_tokens)
+        text = t("A picture takes at most {count:,} tokens, and is scaled to fit.", count=info.image_tokens)
     return markup.note(text)
 
 

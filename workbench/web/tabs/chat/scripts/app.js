@@ -39,8 +39,8 @@ function startChat(host, config, styles) {
   const { buttons, backdrop } = app.panels;
   const bar = kiosk ? [app.gauges.gauge, app.gauges.state, clear] : [buttons.list, app.gauges.state, buttons.side];
   const footer = !kiosk && h("", { id: "chat-footer" }, app.gauges.gauge, save, clear);
-  const dock = h(".chat-dock", {}, app.notices.toasts, app.notices.element, app.composer.element, footer);
-  main.append(h("header", { id: "chat-bar" }, bar), app.transcript.element, dock);
+  const dock = h(".chat-dock", {}, app.notices.element, app.composer.element, footer);
+  main.append(h("header", { id: "chat-bar" }, bar), app.transcript.element, dock, app.notices.toasts);
   document.head.append(h("style", {}, styles));
   host.append(kiosk ? "" : app.list.element, main, backdrop);
   app.composer.focus();

@@ -95,7 +95,11 @@ function createTranscript(app) {
     const copy = iconButton("copy", words.copy, () => copyText(text, copy));
     const tools = [versions.length > 1 && versionArrows(node, versions), !config.kiosk && !node.pending && copy];
     if (message.role !== "assistant") {
-      const edit = () => { following = false; forms.edit(view, node).focus(); };
+      const edit = () => {
+        following = false;
+        forms.edit(view, node).focus();
+        view.root.scrollIntoView({ block: "nearest" });
+      };
       return [...tools, !config.kiosk && iconButton("edit", words.edit, edit, { "data-edit": "" })];
     }
     if (node.pending) return tools;
