@@ -72,7 +72,8 @@ def _facts(run: SavedRun) -> dict[tuple[Message, str], str]:
         name = file.name if file.given_as.endswith(file.name) else f"{file.given_as}: {file.name}"
         name = file.given_as if (_FILE, name) in facts else name  # variants are often model.gguf in different folders
         facts[_FILE, name] = f"{format_bytes(file.bytes)}, SHA-256 {file.sha256}"
-    for group, values in ((_INPUT, run.inputs), (_SETTING, run.settings), (_MACHINE, run.machine)):
+    budgets = {name: value for name, value in run.result.items() if name.endswith("_budget_bytes")}
+    for group, values in ((_INPUT, {**run.inputs, **budgets}), (_SETTING, run.settings), (_MACHINE, run.machine)):
         facts |= {(group, name): _spelled(name, value) for name, value in values.items() if value not in (None, "")}
     return facts
 

@@ -75,16 +75,19 @@ class RunView:
 
     def _two(self, first: SavedRun, second: SavedRun) -> Updates:
         t = self._page.t
+        pair = (("A", first), ("B", second))
         sides = "".join(
-            f"<div>{self._title(run, prefix)}{views.headline(run.outcome, t)}"
-            f"{views.section(run.outcome.sections[0], t, _MOST_ROWS)}</div>"
-            for prefix, run in (("A: ", first), ("B: ", second))
+            f"<div>{self._title(run, f'{letter}: ')}{views.headline(run.outcome, t)}</div>" for letter, run in pair
+        )
+        # One under the other, since half of the page's width would hide most of their columns.
+        mains = "".join(
+            f"<h3>{letter}</h3>{views.section(run.outcome.sections[0], t, _MOST_ROWS)}" for letter, run in pair
         )
         tables = (facts.differences(first, second), facts.changed_figures(first, second))
         return {
             self._headline: f'<div class="compare-sides">{sides}</div>',
             self._chart: gr.update(value=None, visible=False),
-            self._table: "".join(views.section(table, t, _MOST_ROWS) for table in tables),
+            self._table: mains + "".join(views.section(table, t, _MOST_ROWS) for table in tables),
             self._next: gr.update(visible=False),
             self._details: "",
         }
