@@ -13,9 +13,9 @@ def test_the_logo_shows_and_a_hidden_tab_is_not_on_the_server(serve, visit, tmp_
         page = visit(server.url)
         expect(page.get_by_role("tab")).to_have_text(["Tokens", "Chat"])
         expect(page.locator("#title img")).to_have_js_property("naturalWidth", 60)
-        built = httpx.get(f"{server.url}/config").text
-        assert "tokens-text" in built and "link-tokens" in built
-        assert not [name for name in ("traces-upload", "inspect-upload", "link-traces") if name in built]
+        built = {part["props"].get("elem_id") for part in httpx.get(f"{server.url}/config").json()["components"]}
+        assert {"tokens-text", "link-tokens"} <= built
+        assert not {"traces-upload", "inspect-upload", "link-traces"} & built
 
 
 def test_the_idle_reset_hides_the_visit_and_waits_for_the_server(serve, visit):
