@@ -1,6 +1,7 @@
 """Chat's list, branches and presets, and the ways in which work could be lost."""
 
 import json
+import random
 import re
 import threading
 from pathlib import Path
@@ -209,21 +210,21 @@ def test_clear_does_not_wait_and_a_server_that_forgot_a_reply_leaves_its_start(p
     model.may_finish.set()
 
 
-def test_a_full_store_says_so_offers_export_and_catches_up(page):
-    ask(page, "saved")
-    # Chromium looks at its quota only now and then, so the refusal is played here.
-    page.evaluate("""() => { window.put = IDBObjectStore.prototype.put; IDBObjectStore.prototype.put = function () {
-        Object.defineProperty(this.transaction, "error", { value: { name: "QuotaExceededError" }, configurable: true });
-        this.transaction.abort(); }; }""")
-    ask(page, "no room")
+def test_a_full_store_says_so_offers_export_and_catches_up_once_there_is_room(visit, server):
+    page = visit("about:blank")
+    quota = {"origin": server.url, "quotaSize": 200_000}
+    page.context.new_cdp_session(page).send("Storage.overrideQuotaForOrigin", quota)
+    page.goto(server.url)
+    noise = random.Random(0).randbytes(300_000).hex()  # the browser compresses what it stores
+    large = {"format": "workbench-conversation", "version": 2, "title": "Large", "tools": noise}
+    import_file(page, json.dumps(large).encode())
     warning = page.locator("#chat-storage")
     expect_shown(warning, "storage is full")
-    assert b"Re: no room (end)" in downloaded(page, warning.get_by_role("button", name="Export all"))
-    page.evaluate("() => { IDBObjectStore.prototype.put = window.put; }")
-    ask(page, "room again")
+    assert noise.encode() in downloaded(page, warning.get_by_role("button", name="Export all"))
+    page.locator("#chat-preset").select_option(label="Defaults")
     expect(warning).to_be_hidden()
     reload(page)
-    expect(replies(page)).to_have_count(3)
+    expect(names(page)).to_have_text(["Large"])
 
 
 def test_on_a_phone_the_panels_are_drawers_and_nothing_overflows(visit, server):

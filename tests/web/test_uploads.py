@@ -93,6 +93,8 @@ def test_exports_are_bounded_in_number_size_and_time(monkeypatch):
 
 def test_visitors_who_left_are_forgotten_and_those_present_are_not(server, web, arrive):
     def sweep(seconds):
+        # Gradio answers a call a moment before it lets go of it, and until then its visitor counts as present.
+        wait_until(lambda: not server.app.state.sessions._pages[0]._queue.event_ids_to_events)
         server.app.state.sessions.sweep(datetime.now() + timedelta(seconds=seconds))
 
     present, first, *later = (arrive() for _ in range(sessions.MOST_DEPARTED + 2))

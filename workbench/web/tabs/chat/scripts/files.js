@@ -17,7 +17,7 @@ function createFiles(app) {
 
   async function exportAll() {
     await store.loadAll();
-    const kept = app.conversations.listed().filter((one) => one.opening || one.title || one.system);
+    const kept = app.conversations.listed().filter((one) => one.opening || one.title || one.wasSetUp);
     const presets = [...store.presets.values()].map((preset) => ({ name: preset.id, ...setupOf(preset) }));
     download("conversations", { ...COLLECTION_FORM, conversations: kept.map((one) => documentOf(store, one)), presets });
   }

@@ -26,7 +26,14 @@ function createGauges(app) {
     clearTimeout(timer);
     timer = setTimeout(watchModel, app.model.loading ? LOADING_MS : IDLE_MS, false);
   }
-  addEventListener("chat-model-changed", () => watchModel(true));
+
+  // A load that another tab's link began may fail while the picker, which says so, is folded away.
+  addEventListener("chat-model-changed", async () => {
+    await watchModel(true);
+    const failure = document.querySelector("#chat-load-problem .wb-error");
+    if (failure && state.offsetParent && !failure.offsetParent) app.notices.problem(failure.textContent);
+  });
+  state.onclick = () => config.kiosk || app.model.name || app.panels.set("side", true);
 
   async function draw() {
     const conversation = app.conversations.current();

@@ -5,8 +5,8 @@ function serverCalls(app) {
   const FROM_A_PROXY = [502, 503, 504];
 
   async function call(method, path, { body, key } = {}) {
-    const content = body instanceof Blob || body === undefined ? body : new Blob([JSON.stringify(body)]);
-    if (content?.size > config.mostBytes) return { problem: words.tooLong };
+    const content = body instanceof Blob ? body : JSON.stringify(body);
+    if (content && new Blob([content]).size > config.mostBytes) return { problem: words.tooLong };
     try {
       // A connection that drops silently would otherwise hang for minutes.
       const signal = AbortSignal.timeout(content ? 120_000 : 20_000);
