@@ -105,7 +105,7 @@ def test_cases_are_scored_kept_across_a_restart_and_set_side_by_side(serve, visi
         headline = page.locator("#compare-headline")
         expect_shown(headline, "Best: all, with 12 of 12.")
         expect_shown(headline, "more than noise over: few.")
-        expect_shown(headline, "cannot tell it from: most.")
+        expect_shown(headline, "beyond noise, than: most.")
         first_answers = page.locator("#compare-details .run-answers tbody tr").first.locator("td")
         expect(first_answers).to_have_text(["3", "6", "✓ 6", "✗ <b>no idea</b>", "✓ 6"])
         expect(first_answers.last).to_be_visible()

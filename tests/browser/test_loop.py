@@ -3,13 +3,17 @@
 With SCREENSHOTS=docs/images it also takes the tutorial's pictures. A short --basetemp keeps their paths short.
 """
 
+import json
 import os
 import re
+from pathlib import Path
 
 from playwright.sync_api import expect
 
 from tests.browser.actions import expect_shown, open_tab, set_sampling, unfold
 from tests.support import SMALL_MODEL
+from workbench.quality.cases.reading import EXAMPLE_CASES
+from workbench.settings import load_settings
 
 
 def picture(page, name, part=None):
@@ -55,11 +59,19 @@ def test_inspect_quantize_compare_bundle_chat_count_load_and_trace(serve, visit,
         page.locator("#compare-bundle-folder input").fill(str(bundle))
         page.locator("#compare-bundle-start").click()
         expect_shown(page.locator("#compare-bundle-written"), "workbench --config")
-        assert "Q4_0.gguf" in (bundle / "workbench.yaml").read_text()
+        bundled, job = (
+            load_settings(config=bundle / "workbench.yaml", environ={}),
+            json.loads(EXAMPLE_CASES.read_text()),
+        )
+        assert bundled.model.endswith("Q4_0.gguf")
+        assert (bundled.system_prompt, bundled.temperature) == (job["system"], 0)
+        assert json.loads(Path(bundled.reply_schema).read_text()) == job["schema"]
 
         page.locator("#compare-chat").click()
         expect(page.locator("#chat-state b")).to_contain_text("Q4_0.gguf")
-        expect(page.locator("#chat-gauge")).to_contain_text("Context: 0")
+        expect(page.locator("#chat-options textarea").first).to_have_value(job["system"])
+        page.locator("#chat-preset").select_option(label="Defaults")
+        expect(page.locator("#chat-options textarea").first).to_have_value("")
         set_sampling(page, temperature=0, max_tokens=200 if os.environ.get("SCREENSHOTS") else 12)
         page.locator("summary", has_text="Sampling").click()
         for number, question in enumerate(

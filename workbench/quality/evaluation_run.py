@@ -73,7 +73,10 @@ def _against_the_rest(evaluation: Evaluation, best: ModelResult) -> list[Message
             group.append(other.name)
     sentences = [
         Message("Its lead is more than noise over: {names}.", names=", ".join(beaten)),
-        Message("These cases cannot tell it from: {names}. More cases might.", names=", ".join(level)),
+        Message(
+            "On these cases it is no better, beyond noise, than: {names}. More cases might show a difference.",
+            names=", ".join(level),
+        ),
         Message("Better by more than noise, but not within the budget: {names}.", names=", ".join(better)),
     ]
     return [sentence for sentence in sentences if sentence.values["names"]]

@@ -10,12 +10,14 @@ from workbench.chat.conversation import read_conversation
 from workbench.chat.model_steps import ModelSteps
 from workbench.chat.service import LoadAttempt
 from workbench.errors import WorkbenchError
+from workbench.quality.runs import SavedRun
+from workbench.quality.scored_job import ScoredJob
 from workbench.tokens.messages import Tool
 from workbench.web import widgets
 from workbench.web.events import Updates
 from workbench.web.jobs import Run
 from workbench.web.page import Page
-from workbench.web.tabs.chat import READ_CONVERSATION, ChatTab
+from workbench.web.tabs.chat import READ_CONVERSATION, START_CONVERSATION, ChatTab
 from workbench.web.tabs.chat.defaults import as_allowed
 from workbench.web.tabs.compare import CompareTab
 from workbench.web.tabs.inspect.opening import CheckpointOpener
@@ -112,11 +114,17 @@ class Links:
         arrived.success(lambda taken: compare.start_from(*taken), carried, compare.outputs, **_QUIET)
 
     def from_comparison(self, compare: CompareTab) -> None:
+        def setup(runs: Sequence[SavedRun]) -> str:
+            job = ScoredJob.of(runs)
+            return job.as_conversation().to_json() if job else ""
+
         for view in compare.views:
             button = _button(view.actions, self._page.t("Chat with it"), f"{view.name}-chat", variant="primary")
-            self._to_chat(button, lambda chosen: chosen, view.chosen)
+            arrived, carried = self._to_chat(button, lambda chosen: chosen, view.chosen), widgets.hidden_text()
+            arrived.success(setup, view.shown, carried, **_QUIET).success(None, carried, js=START_CONVERSATION)
 
-    def _to_chat(self, button: gr.Button, find: Callable[[Any], str | None], source: gr.State) -> None:
+    def _to_chat(self, button: gr.Button, find: Callable[[Any], str | None], source: gr.State) -> Any:
+        """The event of arriving in Chat."""
         page, picker = self._page, self._chat.picker
 
         def start(value: Any) -> LoadAttempt | None:
@@ -131,6 +139,7 @@ class Links:
         self._chat.after_model_change(
             arrived.success(picker.follow, attempt, picker.outputs, concurrency_limit=None, **_QUIET)
         )
+        return arrived
 
     def _switch_tab(
         self, button: gr.Button, tab: str, take: Callable[..., Any], inputs: Sequence[Any], js: str | None = None

@@ -23,6 +23,8 @@ _HERE = Path(__file__).parent
 _SHARE_OF_ROOM = 8
 READ_CONVERSATION = "() => document.querySelector('#chat').shownConversation()"
 """JavaScript that gives the open conversation in its stored form."""
+START_CONVERSATION = "(setup) => { if (setup) document.querySelector('#chat').startConversation(JSON.parse(setup)); }"
+"""JavaScript that opens a new conversation with the system prompt and options of one in that form."""
 
 
 @dataclass(frozen=True)

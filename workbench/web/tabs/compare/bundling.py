@@ -1,14 +1,19 @@
 """Writes a kiosk bundle of the chosen model."""
 
 import shlex
+import tempfile
+from collections.abc import Sequence
 from functools import partial
 from html import escape
+from pathlib import Path
 
 import gradio as gr
 
 from workbench.core.formatting import format_bytes
 from workbench.deploy.bundle import CONFIG_NAME, write_bundle
 from workbench.errors import WorkbenchError
+from workbench.quality.runs import SavedRun
+from workbench.quality.scored_job import ScoredJob
 from workbench.web import markup, widgets
 from workbench.web.events import QUIET, Updates
 from workbench.web.jobs import Run, Runner
@@ -17,7 +22,7 @@ from workbench.web.tabs.compare.controls import buttons, typed_folder
 
 
 class BundlePanel:
-    def __init__(self, page: Page, name: str, opener: gr.Button, model: gr.Dropdown) -> None:
+    def __init__(self, page: Page, name: str, opener: gr.Button, model: gr.Dropdown, runs: gr.State) -> None:
         """It is hidden until `opener` is pressed."""
         self._page, t = page, page.t
         with gr.Column(visible=False) as panel:
@@ -34,14 +39,17 @@ class BundlePanel:
             runner.mark_stale_when_changed([model])
             self._written = widgets.html(elem_id=f"{name}-bundle-written", elem_classes="compare-optional")
         opener.click(lambda: gr.update(visible=True), None, panel, **QUIET)
-        runner.on([start.click, folder.submit], self._write, [model, folder], [self._written])
+        runner.on([start.click, folder.submit], self._write, [model, folder, runs], [self._written])
 
-    def _write(self, run: Run, ref: str, typed: str) -> Updates:
+    def _write(self, run: Run, ref: str, typed: str, runs: Sequence[SavedRun]) -> Updates:
         page, t = self._page, self._page.t
         page.policy.check_local()
         if not (folder := typed_folder(typed)):
             raise WorkbenchError("Name the folder to write.")
-        bundle = run.in_process(partial(write_bundle, folder, [str(ref or "")], page.chat.settings))
+        job = ScoredJob.of(runs)
+        with tempfile.TemporaryDirectory() as scratch:
+            settings = job.as_settings(page.chat.settings, Path(scratch)) if job else page.chat.settings
+            bundle = run.in_process(partial(write_bundle, folder, [str(ref or "")], settings))
         done = t(
             "Wrote {size} to {path}. Copy the folder to the device, and start it there with:",
             size=format_bytes(bundle.size_bytes),
@@ -49,6 +57,8 @@ class BundlePanel:
         )
         command = f"workbench --config {shlex.quote(f'{folder.name}/{CONFIG_NAME}')}"
         html = f"{markup.notice('ok', done)}<pre>{escape(command)}</pre>"
+        if job:
+            html += markup.note(t("It answers with this job's system prompt and schema, at temperature 0."))
         html += "".join(markup.notice("warning", t(warning)) for warning in bundle.warnings)
         if bundle.skipped:
             html += markup.note(t("Tokenizers that could not be fetched: {names}.", names=", ".join(bundle.skipped)))

@@ -25,7 +25,7 @@ _MOST_ROWS = 200
 class RunView:
     def __init__(self, page: Page, name: str) -> None:
         self._page, t = page, page.t
-        self.name, self._shown = name, gr.State(())
+        self.name, self.shown = name, gr.State(())
         with gr.Column(visible=False, elem_id=f"{name}-results", elem_classes="compare-results") as self._area:
             self._headline = widgets.html(elem_id=f"{name}-headline")
             self._chart = gr.Plot(show_label=False, container=False, elem_id=f"{name}-chart")
@@ -39,24 +39,24 @@ class RunView:
                     self.actions = buttons()
                 with self.actions:
                     bundle = gr.Button(t("Bundle it"), elem_id=f"{name}-bundle")
-                BundlePanel(page, name, bundle, self.chosen)
+                BundlePanel(page, name, bundle, self.chosen, self.shown)
             self._details = widgets.html(elem_id=f"{name}-details")
             with buttons():
                 labels = {"json": t("Export JSON"), "csv": t("Export CSV"), "html": t("Export a report")}
                 for kind in FORMATS:
                     produce = partial(self._export, kind)
-                    widgets.download_button(page, labels[kind], produce, [self._shown], elem_id=f"{name}-{kind}")
+                    widgets.download_button(page, labels[kind], produce, [self.shown], elem_id=f"{name}-{kind}")
         self.outputs = [
-            *(self._shown, self._area, self._headline, self._chart, self._table),
+            *(self.shown, self._area, self._headline, self._chart, self._table),
             *(self._next, self.chosen, self._details),
         ]
 
     def hide(self) -> Updates:
-        return {self._shown: (), self._area: gr.update(visible=False)}
+        return {self.shown: (), self._area: gr.update(visible=False)}
 
     def show(self, *runs: SavedRun, titled: bool = False) -> Updates:
         drawn = self._one(runs[0], titled) if len(runs) == 1 else self._two(*runs)
-        return {self._shown: runs, self._area: gr.update(visible=True), **drawn}
+        return {self.shown: runs, self._area: gr.update(visible=True), **drawn}
 
     def _one(self, run: SavedRun, titled: bool) -> Updates:
         t, outcome = self._page.t, run.outcome

@@ -84,6 +84,7 @@ function startChat(host, config, styles) {
 
   app.ready = start();
   root.shownConversation = () => JSON.stringify(requestOf(app.conversations.current(), app.path()));
+  root.startConversation = (setup) => app.ready.then(() => app.conversations.start(setup));
   addEventListener("keydown", onKey);
   addEventListener("beforeunload", (event) => app.store.holdsUnsaved() && event.preventDefault());
   // By then the load has begun, and its progress can be shown.

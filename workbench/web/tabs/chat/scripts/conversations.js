@@ -95,5 +95,5 @@ function createConversations(app) {
   // Options chosen before the first message are work too, so they keep the conversation in the list.
   const setUp = (fields) => update(openId, { ...fields, wasSetUp: true });
 
-  return { current, listed, nameOf, open, update, setUp, startNew, remove, clear, resume, keepOneOpen };
+  return { current, listed, nameOf, open, update, setUp, start, startNew, remove, clear, resume, keepOneOpen };
 }
