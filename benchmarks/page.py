@@ -24,11 +24,11 @@ from workbench.settings import Settings
 QUESTION = "Write a long story about a lighthouse."
 TOKENS, SEED = 160, 1
 # It waits without polling, which would itself take CPU from the model.
-REPLY_ENDS = """() => new Promise((done) => {
+WATCH_FOR_THE_END = """() => { window.replyEnded = new Promise((done) => {
     const stop = document.querySelector("#chat-stop");
     new MutationObserver((changes) => changes.some((change) => change.oldValue === null) && stop.hidden && done())
         .observe(stop, { attributeFilter: ["hidden"], attributeOldValue: true });
-})"""
+}); }"""
 
 
 def turns(count: int) -> tuple[Entry, ...]:
@@ -85,8 +85,9 @@ def in_chromium(browser: Any, url: str, saved: Sequence[Conversation]) -> float:
         page.get_by_label("Seed").fill(str(SEED))
         page.locator("#chat-message textarea").fill(QUESTION)
         page.wait_for_timeout(2500)  # let loading the page finish
+        page.evaluate(WATCH_FOR_THE_END)
         page.keyboard.press("Enter")
-        page.evaluate(REPLY_ENDS)
+        page.evaluate("window.replyEnded")
         return last_rate(downloaded(page, page.locator("#chat-export")))
 
 

@@ -6,11 +6,12 @@ import time
 import pytest
 
 from tests.chat.scripted_engine import plug_in
-from workbench.chat.contract import ChatRequest, EngineInfo, Sampling, Turn
+from workbench.chat.contract import ChatRequest, Encoding, EngineInfo, Sampling, Turn
 from workbench.chat.conversation import Conversation, Entry
 from workbench.chat.exchange import LiveReplies, request_for
 from workbench.chat.options import Options
 from workbench.chat.service import ChatService
+from workbench.chat.worker.process import Outbox
 from workbench.errors import WorkbenchError
 from workbench.settings import Settings
 
@@ -56,6 +57,12 @@ def test_the_step_log_outlasts_its_model(chat):
     assert plug_in(chat, "next").latest_steps() == ("scripted", first)
     second = work()
     assert (chat.latest_steps(), chat.previous_steps) == (("next", second), ("scripted", first))
+
+
+def test_the_start_of_a_picture_s_encoding_is_told_before_the_step_ends():
+    sent = []
+    Outbox(sent.extend).add(1, Encoding(0, 1))
+    assert sent == [(1, Encoding(0, 1))]
 
 
 def test_only_the_options_that_were_changed_go_beyond_openai_s():

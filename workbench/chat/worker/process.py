@@ -17,6 +17,7 @@ from typing import cast
 from workbench.chat.contract import (
     Accepted,
     CallPart,
+    Encoding,
     EngineInfo,
     EngineUnavailableError,
     InvalidRequestError,
@@ -102,6 +103,8 @@ class Outbox:
             earlier = cast(Text | Reasoning, events.pop())
             event = type(event)(earlier.text + event.text, event.decode_rate)
         events.append(event)
+        if isinstance(event, Encoding):  # the step that it announces may take many seconds
+            self.send_if_due()
 
     def send_if_due(self) -> None:
         if self._events and (now := time.monotonic()) >= self._due:
