@@ -111,7 +111,7 @@ def _for_options(page: Page) -> dict[str, str]:
         "preset": t("Preset"),
         "presetName": t("Name of the preset"),
         "presetDefaults": t("Defaults"),
-        "presetNone": t("Not saved as a preset"),
+        "presetNone": t("Unsaved"),
         "presetSave": t("Save as a preset"),
         "savePreset": t("Save"),
         "presetDelete": t("Delete this preset"),

@@ -15,6 +15,7 @@ function createGauges(app) {
     else if (answer && JSON.stringify(answer) !== JSON.stringify(app.model)) {
       app.model = answer;
       html(state, answer.state);
+      state.title = state.textContent; // a narrow window cuts it short
       app.redraw();
     }
   }
