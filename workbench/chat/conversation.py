@@ -218,14 +218,17 @@ def read_conversation(data: str | bytes) -> Conversation:
         if isinstance(document, dict) and document.get("format") == FORMAT:
             return _from_own(document)
         return _from_openai(document)
-    except (json.JSONDecodeError, UnicodeError) as error:
+    except json.JSONDecodeError as error:
+        reason = Message("it is not JSON at line {line}, column {column}", line=error.lineno, column=error.colno)
+        raise _not_a_conversation(reason) from error
+    except UnicodeError as error:
         raise _not_a_conversation(Message("it is not JSON")) from error
     except (ValueError, RecursionError) as error:
         raise _not_a_conversation(str(error)[:200]) from error
 
 
 def _from_own(document: dict[str, Any]) -> Conversation:
-    if str(document.get("version")) not in _READABLE_VERSIONS:
+    if str(document.get("version")).removesuffix(".0") not in _READABLE_VERSIONS:
         raise WorkbenchError("This conversation was saved by a newer release. Upgrade the workbench.")
     branches = document.get("branches")
     set_aside = [one.get("message") for one in branches if isinstance(one, dict)] if isinstance(branches, list) else []
