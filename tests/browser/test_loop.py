@@ -101,6 +101,5 @@ def test_inspect_quantize_compare_bundle_chat_count_load_and_trace(serve, visit,
                 page.locator("#load-test").get_by_label(label).fill(value)
         page.locator("#load-test-run").click()
         expect(page.locator("#traces-heading")).to_contain_text("Load test of", timeout=300_000)
-        picture(page, "load-test", "#load-test")
         picture(page, "traces", "#traces-results")
     assert [url for url in requests if not url.startswith((server.url, "data:", "blob:"))] == []
