@@ -36,8 +36,6 @@ class Contest:
 
 
 def contests(intents: Path | None) -> dict[str, Contest]:
-    eight = {"8 slots": EIGHT_SLOTS, "8 slots, unified": [*EIGHT_SLOTS, "-kvu"]}
-    drafting = {"llama-server": [], "ngram-simple": N_GRAMS["ngram-simple"]}
     same_memory = {"same context and slots": ["-c", "4096", "-np", "8", "-kvu", "--cache-ram", "0"]}
     return {
         "one-stream": Contest(cases.one_stream),
@@ -47,13 +45,13 @@ def contests(intents: Path | None) -> dict[str, Contest]:
         "editing": Contest(cases.editing, N_GRAMS),
         "follow-up": Contest(cases.follow_up, {}),
         "memory": Contest(cases.peak_memory, same_memory),
-        "shared-prefix": Contest(cases.shared_prefix, {"one slot": ["-np", "1"], **eight}),
+        "shared-prefix": Contest(cases.shared_prefix, {"one slot": ["-np", "1"], "8 slots": EIGHT_SLOTS}),
         "unrelated-prompts": Contest(cases.unrelated_prompts, {"8 slots": EIGHT_SLOTS}, ("--context", "12288")),
-        "returning": Contest(cases.ReturningVisitors(), {"llama-server": [], "9 slots": ["-np", "9", "-c", "9216"]}),
+        "returning": Contest(cases.ReturningVisitors()),
         "at-depth": Contest(cases.at_depth),
         "json-intent": Contest(cases.json_intent),
         "stopping": Contest(cases.stopping, {}),
-        **({"intents": Contest(partial(cases.intents, intents), drafting)} if intents else {}),
+        **({"intents": Contest(partial(cases.intents, intents))} if intents else {}),
     }
 
 

@@ -1,6 +1,7 @@
 """Replies that run on the server with or without a page, so that a reload or a lost connection keeps them."""
 
 import asyncio
+import dataclasses
 import time
 from contextlib import suppress
 
@@ -60,7 +61,7 @@ class LiveReply:
 
     def entry(self) -> Entry:
         """The reply so far. It is coloured only at the end: a token that is drawn anew cannot be pointed at."""
-        completion = self.completion if self.ended else Completion(**vars(self.completion) | {"logprobs": []})
+        completion = self.completion if self.ended else dataclasses.replace(self.completion, logprobs=[])
         return replace(Entry.of_reply(completion), model=self._model, verbatim=self._verbatim)
 
     def stop(self) -> None:
