@@ -53,6 +53,7 @@ def test_real_gains_are_kept_and_noise_is_not(seed):
     searching = search(seed)
     assert searching.run() == Settings(threads=4, prefill_threads=8, flash_attention=False)
     assert [trial.verdict for trial in searching.trials].count("unsupported") == 1
+    assert {"prefill_threads": 4} in [trial.change for trial in searching.trials if trial.verdict == "slower"]
 
 
 def test_a_budget_is_met_by_the_cheapest_savings_and_never_passed_again():

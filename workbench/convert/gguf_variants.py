@@ -72,8 +72,8 @@ class GgufVariants:
         if model:
             model.improve(path, self._progress)
         larger = Message(
-            "This file is larger than usual for {type}. That type needs rows that are a whole number of its "
-            "blocks (256 values for K-quants), so {count:,} of the tensors were stored with more bits.",
+            "This file is larger than usual for {type}. Some of its tensors would be stored in blocks of 256 values, "
+            "which their rows do not divide into. Tensors that got more bits instead: {count:,}.",
             count=fallbacks,
             type=goal,
         )

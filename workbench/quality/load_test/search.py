@@ -15,11 +15,12 @@ from workbench.messages import Message
 from workbench.settings import Settings
 
 Change = Mapping[str, int | bool | str]
-Verdict = Literal["faster", "no_gain", "to_fit", "too_large", "unsupported", "out_of_time"]
+Verdict = Literal["faster", "slower", "no_gain", "to_fit", "too_large", "unsupported", "out_of_time"]
 
 # A change that does nothing wins five rounds out of five once in 32 tries, and then it must also win by this much.
 ROUNDS = 5
 LEAST_GAIN = 1.03
+_CLEAR_LOSS = 0.9
 # The job that a change to both speeds is judged by: reading this many tokens, and writing as many.
 JOB_TOKENS = 200
 # From what costs the least to what costs the most.
@@ -108,7 +109,9 @@ class Search:
             rates = {speeds: measure(speeds) for speeds in order}
             ratios.append(rates[tried] / rates[held])
         ratio = statistics.median(ratios)
-        return Trial(change, "faster" if min(ratios) > 1 and ratio >= LEAST_GAIN else "no_gain", ratio)
+        if min(ratios) > 1 and ratio >= LEAST_GAIN:
+            return Trial(change, "faster", ratio)
+        return Trial(change, "slower" if ratio < _CLEAR_LOSS else "no_gain", ratio)
 
 
 def fit_to_budget(

@@ -16,6 +16,7 @@ from workbench.settings import CONFIG_VERSION, Settings, read_config
 TUNED_SETTINGS = ("threads", "prefill_threads", "batch_size", "flash_attention", "cache_type", "slots")
 _VERDICTS: dict[Verdict, Message] = {
     "faster": Message("Kept: faster"),
+    "slower": Message("Dropped: slower"),
     "no_gain": Message("No gain beyond noise"),
     "to_fit": Message("Kept: needed to fit the memory"),
     "too_large": Message("Not tried: over the memory"),
