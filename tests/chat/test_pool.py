@@ -174,7 +174,7 @@ def test_the_remote_key_goes_to_one_server_only(monkeypatch, listed, keys):
 
     def connect(url, settings):
         sent.append(settings.remote_key)
-        return SimpleNamespace(info=EngineInfo(engine="remote", model="m"), pid=None, close=lambda: None)
+        return SimpleNamespace(info=EngineInfo(engine="remote", model="m"), pid=None, trouble=None, close=lambda: None)
 
     monkeypatch.setattr("workbench.chat.engines.remote.connect", connect)
     with ChatService(Settings(remote_key="key", **listed)) as chat:
