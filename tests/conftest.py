@@ -10,6 +10,8 @@ import pytest
 
 # Before numpy is imported. Spinning thread pools that share cores with a browser or another test are many times slower.
 os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", WORKBENCH_THREADS="1")
+# Containers often set this. Each of the tests' hundreds of child processes would then compile the source again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 from tests.support import SMALL_MODEL, VISION_MODEL, running_app
 from workbench.models.hub import Hub

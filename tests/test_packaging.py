@@ -55,6 +55,7 @@ def test_tests_and_benchmarks_import_only_what_is_declared():
     paths = [path for folder in ("tests", "benchmarks", "scripts") for path in (ROOT / folder).rglob("*.py")]
     # The scripts that made the fixtures need each format's own library, and are not run by the tests.
     used = imported_by(path for path in paths if path.parent.name != "fixtures")
+    used -= {canonicalize_name(path.stem) for path in paths if path.parent.name == "double"}  # imported by name
     assert used - names(PROJECT["dependencies"], *EXTRAS.values()) == set()
 
 
