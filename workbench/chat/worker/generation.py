@@ -66,7 +66,8 @@ class Generation:
         self._seeded = request.sampling.seed is not None and not self.sampler.greedy
         self.must_repeat_exactly = self._seeded or (self.sampler.greedy and not constraint)
         self._earlier_replies = None if self._seeded else earlier_replies
-        self._drafter = Drafter(list(self._earlier_replies or ()), quotable=0 if constraint else self.prompt_tokens)
+        may_quote = self.sampler.rarely_strays and not constraint
+        self._drafter = Drafter(list(self._earlier_replies or ()), quotable=self.prompt_tokens if may_quote else 0)
         self.finish_reason: FinishReason | None = None
         self.arrived = arrived
         self.started: float | None = None

@@ -33,6 +33,7 @@ class Sampler:
         self._presence, self._frequency = values["presence_penalty"], values["frequency_penalty"]
         self._penalty_window = int(values["penalty_window"])
         self.greedy = self._temperature < 1e-4 or self._top_k == 1 or self._top_p == 0
+        self.rarely_strays = self.greedy or self._temperature <= 0.3
         self._random = np.random.default_rng(None if options.seed is None else options.seed % 2**64)
 
     def sample(

@@ -188,7 +188,11 @@ class Slots:
             return
         elsewhere = [*self.parked, *(other for other in self._all if other is not slot)]
         kept = max([staying, *(common_length(slot.tokens, other.tokens) for other in elsewhere)])
-        if len(slot.tokens) - kept >= _WORTH_PARKING and self._backend.saved_size(slot.index) <= self._memory_bytes:
+        # A conversation that came back once will probably come back again, so even one more turn of it is kept.
+        earlier = [entry.tokens for entry in self.parked if entry is not self.parked.pinned]
+        came_back = any(len(tokens) - common_length(slot.tokens, tokens) <= _SHORT_TAIL for tokens in earlier)
+        worth = _WORTH_FETCHING if came_back else _WORTH_PARKING
+        if len(slot.tokens) - kept >= worth and self._backend.saved_size(slot.index) <= self._memory_bytes:
             self.parked.add(Parked(slot.tokens[:], dict(slot.checkpoints), self._backend.save(slot.index)))
             self._stay_within_memory()
 
