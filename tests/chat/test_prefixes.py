@@ -61,6 +61,17 @@ def test_a_conversation_that_left_the_cache_comes_back_from_bounded_memory(hybri
     assert (again.finished.cached_tokens > 200) == kept
 
 
+def test_conversations_that_take_turns_never_read_an_earlier_turn_again():
+    rig = caching(context=512, slots=2)
+    talks = [[str(number) * 150] for number in range(4)]
+    for turn in range(4):
+        for talk in talks:
+            reply = rig.ask(*talk, max_tokens=5)
+            new_tokens = reply.finished.prompt_tokens - reply.finished.cached_tokens
+            assert turn == 0 or new_tokens < 2 * len(talk[-1])
+            talk += [reply.text, "and what came after all of that?"]
+
+
 def test_a_hybrid_model_reuses_its_cache_for_a_rewritten_reply_a_retry_and_an_edit():
     rig = caching(hybrid=True)
     first = rig.ask("x" * 100, system=SYSTEM, max_tokens=9)
