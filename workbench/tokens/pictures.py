@@ -1,7 +1,6 @@
 """A picture in a conversation, opened as a model should see it."""
 
 import io
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,10 +11,9 @@ from workbench.errors import LimitError, WorkbenchError
 from workbench.messages import Message
 from workbench.tokens.media import Media
 from workbench.tokens.media_files import UnknownFormatError, on_white, open_image, upright
-from workbench.tokens.messages import Picture, read_messages
+from workbench.tokens.messages import Picture
 
 MAX_PICTURE_PIXELS = 64_000_000
-_PREVIEW = (480, 480)
 
 
 def open_picture(picture: Picture, name: str | Message | None = None) -> Image.Image:
@@ -56,17 +54,3 @@ def blank_like(picture: Picture) -> Picture:
     file = io.BytesIO()
     Image.new("1", open_picture(picture).size).save(file, "PNG")
     return Picture(file.getvalue(), picture.at)
-
-
-def preview_of(picture: Picture) -> Picture:
-    """A small JPEG of what the model sees, which any browser can show. It is empty if the picture is damaged."""
-    file = io.BytesIO()
-    with suppress(WorkbenchError):
-        image = open_picture(picture)
-        image.thumbnail(_PREVIEW)
-        image.save(file, "JPEG", quality=85)
-    return Picture(file.getvalue())
-
-
-def read_data_urls(urls: Sequence[object]) -> tuple[Picture, ...]:
-    return read_messages([{"role": "user", "content": [{"image_url": url} for url in urls]}])[0].pictures
