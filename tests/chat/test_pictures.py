@@ -70,7 +70,7 @@ def test_the_next_token_is_that_of_transformers(vision_checkpoint, vision_gguf, 
     with torch.inference_mode():
         model = AutoModelForImageTextToText.from_pretrained(vision_checkpoint, dtype=torch.float32)
         theirs = model(**inputs).logits[0, -1].log_softmax(-1)
-    assert divergence(theirs, ours) < 0.001
+    assert divergence(theirs, ours) < 0.0001  # in BF16 it is about 0.001
 
 
 def last_log_probabilities(backend, prompt):

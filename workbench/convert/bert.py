@@ -6,7 +6,7 @@ from typing import Any
 import gguf
 
 from workbench.convert.architecture import unsupported
-from workbench.convert.gguf_writer import GgufPlan, Output, check_tensors, lossless_type
+from workbench.convert.gguf_writer import GgufPlan, Output, check_tensors, matrix_type
 from workbench.core.progress import OnProgress
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
@@ -51,7 +51,7 @@ def read_sizes(config: Config) -> dict[str, int]:
 class BertConversion:
     """Making one checks the whole checkpoint, so that a refusal comes before anything is written."""
 
-    def __init__(self, checkpoint: Checkpoint, *, lossless: bool) -> None:
+    def __init__(self, checkpoint: Checkpoint, *, wanted: str | None) -> None:
         """Matrices become F16, not Q8_0: these models are small, and Q8_0 moves a vector by a cosine of 0.999."""
         config = checkpoint.read("config.json")
         sizes = read_sizes(config)
@@ -62,7 +62,7 @@ class BertConversion:
         layout = _layout(sizes)
         check_tensors(stored, {source: shape for source, _, shape in layout})
         matrices = [source for source, name, shape in layout if len(shape) > 1 and name not in _ALWAYS_F32]
-        self.type = lossless_type([stored[source] for source in matrices]) if lossless else "F16"
+        self.type = matrix_type([stored[source] for source in matrices], "F16" if wanted else None)
         outputs = [
             Output(name, stored[source], shape, self.type if source in matrices else "F32")
             for source, name, shape in layout

@@ -34,22 +34,24 @@ def cached_gguf(
     *,
     name: str,
     lossless: bool = False,
+    half: bool = False,
     offline: bool = False,
     progress: OnProgress = no_progress,
 ) -> Path:
-    """The checkpoint as Q8_0 GGUF, or with `lossless` in its own precision. Converts only when it has changed.
+    """The checkpoint as Q8_0 GGUF, with `half` as F16, or with `lossless` in its own precision.
 
-    With `offline`, llama.cpp's converter is not downloaded.
+    Converts only when it has changed. With `offline`, llama.cpp's converter is not downloaded.
     """
     checkpoint = Checkpoint(folder.absolute(), name)
-    if found := find_conversion(checkpoint, cache, lossless=lossless):
+    wanted = None if lossless else "F16" if half else "Q8_0"
+    entry = _entry(checkpoint, cache, wanted)
+    if found := _intact_conversion(entry):
         return found
-    entry = _entry(checkpoint, cache, lossless)
     model = entry.name.partition("-")[0]
-    conversion = plan_conversion(checkpoint, cache, progress, lossless=lossless, offline=offline)
+    conversion = plan_conversion(checkpoint, cache, progress, wanted=wanted, offline=offline)
     file_name = f"{file_stem(name)}-{conversion.type}.gguf"
     with _turn(entry.with_name(f".{model}.lock"), name, progress):
-        if not find_conversion(checkpoint, cache, lossless=lossless):
+        if not _intact_conversion(entry):
             check_disk(entry / file_name, conversion.size)
             with staged(entry, cache, replace=True) as draft:
                 draft.mkdir()
@@ -61,9 +63,9 @@ def cached_gguf(
     return entry / file_name
 
 
-def find_conversion(checkpoint: Checkpoint, cache: Path, *, lossless: bool = False) -> Path | None:
-    """The conversion of the checkpoint's present files, if there is one and it is as it was written."""
-    for file in _entry(checkpoint, cache, lossless).glob("*.gguf"):
+def _intact_conversion(entry: Path) -> Path | None:
+    """The entry's GGUF, if there is one and it is as it was written."""
+    for file in entry.glob("*.gguf"):
         with suppress(WorkbenchError, OSError, ValueError, TypeError):
             origin = json.loads(file.with_name(_ORIGIN).read_bytes())
             if "written" not in origin:  # an older release wrote it, so only its header can tell
@@ -73,8 +75,9 @@ def find_conversion(checkpoint: Checkpoint, cache: Path, *, lossless: bool = Fal
     return None
 
 
-def _entry(checkpoint: Checkpoint, cache: Path, lossless: bool) -> Path:
-    model = _digest(str(checkpoint.path.resolve()), checkpoint.name, lossless)
+def _entry(checkpoint: Checkpoint, cache: Path, wanted: str | None) -> Path:
+    kind = {"Q8_0": False, None: True}.get(wanted, wanted)  # as in the names of older releases' entries
+    model = _digest(str(checkpoint.path.resolve()), checkpoint.name, kind)
     return conversions_folder(cache) / f"{model}-{_digest(FORMAT_VERSION, checkpoint.fingerprint())}"
 
 

@@ -43,20 +43,21 @@ def check_config(config: Config, cache: Path | None = None, progress: OnProgress
 
 
 def plan_conversion(
-    checkpoint: Checkpoint, cache: Path, progress: OnProgress, *, lossless: bool, offline: bool
+    checkpoint: Checkpoint, cache: Path, progress: OnProgress, *, wanted: str | None, offline: bool
 ) -> Conversion:
+    """`wanted` is the matrices' GGUF type. With None they keep the checkpoint's own precision."""
     # These import gguf, which running a model does not need.
     from workbench.convert.bert import BertConversion
     from workbench.convert.to_gguf import DecoderConversion
 
     config = checkpoint.read("config.json")
     if _is_bert_encoder(config):  # what it refuses, llama.cpp's converter would drop without a word
-        return BertConversion(checkpoint, lossless=lossless)
+        return BertConversion(checkpoint, wanted=wanted)
     try:
-        return DecoderConversion(checkpoint, lossless=lossless)
+        return DecoderConversion(checkpoint, wanted=wanted)
     except UnsupportedError as uncovered:
         _check_for_llama_cpp(config, uncovered)
-    return LlamaCppConversion(checkpoint, converter_source(cache, progress, offline=offline), lossless=lossless)
+    return LlamaCppConversion(checkpoint, converter_source(cache, progress, offline=offline), wanted=wanted)
 
 
 def _is_bert_encoder(config: Config) -> bool:

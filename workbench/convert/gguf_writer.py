@@ -95,8 +95,10 @@ def header_name(name: str) -> str:
     return name.rpartition("/")[2].encode(errors="replace").decode()
 
 
-def lossless_type(matrices: Sequence[Tensor]) -> str:
-    """The smallest GGUF type that holds all of them exactly."""
+def matrix_type(matrices: Sequence[Tensor], wanted: str | None) -> str:
+    """The `wanted` GGUF type, or else the smallest that holds all of them exactly."""
+    if wanted:
+        return wanted
     stored = {tensor.parts[0].dtype for tensor in matrices}
     return stored.pop() if stored in ({"F16"}, {"BF16"}) else "F32"
 

@@ -53,16 +53,16 @@ def check_architecture(config: Config, source: Path) -> None:
 
 
 class LlamaCppConversion:
-    def __init__(self, checkpoint: Checkpoint, source: Path, *, lossless: bool) -> None:
+    def __init__(self, checkpoint: Checkpoint, source: Path, *, wanted: str | None) -> None:
         """`source` is the folder of the converter."""
-        from workbench.convert.gguf_writer import lossless_type  # imports gguf, which running a model does not need
+        from workbench.convert.gguf_writer import matrix_type  # imports gguf, which running a model does not need
 
         self._checkpoint, self._source = checkpoint, source
         config = checkpoint.read("config.json")
         check_architecture(config, source)
         tensors = checkpoint.tensors().values()
         matrices = [tensor for tensor in tensors if len(tensor.shape or ()) > 1]
-        self.type = lossless_type(matrices) if lossless else "Q8_0"
+        self.type = matrix_type(matrices, wanted)
         values = sum(tensor.count for tensor in tensors)
         self._expected_bytes = values * _BYTES_PER_VALUE[self.type]
         # Projectors, and matrices whose rows do not suit Q8_0, are stored as F16.

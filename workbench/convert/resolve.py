@@ -13,14 +13,15 @@ from workbench.models.locate import Located, locate, read_ref
 from workbench.models.refs import HubRef
 from workbench.settings import Settings
 
-# Q8_0 moves SmolVLM-256M's answers some thirty times as far as its own precision does, and saves only 150 MB.
+# Q8_0 moves SmolVLM-256M's answers thousands of times as far as F16 does, and saves only 150 MB. Its own BF16 does
+# badly too, because llama.cpp rounds a layer's inputs to the type of its weights, and BF16 has three bits fewer.
 _SMALL_VISION_PARAMETERS = 600_000_000
 
 
 def runnable_gguf(found: Located, settings: Settings, progress: OnProgress = no_progress) -> Path:
     """A GGUF that llama.cpp can run. `identify.projector_of` gives its projector.
 
-    A checkpoint becomes Q8_0. A small vision model keeps its own precision, unless Q8_0 is named.
+    A checkpoint becomes Q8_0. A small vision model becomes F16, unless Q8_0 is named.
     """
     cache, offline = settings.cache, found.hub.offline
     check = partial(converters.check_config, cache=None if offline else cache, progress=progress)
@@ -28,8 +29,8 @@ def runnable_gguf(found: Located, settings: Settings, progress: OnProgress = no_
     if isinstance(weights, Path):
         fetch_projector(found, weights, progress)
         return weights
-    lossless = _is_small_vision_model(weights) and not _names_q8(found)
-    return cached_gguf(weights.path, cache, name=weights.name, lossless=lossless, offline=offline, progress=progress)
+    half = _is_small_vision_model(weights) and not _names_q8(found)
+    return cached_gguf(weights.path, cache, name=weights.name, half=half, offline=offline, progress=progress)
 
 
 def _is_small_vision_model(checkpoint: Checkpoint) -> bool:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from workbench.convert import projector
 from workbench.convert.architecture import read_decoder
-from workbench.convert.gguf_writer import GgufPlan, Output, check_tensors, lossless_type
+from workbench.convert.gguf_writer import GgufPlan, Output, check_tensors, matrix_type
 from workbench.convert.vocabulary import read_vocabulary
 from workbench.core.progress import OnProgress
 from workbench.messages import Message
@@ -15,8 +15,8 @@ from workbench.models.file_names import own_projector
 class DecoderConversion:
     """Making one checks the whole checkpoint, so that a refusal comes before anything is written."""
 
-    def __init__(self, checkpoint: Checkpoint, *, lossless: bool) -> None:
-        """Matrices become Q8_0, or with `lossless` keep the checkpoint's own precision."""
+    def __init__(self, checkpoint: Checkpoint, *, wanted: str | None) -> None:
+        """Matrices take the `wanted` type, or else keep the checkpoint's own precision."""
         self._name = checkpoint.name
         decoder = read_decoder(checkpoint.read("config.json"))
         stored, shapes = checkpoint.tensors(), decoder.shapes()
@@ -28,7 +28,7 @@ class DecoderConversion:
             self._projector = projector.plan_projector(checkpoint, vision, decoder.config.hidden_size)
         check_tensors(stored, shapes)
         matrices = [stored[name] for name, shape in shapes.items() if len(shape) > 1]
-        self.type = lossless_type(matrices) if lossless else "Q8_0"
+        self.type = matrix_type(matrices, wanted)
 
         outputs = []
         for source_name, shape in shapes.items():
