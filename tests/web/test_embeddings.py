@@ -10,11 +10,14 @@ import pytest
 
 from tests.chat.scripted_engine import plug_in
 from workbench.chat.contract import EmbeddingRequest, InvalidRequestError
+from workbench.chat.engines import llamacpp
 from workbench.chat.service import ChatService
 from workbench.cli.main import run
 from workbench.convert import cached_gguf
+from workbench.core.progress import no_progress
 from workbench.deploy.bundle_models import add_model
 from workbench.errors import WorkbenchError
+from workbench.llama.embedding import EmbeddingContext
 from workbench.models.fetch import fetch_weights
 from workbench.models.hub import Hub
 from workbench.models.locate import locate
@@ -94,6 +97,18 @@ def test_requests_that_share_batches_get_their_own_vectors_while_another_model_c
         list(embedded)
     assert chat.choices[0].message.content == "hi"
     assert [model.id for model in client.models.list()] == ["scripted", MINILM]
+
+
+@pytest.mark.parametrize("threads", [2, 3])
+def test_texts_that_are_dealt_out_to_several_threads_keep_their_order(folder, hidden_states, threads, monkeypatch):
+    gguf = cached_gguf(folder, Settings().cache, name=MINILM)
+    embedder = llamacpp.load(gguf, Settings(threads=threads), no_progress)
+    batches, embed = [], EmbeddingContext.embed
+    monkeypatch.setattr(EmbeddingContext, "embed", lambda lane, texts: batches.append(texts) or embed(lane, texts))
+    picks = [0, 1, 2, 3, 4, 5, 3, 1, 0, 4, 2]
+    rows = embedder.embed([embedder.encode(TEXTS[pick]) for pick in picks])
+    assert len(batches) == threads
+    assert_matches(rows / np.linalg.norm(rows, axis=1, keepdims=True), [means(hidden_states)[pick] for pick in picks])
 
 
 @pytest.mark.parametrize(
