@@ -231,7 +231,7 @@ class Reasoning(msgspec.Struct, frozen=True):
 class TextWasReasoning(msgspec.Struct, frozen=True):
     """The text so far ended with this closing marker and had no opening one, so it was reasoning.
 
-    Only a remote server causes it, when its template opens the reasoning and it runs no reasoning parser.
+    Only a remote server with no reasoning parser causes it, and only until its model is known to reason so.
     """
 
     marker: str

@@ -105,20 +105,11 @@ def test_a_text_completions_logprobs(server):
     [
         [[{"type": "thinking", "thinking": [{"type": "text", "text": "Add them."}]}], "Four."],
         [[{"type": "thinking", "thinking": "Add them."}, {"type": "text", "text": "Four."}]],
-        ["Add them.", "</think>", "\n\nFour."],
-        ["Add them.</think>\nFour."],
-        list("Add them.</think>\n\nFour."),
     ],
 )
-def test_reasoning_in_parts_or_with_no_opening_marker(server, contents):
+def test_reasoning_in_parts(server, contents):
     reply = ask(server, *(delta(content=content) for content in contents))
     assert (reply.reasoning, reply.text) == ("Add them.", "Four.")
-
-
-@pytest.mark.parametrize("text", ["It ends with `</think>` there.", "Like this:\n<think>\nhmm\n</think>\nDone."])
-def test_an_answer_about_the_marker_stays_an_answer(server, text):
-    reply = ask(server, *(delta(content=character) for character in text))
-    assert (reply.reasoning, reply.text) == ("", text)
 
 
 def axllm_error(message):

@@ -24,6 +24,7 @@ from workbench.chat.engines.remote.client import Client
 from workbench.chat.engines.remote.embedding import EmbeddingExchange
 from workbench.chat.engines.remote.exchange import Exchange
 from workbench.chat.engines.remote.protocol import ModelCard, ModelList
+from workbench.chat.engines.remote.unopened_reasoning import Habits
 from workbench.chat.reply import Reply
 from workbench.errors import WorkbenchError
 from workbench.settings import Settings, is_loopback
@@ -58,6 +59,7 @@ class RemoteEngine:
         except BaseException:
             self.close()
             raise
+        self._habits = Habits(self._model.id)
         self.info = EngineInfo(
             engine="remote",
             model=self._model.id,
@@ -127,7 +129,7 @@ class RemoteEngine:
             return
         exchange: Exchange | EmbeddingExchange
         if isinstance(request, ChatRequest):
-            exchange = Exchange(self._client, self._base, self._model, request, reply)
+            exchange = Exchange(self._client, self._base, self._model, request, reply, self._habits)
         else:
             exchange = EmbeddingExchange(self._client, self._base, self._model, request, reply)
         self._tasks[reply] = task = self._loop.create_task(exchange.run(self._timeout))

@@ -18,14 +18,20 @@ from workbench.chat.engines.remote.client import Client
 from workbench.chat.engines.remote.protocol import Chunk, ModelCard
 from workbench.chat.engines.remote.request_body import request_body
 from workbench.chat.engines.remote.transcript import Transcript
+from workbench.chat.engines.remote.unopened_reasoning import Habits
 from workbench.chat.reply import Reply
 from workbench.errors import WorkbenchError
 
+# How long a model's first reply is held back, in case a lone </think> shows that its start is reasoning.
+_HOLD_SECONDS = 0.5
+
 
 class Exchange:
-    def __init__(self, client: Client, base: httpx.URL, model: ModelCard, request: ChatRequest, reply: Reply) -> None:
+    def __init__(
+        self, client: Client, base: httpx.URL, model: ModelCard, request: ChatRequest, reply: Reply, habits: Habits
+    ) -> None:
         self._client, self._base, self._model, self._request, self._reply = client, base, model, request, reply
-        self._transcript = Transcript(request)
+        self._transcript = Transcript(request, habits)
         self._accepted = False
 
     async def run(self, timeout: float) -> None:
@@ -88,7 +94,10 @@ class Exchange:
         if not self._accepted:
             self._accepted = True
             self._reply.push(Accepted(dropped_messages))
+        had_begun = self._transcript.has_begun
         self._reply.push(*self._transcript.add(chunk))
+        if self._transcript.has_begun and not had_begun:
+            asyncio.get_running_loop().call_later(_HOLD_SECONDS, lambda: self._reply.push(*self._transcript.release()))
         if self._transcript.finish_reason in ("abort", "error"):
             raise failures.connection_cut(self._client.address)
 

@@ -4,7 +4,6 @@ import json
 import math
 import secrets
 import time
-from collections.abc import Iterator
 
 from workbench.chat.contract import (
     CallPart,
@@ -15,24 +14,23 @@ from workbench.chat.contract import (
     Logprobs,
     Reasoning,
     Text,
-    TextWasReasoning,
 )
 from workbench.chat.engines.remote.protocol import CallDelta, Chunk, Delta, PromptDetails, Timings, Usage
+from workbench.chat.engines.remote.unopened_reasoning import Habits, UnopenedReasoning
 from workbench.chat.text_stream import ReasoningSplitter
 
 _BYTES_PER_TOKEN = 4
-_THINK, _END_THINK = "<think>", "</think>"
 
 
 class Transcript:
     """Reads one reply's chunks, and keeps what its final record needs."""
 
-    def __init__(self, request: ChatRequest) -> None:
-        self.request = request
+    def __init__(self, request: ChatRequest, habits: Habits) -> None:
+        self.request, self._habits = request, habits
         self.finish_reason: str | None = None
         # Servers that run no reasoning parser leave <think> in the text.
         self._splitter = ReasoningSplitter() if request.prompt is None else None
-        self._lone_close = _LoneClose()
+        self._unopened = UnopenedReasoning(habits.starts_in_reasoning(request))
         self._calls = _Calls()
         self._usage, self._timings = Usage(), Timings()
         self._pieces = self._bytes = 0
@@ -63,11 +61,25 @@ class Transcript:
         if text:
             pieces += self._splitter.add(text) if self._splitter else [Text(text)]
         for piece in pieces:
-            events += self._lone_close.add(piece) if self._splitter else [piece]
-        return events + calls
+            events += self._unopened.add(piece) if self._splitter else [piece]
+        return [*events, *self.release(), *calls] if calls else events
 
-    def held_back(self) -> list[Text | Reasoning]:
-        return self._splitter.finish() if self._splitter else []
+    @property
+    def has_begun(self) -> bool:
+        return self._first is not None
+
+    def release(self) -> list[Event]:
+        """Stop waiting to see whether the reply's start is reasoning."""
+        return self._unopened.release()
+
+    def held_back(self) -> list[Event]:
+        """The last events, once no more chunks will come."""
+        if not (self._splitter and self.has_begun):
+            return []
+        events = [event for piece in self._splitter.finish() for event in self._unopened.add(piece)]
+        events += self._unopened.finish(complete=self.finish_reason in ("stop", "tool_calls"))
+        self._habits.remember(self.request, self._unopened.found)
+        return events
 
     def finished(self, *, cancelled: bool) -> Finished:
         usage, timings, first = self._usage, self._timings, self._first
@@ -112,36 +124,3 @@ class _Calls:
         self._by_index[delta.index] = len(self.ids)
         self.ids.append(delta.id or f"call_{secrets.token_hex(12)}")
         return CallPart(len(self.ids) - 1, arguments, name, self.ids[-1])
-
-
-class _LoneClose:
-    """Notices reasoning that the template opened, of which the reply shows only the end.
-
-    The marker must end its line: in an answer about such markers, it stands in the middle of a sentence.
-    """
-
-    def __init__(self) -> None:
-        self._watching = True
-        self._recent = ""
-        self._after_marker = False
-
-    def add(self, event: Text | Reasoning) -> Iterator[Event]:
-        text = event.text
-        if isinstance(event, Reasoning):
-            self._watching = False
-            yield event
-            return
-        if self._watching:
-            seen = self._recent + text
-            before, closed, answer = seen.partition(f"{_END_THINK}\n")
-            self._recent = seen[-len(_END_THINK) :]
-            self._watching = not closed and _THINK not in before
-            if closed and _THINK not in before:
-                yield Text(text.removesuffix(answer))
-                yield TextWasReasoning(_END_THINK)
-                text, self._after_marker = answer, True
-        if self._after_marker:
-            text = text.lstrip("\r\n")
-            self._after_marker = not text
-        if text:
-            yield Text(text)
