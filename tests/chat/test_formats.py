@@ -90,6 +90,11 @@ def test_an_expression_overrules_the_model(regex):
     assert re.fullmatch(regex, Rig().ask("say:something else", format=ReplyFormat(regex=regex)).text)
 
 
+def test_the_space_after_a_templates_label_is_no_part_of_the_reply_unless_the_format_has_it():
+    assert Rig().ask("say:  a b").text == " a b"
+    assert Rig().ask("say: a", format=ReplyFormat(regex=" ?a")).text == " a"
+
+
 def test_a_single_choice_needs_no_step_and_a_cut_reply_says_so():
     rig = Rig()
     assert rig.ask("count", format=ReplyFormat(choices=('<think>"a"',))).text == '<think>"a"'

@@ -139,7 +139,7 @@ def test_a_follow_up_encodes_nothing_another_picture_does_and_other_replies_go_o
     slices = [index for index, step in enumerate(steps) if step["encoded_tiles"]]
     assert any(step["decode_tokens"] for step in steps[slices[0] : slices[-1]])
     assert (story.finished.finish_reason, first.encoding) == ("cancelled", Encoding(1, 1))
-    assert "red" in first.text.lower()
+    assert "red" in first.text.lower() and not first.text.startswith(" ")  # its template ends with "Assistant:"
 
     again = rig.ask(red, first.text, "Is it round?", **options)
     assert (again.encoding, again.finished.cached_tokens >= first.finished.prompt_tokens) == (None, True)

@@ -66,6 +66,8 @@ class ReplyShape:
     """With no grammar, any model's markers are understood."""
     wrapper: AnswerWrapper | None = None
     calls: CallOptions | None = None
+    follows_label: bool = False
+    """Whether the prompt ends as `Assistant:` does, so that a space at the reply's start is the template's."""
 
 
 def answer_wrapper(template_source: str) -> AnswerWrapper | None:
@@ -88,6 +90,7 @@ class TextStream:
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._stop = stop
         self._held = ""
+        self._drops_space = shape.follows_label
         tag, calls = shape.reasoning_tag, shape.calls
         self._reasoning = ReasoningSplitter(
             tag if shape.opened else None,
@@ -104,6 +107,8 @@ class TextStream:
 
     def add(self, piece: bytes) -> list[Part]:
         """What can be shown now. Text that may be the start of a stop string is held back."""
+        if self._drops_space and piece:
+            piece, self._drops_space = piece.removeprefix(b" "), False
         text, self._held = self._held + self._decoder.decode(piece), ""
         found = [position for stop in self._stop if (position := text.find(stop)) >= 0]
         free, rest = (text[: min(found)], text[min(found) :]) if found else hold_back(text, self._stop)

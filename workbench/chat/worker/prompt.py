@@ -45,7 +45,10 @@ def build_prompt(
         messages = _newest_turns(request, renderer, tokenizer, context - reply_room)
     rendered = _render(renderer, request, messages)
     ids, tiles = tokenizer.fitting(rendered, context)
-    shape = _reply_shape(request, renderer, template.source, open_reasoning_tag(rendered.texts[-1]))
+    ending = rendered.texts[-1]
+    shape = _reply_shape(request, renderer, template.source, open_reasoning_tag(ending))
+    # A format's own first space is part of the reply.
+    shape = replace(shape, follows_label=not (request.format or ending[-1:].isspace()))
     form = None if _must_call(request) else request.format
     grammar = reply_grammar(form, shape) if form or shape.calls else None
     return Prompt(ids, len(request.messages) - len(messages), shape, grammar, tiles)
