@@ -106,7 +106,9 @@ def find_parts(files: Listing, within: str = "") -> AxeraFolder:
     model = next((found for found in (near[0], config(tokenizer), near[-1]) if "model_type" in found), {})
     layout: Layout = "axllm" if package else "flat" if "model_type" in near[0] else "sibling" if model else "bare"
     model = language_model(model)
-    sampling = config(directory, "post_config.json") or config(above, "post_config.json")
+    stated_sampling = _stated(files, directory, package, "post_config_path")
+    sampling = config("", stated_sampling) if stated_sampling else {}
+    sampling = sampling or config(directory, "post_config.json") or config(above, "post_config.json")
 
     beside = sorted(name for name in files if posixpath.dirname(name) == directory)
     first, layers = _find_layers(beside, _named(package, "template_filename_axmodel"))

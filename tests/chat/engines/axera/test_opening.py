@@ -207,6 +207,14 @@ def test_presence_and_frequency_penalties_need_no_switch_and_use_the_window(stat
     assert load(build).capabilities.sampling == expected.over(DEFAULT_SAMPLING)
 
 
+def test_a_package_may_name_its_sampling_file(tmp_path, random_llama, double):
+    package = write_build(tmp_path, random_llama, layout="axllm")
+    edit_json(package / "config.json", post_config_path="./lively.json")
+    (package / "post_config.json").write_text('{"enable_temperature": false}')
+    (package / "lively.json").write_text('{"enable_temperature": true, "temperature": 1.5}')
+    assert load(package, tokenizer=str(random_llama)).capabilities.sampling.temperature == 1.5
+
+
 def test_the_end_of_turn_is_found_without_a_generation_config(build, small_checkpoint, double):
     shutil.copyfile(small_checkpoint / "tokenizer.json", build / "tokenizer.json")
     (build / "tokenizer_config.json").write_text("{}")
