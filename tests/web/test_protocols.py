@@ -181,6 +181,16 @@ def test_a_refusal_says_what_would_work(server, route, body, said):
     assert said in response.json()["error"]["message"]
 
 
+def test_an_error_names_the_option_as_the_request_spells_it(server):
+    assert post(server, "chat/completions", messages=HELLO, stop=5).json()["error"]["param"] == "stop"
+
+
+def test_a_stored_reply_from_parse_and_an_empty_part_can_be_sent_back(server):
+    stored = {"role": "assistant", "content": "7", "parsed": 7, "refusal": None, "tool_calls": None}
+    post(server, "chat/completions", messages=[{"role": "user", "content": [{"type": "text"}]}, stored])
+    assert server.requests[0].messages == (Turn("user", ""), Turn("assistant", "7"))
+
+
 def test_half_of_a_surrogate_pair_is_not_repeated_in_a_response(server):
     assert post(server, "responses", input="Hi", instructions="a\ud800").json()["instructions"].startswith("a")
 

@@ -134,6 +134,8 @@ class ChatMessage(Body):
     """Accepted, since clients send our replies back whole. Templates leave earlier reasoning out of the prompt."""
     reasoning: str | None = None
     """The same, by the name that vLLM and Ollama give it."""
+    parsed: Any = None
+    """The openai package's own copy of `content`, which a stored reply from `parse` still holds."""
     tool_calls: list[dict[str, Any]] | None = None
     tool_call_id: str | None = None
 
@@ -150,4 +152,6 @@ def read_turns(messages: list[dict[str, Any]]) -> tuple[Turn, ...]:
         for part in message["content"] if isinstance(message["content"], list) else ():
             if part.get("type") not in ("text", "image_url"):
                 raise unsupported(str(part.get("type")), Message("Send parts of the type text or image_url."))
+            if part["type"] == "text":
+                part.setdefault("text", "")  # some clients leave out whatever is empty
     return read_messages(messages)

@@ -49,6 +49,8 @@ _KINDS: tuple[tuple[type[WorkbenchError], int, str, str | None], ...] = (
     (WorkbenchError, 400, "invalid_request_error", None),
 )
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "2"}}
+# Where an option may have several types, pydantic adds the one that it tried to the option's name.
+_TYPE_NAMES = ("str", "int", "bool")
 
 
 def describe(error: WorkbenchError, censor: Callable[[str], str] = str) -> tuple[int, dict[str, Any]]:
@@ -74,7 +76,8 @@ def install(app: FastAPI, policy: Policy) -> None:
         first = error.errors()[0]
         if first["type"] == "json_invalid" or len(first["loc"]) < 2:
             return error_response(InvalidRequestError("The body must be a JSON object, sent as application/json."))
-        name = ".".join(str(part) for part in first["loc"][1:] if str(part).isidentifier() or isinstance(part, int))
+        steps = (part for part in first["loc"][1:] if part not in _TYPE_NAMES)
+        name = ".".join(str(part) for part in steps if str(part).isidentifier() or isinstance(part, int))
         return error_response(InvalidRequestError("{name} is not valid: {reason}.", name=name, reason=first["msg"]))
 
     @app.exception_handler(HTTPException)
