@@ -10,7 +10,7 @@ from tests.traces import fixtures as make
 from tests.traces.fixtures import summary, write
 from workbench.cli.main import run
 from workbench.core.steplog import Header, RequestRecord, Step, StepLog
-from workbench.traces import open_example, read_trace, steps_frame
+from workbench.traces import chrome_trace, open_example, read_trace, steps_frame
 from workbench.traces.figures import draw_panels
 from workbench.traces.marks import marks_of
 
@@ -57,6 +57,24 @@ def test_a_cold_prompt_is_a_finding(tmp_path):
     (row,), (finding,) = found["request_rows"], found["findings"]
     assert [row[name] for name in ("queue_ms", "prefill_ms", "cached_tokens", "decode_ms")] == [0, 8400, 0, 500]
     assert "waited 8.4 s. Main cause: cache miss. Of its 900 prompt tokens, 0 were cached." in finding["evidence"]
+
+
+def test_requests_that_arrive_during_a_step_are_in_the_queue_though_no_step_counted_them(tmp_path):
+    log = StepLog(Header(cache_capacity=1000))
+    log.add(Step(100, 2, 1, 500, 0, 0, 0, 0))
+    for second in range(102, 112):
+        log.add(Step(second, 1, 0, 0, 4, 4, 0, 0))
+    for number, (arrived, started) in enumerate([(100, 100), (100.5, 102), (101, 102), (101.5, 102), (103.5, 104)]):
+        log.add(RequestRecord(number, arrived, started, started + 1, 112, 20, 0, 9, "stop"))
+    path = write(tmp_path, log.dump())
+    found, trace = summary(path), read_trace(path)
+    assert found["waiting"]["max"] == 3
+    assert "pinned_at_cap" not in [finding["kind"] for finding in found["findings"]]  # there was room for them all
+    lengths = [1, 2, 3, 0, 1, 0]
+    for axis in ("time", "step"):
+        assert list(draw_panels([trace], axis)["queue"].figure.data[0].y) == lengths
+    events = json.loads(chrome_trace(trace))["traceEvents"]
+    assert [event["args"]["value"] for event in events if event["name"] == "waiting"] == lengths
 
 
 def test_encoding_is_a_phase_but_adds_no_key_to_the_steps_by_phase(tmp_path):

@@ -8,7 +8,7 @@ import numpy as np
 
 from workbench.messages import Message
 from workbench.traces.drawing import COLOURS, Axis, Drawing, Series, thinned_caption, tooltip
-from workbench.traces.summary import gauge
+from workbench.traces.summary import gauge, queue_readings
 from workbench.traces.table import DECODE, ENCODE, MIXED, OTHER, PREFILL, Column, Table
 from workbench.traces.thinning import BUCKETS, peak_rows, scatter_rows
 from workbench.traces.trace import Trace
@@ -240,7 +240,8 @@ def _gauge_table(trace: Trace, axis: Axis, name: str) -> Table:
 
 
 def _queue(trace: Trace, axis: Axis) -> Drawing | Message:
-    if not (table := _gauge_table(trace, axis, "waiting")).has("waiting"):
+    table = queue_readings(trace, _gauge_table(trace, axis, "waiting"))
+    if not table.has("waiting"):
         return Message("This needs queue lengths, as in a raw capture, vLLM's periodic lines or SGLang's log.")
     return _levels(trace, axis, table, {"waiting": Message("Waiting")}, Message("Requests"))
 

@@ -1,4 +1,4 @@
-"""Counting how many requests overlapped, for sources that time requests and not batches."""
+"""Counting from the requests' own times how many were running or queued at once."""
 
 import numpy as np
 
@@ -19,6 +19,16 @@ def add_concurrency(requests: Table, samples: Rows) -> None:
         samples.extend(
             len(moments), lane=lane, start=moments, running=before + after, waiting_or_prefilling=before, decoding=after
         )
+
+
+def add_queue_lengths(requests: Table, samples: Rows) -> None:
+    """One sample for each moment at which a request joined the queue or left it."""
+    queued = requests.take((requests["queue_ms"] > 0) & ~np.isnan(requests["start"]))
+    for lane, rows in queued.lane_rows().items():
+        joined = queued["start"][rows].round(6)
+        left = (queued["start"][rows] + queued["queue_ms"][rows] / 1000).round(6)
+        moments = np.unique(np.concatenate([joined, left]))
+        samples.extend(len(moments), lane=lane, start=moments, waiting=_open_at(moments, joined, left))
 
 
 def _open_at(moments: Column, starts: Column, ends: Column) -> Column:

@@ -10,6 +10,7 @@ import numpy as np
 
 from workbench.traces.breakdown import moments
 from workbench.traces.request_rows import request_rows, slowest_first
+from workbench.traces.summary import gauge, queue_readings
 from workbench.traces.table import PHASES, Column, Table, plain_values
 from workbench.traces.trace import Trace
 
@@ -39,8 +40,11 @@ def _events(trace: Trace, side: str, pids: list[int]) -> Iterator[Event]:
         yield {"ph": "M", "name": "process_name", "pid": pid, "tid": 0, "args": {"name": name}}
     for lane, rows in trace.steps.lane_rows().items():
         yield from _steps(trace.steps.take(rows), pids[lane], trace.fidelity == "exact")
+    queue = queue_readings(trace, gauge(trace, "waiting"))
     for table in (trace.steps, trace.samples):
-        for name in (name for name in _GAUGES if name in table.columns):
+        for name in _GAUGES:
+            if name not in table.columns or (name == "waiting" and table is not queue):
+                continue
             rows = np.flatnonzero(~np.isnan(table["start"] + table[name]))
             columns = (table["lane"][rows], _microseconds(table["start"][rows]), table[name][rows])
             for lane, time, value in zip(*map(plain_values, columns), strict=True):

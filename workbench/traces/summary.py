@@ -84,6 +84,12 @@ def gauge(trace: Trace, name: str) -> Table:
     return max(tables, key=lambda table: len(known(table[name])))
 
 
+def queue_readings(trace: Trace, usual: Table) -> Table:
+    """The samples if they saw a longer queue than the `usual` table, as they do when one forms between two steps."""
+    peak, usual_peak = (known(table["waiting"]).max(initial=0) for table in (trace.samples, usual))
+    return trace.samples if peak > usual_peak else usual
+
+
 def spread(values: Column) -> dict[str, float] | None:
     if not len(values := known(values)):
         return None

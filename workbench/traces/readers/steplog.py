@@ -7,6 +7,7 @@ import msgspec
 from workbench.core import steplog
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
+from workbench.traces.concurrency import add_queue_lengths
 from workbench.traces.readers.context import Reading
 from workbench.traces.recorder import Recorder
 from workbench.traces.sources import Source
@@ -38,6 +39,9 @@ def read(source: Source, reading: Reading) -> None:
                     recorder.unreadable[source.name] += 1
                 else:
                     source.cut_off = True
+    # A step counts only the requests that it had no room for, and misses those that arrived while it ran.
+    requests = recorder.requests.table()
+    add_queue_lengths(requests.take(requests["lane"] == lane), recorder.samples)
     if header.dropped_steps:
         recorder.note(Message("Older steps that the log no longer held: {count:,}.", count=header.dropped_steps))
     if not (recorder or recorder.unreadable or source.cut_off):
