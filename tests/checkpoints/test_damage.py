@@ -85,6 +85,13 @@ def test_a_flipped_exponent_is_an_error(name, shape, usual, dtype, tmp_path):
     only_alarm(scanned(tmp_path, {name: values}), "error", name, "absurd magnitude")
 
 
+@pytest.mark.parametrize(("name", "shape"), [("fc.bias", (2048,)), ("pruned.weight", (64, 64))])
+def test_an_absurd_value_among_zeros_is_an_error(name, shape, tmp_path):
+    values = np.zeros(shape, np.float32)
+    values.reshape(-1)[3] = 1e38
+    only_alarm(scanned(tmp_path, {name: values}), "error", name, "absurd magnitude")
+
+
 def damaged_fixture(name, folder, part_of, fill):
     """The module's alarms once one of its stored parts is filled with a byte."""
     (path := folder / "model.safetensors").write_bytes((FIXTURES / f"{name}.safetensors").read_bytes())

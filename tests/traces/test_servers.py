@@ -24,6 +24,13 @@ DECODE_LINE = "[2026-03-01 10:00:00 TP0] Decode batch, #running-req: 6, {pools},
         "(Replica pid={}) ",
         "Mar  1 10:00:00 board llama-server[81{}]: ",
         "2026-03-01T10:00:00.1Z [4000{}] ",
+        "[2026-03-01 10:00:00] [4000{}] ",
+        "2026-03-01 10:00:00,123 (Replica pid=9, ip=10.0.0.{}) ",
+        "Mar 01 10:00:00 [4000{}] ",
+        "    [4000{}] ",
+        "> [4000{}] ",
+        "logs/router.log:12:[4000{}] ",
+        "10:00:00 llm.{} | ",
     ],
 )
 def test_servers_with_the_same_task_numbers_stay_apart(prefix, tmp_path):

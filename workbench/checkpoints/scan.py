@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from statistics import median_low
 
 import numpy as np
 
@@ -183,10 +184,9 @@ def _off_centre(tensor: Tensor, statistics: Statistics) -> Finding | None:
 
 
 def _absurd_magnitude(tensor: Tensor, tally: _Tally) -> Finding | None:
-    if not tally.medians:
-        return None
     peak = max(tally.statistics.maximum, -tally.statistics.minimum)
-    usual = sorted(tally.medians)[(len(tally.medians) - 1) // 2]
+    # A tensor that is nearly all zeros, such as an unused bias, may have given the samples nothing.
+    usual = median_low(tally.medians or [0])
     if has_wide_range(tensor.name):
         limit = _ABSURD_STATISTIC
     else:
@@ -201,7 +201,7 @@ def _absurd_magnitude(tensor: Tensor, tally: _Tally) -> Finding | None:
             usual=usual,
         )
         return error(message, tensor.name)
-    if peak < _VANISHED and is_matrix(tensor):
+    if 0 < peak < _VANISHED and is_matrix(tensor):
         message = Message(
             "Its values are absurdly small: the largest is {peak:.3g}. Check its scales and the source model.",
             peak=peak,

@@ -11,10 +11,13 @@ from workbench.traces.trace import Lane
 # Brackets that the servers themselves begin a line with: a level, the logger, or a rank within one server.
 _NOT_A_NAME = r"(?i:info|debug|warn|warning|error|[idwe]|trt-llm|tensorrt-llm|(?:rank|default|\w*[dtpec]p)\d+)\]"
 _PREFIX = re.compile(
+    r"[ >]*(?:[\w./-]+\.(?:log|out|txt):)?(?:\d+:(?!\d\d:))?"  # indented or quoted; grep's file and line number
     r"(?:\[pod/(?P<pod>[\w.-]+)/[\w.-]+\] "  # kubectl logs --prefix
     r"|(?:\d\d:\d\d:\d\d |\d+\|)?(?P<service>[\w.@-]+) +\| )?"  # Docker Compose and Swarm, Honcho, pm2
     r"(?:(?:\d{4}-\d\d-\d\dT\S+|[A-Z][a-z]{2} +\d\d? [\d:.]{8,}) "  # the collector's own time
     r"(?:std(?:out|err) [FP] |(?P<unit>[\w.-]+ [\w.@-]+\[\d+\]): )?)?"  # containerd; journalctl and syslog
+    # The servers write such times too, and then brackets that are no name. So only a port or a process may follow.
+    r"(?:\[?(?:\d{4}-\d\d-\d\d |[A-Z][a-z]{2} +\d\d? )?\d\d:\d\d:[\d.,]+\]?:? +(?=\[ *\d{4,5}\]|\())?"
     rf"(?:\[ *(?!{_NOT_A_NAME})(?P<tag>\d{{1,5}}|[A-Za-z][\w./:@-]{{0,80}})\]:? +)?"  # a router's port, or a name
     r"(?:\(.{0,200}?pid=(?P<pid>\d+)(?:, *ip=(?P<ip>[^\s,)]+))?[^()]*\))?"  # Ray, and vLLM's own processes
 )
