@@ -8,9 +8,10 @@ import numpy as np
 
 from workbench.checkpoints.roles import is_lone_scale, is_scale
 from workbench.messages import Message
+from workbench.models.dtypes import DTYPES
 from workbench.models.findings import Finding, error, warning
 from workbench.models.schemes.packing import floats
-from workbench.models.stored import DTYPES, StoredTensor
+from workbench.models.stored import StoredTensor
 from workbench.models.tensor import Tensor
 
 _NUMBER = re.compile(r"\d+")

@@ -12,6 +12,7 @@ from typing import Any
 
 from workbench.errors import LimitError, WorkbenchError
 from workbench.messages import Message
+from workbench.models.dtypes import VALUE_BYTES
 from workbench.models.file_names import INDEX_SUFFIX, SHARD, safetensors_sets
 from workbench.models.files import File, Listing, LocalFile, list_folder, read_json
 from workbench.models.findings import Finding, error, raise_first_error, warning
@@ -24,7 +25,6 @@ from workbench.models.formats.bad_files import (
 )
 from workbench.models.stored import (
     ABSURD,
-    DTYPES,
     Container,
     StoredTensor,
     absurd_header,
@@ -185,7 +185,7 @@ def _check_offsets(tensors: Sequence[StoredTensor], name: str, start: int, size:
     """The tensors, in file order, must cover the data exactly."""
     end, previous = start, ""
     for tensor in tensors:
-        if tensor.dtype in DTYPES and (needed := tensor.count * DTYPES[tensor.dtype].itemsize) != tensor.size:
+        if tensor.dtype in VALUE_BYTES and (needed := tensor.count * VALUE_BYTES[tensor.dtype]) != tensor.size:
             tensor.intact = False
             message = Message(
                 "Its offsets span {size:,} bytes, but its shape and type need {needed:,}. Export the model again.",

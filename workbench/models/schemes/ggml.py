@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.models.dtypes import DTYPES
 from workbench.models.formats.ggml_types import block_of
 from workbench.models.schemes.packing import unpack
 from workbench.models.schemes.plain import Plain
-from workbench.models.stored import DTYPES, StoredTensor
+from workbench.models.stored import StoredTensor
 from workbench.models.tensor import Codes, Decoder, Floats, Tensor
 
 SCHEME = "ggml"

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from workbench.messages import Message
 from workbench.models.config import Config, language_model, section, text
-from workbench.models.stored import ABSURD, DTYPES, StoredTensor
+from workbench.models.dtypes import DTYPES
+from workbench.models.stored import ABSURD, StoredTensor
 from workbench.models.tensor import format_shape
 
 FLOATS = ("F16", "BF16", "F32")

@@ -1,17 +1,16 @@
 """The ways of packing codes and scales that several schemes share."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.models.stored import DTYPES, StoredTensor
+from workbench.models.dtypes import DTYPES, VALUE_BYTES
+from workbench.models.stored import StoredTensor
 from workbench.models.tensor import Codes, Decoder, Floats
 
 _BYTES = np.arange(256, dtype=np.uint8)
-with np.errstate(invalid="ignore"):
-    # Looking a byte up is several times faster than ml_dtypes' casts.
-    BYTE_VALUES = {name: _BYTES.view(dtype).astype(np.float32) for name, dtype in DTYPES.items() if dtype.itemsize == 1}
 E2M1 = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6], np.float32)
 
 
@@ -21,9 +20,16 @@ def ceil_div(number: int, divisor: int) -> int:
 
 def floats(part: StoredTensor, start: int = 0, stop: int | None = None, meaning: str = "") -> Floats:
     """A flat range as float32. `meaning` is the one-byte type that a U8 tensor stands for."""
-    if part.dtype in BYTE_VALUES:
-        return BYTE_VALUES[meaning if meaning and part.dtype == "U8" else part.dtype].take(part.raw(start, stop))
+    if VALUE_BYTES.get(part.dtype) == 1:
+        return _byte_values(meaning if meaning and part.dtype == "U8" else part.dtype).take(part.raw(start, stop))
     return part.flat(start, stop).astype(np.float32, copy=False)
+
+
+@cache
+def _byte_values(dtype: str) -> Floats:
+    """Looking a byte up is several times faster than ml_dtypes' casts."""
+    with np.errstate(invalid="ignore"):
+        return _BYTES.view(DTYPES[dtype]).astype(np.float32)
 
 
 def unpack(words: NDArray[Any], bits: int) -> Codes:

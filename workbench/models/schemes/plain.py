@@ -1,7 +1,8 @@
 """Tensors that are stored as their own values."""
 
+from workbench.models.dtypes import DTYPES
 from workbench.models.schemes.packing import floats
-from workbench.models.stored import DTYPES, StoredTensor
+from workbench.models.stored import StoredTensor
 from workbench.models.tensor import Codes, Decoder, Floats, Tensor
 
 # Integer buffers keep their stored names (i8, u8), so that they are not taken for the int8 variant.
