@@ -10,7 +10,7 @@ import pytest
 from workbench.cli.main import run as workbench
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
-from workbench.quality.runs import Chart, Outcome, Point, RunStore, Section, facts, record, views
+from workbench.quality.runs import Chart, Outcome, Point, RunStore, Section, pairs, record, views
 from workbench.settings import Settings
 from workbench.web.i18n import Translator
 
@@ -62,9 +62,9 @@ def test_the_hashes_are_those_of_sha256sum(tiny, tmp_path):
 
 def test_two_runs_show_only_what_differs():
     first, second = made(context=512), made(speed=50.0, context=1024)
-    assert facts.differences(first, second).table.as_text()[1] == [["Setting", "context", "512", "1024"]]
-    assert facts.changed_figures(first, second).rows == [[HOSTILE, "speed", "40", "50", "+25.0%"]]
-    assert "Nothing" in views.section(facts.differences(first, first), str)
+    assert pairs.differences(first, second).table.as_text()[1] == [["Setting", "context", "512", "1024"]]
+    assert pairs.changed_figures(first, second).rows == [[HOSTILE, "speed", "40", "50", "+25.0%"]]
+    assert "Nothing" in views.section(pairs.differences(first, first), str)
 
 
 @pytest.mark.parametrize(

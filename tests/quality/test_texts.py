@@ -50,6 +50,11 @@ def test_what_a_spreadsheet_quotes_is_read_back(tmp_path, name, dialect):
     assert [(example.text, example.label) for example in read(tmp_path, name, written.getvalue())] == rows[1:]
 
 
+def test_the_word_total_can_be_a_text(tmp_path):
+    examples = read(tmp_path, "a.csv", "text,label\nTotal,1\nTotal,ad")
+    assert [(example.text, example.label) for example in examples] == [("Total", "1"), ("Total", "ad")]
+
+
 def test_plain_lines_have_no_labels(tmp_path):
     examples = read(tmp_path, "a.txt", "Buy now, cheap\n\n你好\n")
     assert [(example.text, example.label) for example in examples] == [(text, None) for text in TEXTS]
@@ -65,6 +70,8 @@ def test_plain_lines_have_no_labels(tmp_path):
         ("a.tsv", 'text\n"Best\nDull\n55"', "opens on line 2 .* closes on line 4"),
         ("a.tsv", 'text\tlabel\n"Best\nDull\tad\n55"\tad', "opens on line 2"),
         ("a.csv", "text,label\nhi,spam", "Line 2 has the label 'spam'.*ad, normal"),
+        ("a.tsv", "text\tlabel\nhi\t0\nho\t1\nTotal\t1\n\t\n", "Line 4 of a.tsv looks like a row of totals"),
+        ("a.csv", "id;text;label\n1;hi;ad\n;合计;", "Line 3 of a.csv looks like a row of totals"),
         ("a.csv", "text,label\n", "holds no texts"),
         ("a.jsonl", '{"text": "hi"}\n{"text": ', "Line 2 of a.jsonl is not a JSON object"),
         ("a.jsonl", '{"words": "hi"}', "Line 1 of a.jsonl has no 'text'"),

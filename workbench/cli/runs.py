@@ -12,7 +12,7 @@ from workbench.cli.output import print_json, print_table, printable
 from workbench.core.formatting import one_line
 from workbench.core.staging import write_output
 from workbench.errors import WorkbenchError
-from workbench.quality.runs import RunStore, SavedRun, Section, facts
+from workbench.quality.runs import RunStore, SavedRun, Section, facts, pairs
 from workbench.quality.runs.export import export
 from workbench.settings import Settings, load_settings
 
@@ -94,7 +94,7 @@ def _show(runs: Sequence[SavedRun], as_json: bool) -> None:
         for section in outcome.sections[:1] if is_pair else outcome.sections:
             _print_section(section)
         _print_lines(*(() if is_pair else outcome.notes))
-    for section in [facts.differences(*runs), facts.changed_figures(*runs)] if is_pair else [facts.how_made(runs[0])]:
+    for section in pairs.side_by_side(*runs) if is_pair else [facts.how_made(runs[0])]:
         _print_section(section)
 
 

@@ -1,5 +1,6 @@
 """What a device has room for: a limit on memory, on the model's file, or on both."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from workbench.core.formatting import format_bytes
@@ -38,6 +39,20 @@ class Budget:
         if self.memory is None:
             return Message("a file of {size}", size=size)
         return Message("{memory} of memory and a file of {size}", memory=memory, size=size)
+
+    def nearest_miss(self, models: Sequence[tuple[str, int | None, int | None]]) -> Message:
+        """For when none fits. Each model is its name, its memory and its file's size."""
+        within_memory = [model for model in models if Budget(memory=self.memory).fits(model[1], None)]
+        if within_memory:  # so the files are too large
+            needs = [(size, name) for name, _, size in within_memory if size]
+        else:
+            needs = [(memory, name) for name, memory, _ in models if memory]
+        if not needs:
+            return Message("No model that ran fits the budget. A server's size is not known.")
+        need, name = min(needs)
+        return Message(
+            "Nothing fits the budget. The smallest, {name}, needs {size}.", name=name, size=format_bytes(need)
+        )
 
     def to_dict(self) -> dict[str, float | None]:
         return {"memory_budget_bytes": self.memory, "size_budget_bytes": self.size}

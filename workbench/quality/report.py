@@ -58,11 +58,7 @@ def advice(comparison: Comparison, budget: BudgetOrMemory) -> Message:
         return Message("Best variant, with no memory budget: {name}.", name=best.name)
     if any(model.fits(budget) for model in comparison.models):
         return Message("No variant that fits gave usable results.")
-    if any(model.fits(budget.memory) for model in comparison.models):  # so the files are too large
-        size, name = min((model.size_bytes, model.name) for model in comparison.models if model.fits(budget.memory))
-    else:
-        size, name = min((model.memory_bytes, model.name) for model in comparison.models)
-    return Message("Nothing fits the budget. The smallest, {name}, needs {size}.", name=name, size=format_bytes(size))
+    return budget.nearest_miss([(model.name, model.memory_bytes, model.size_bytes) for model in comparison.models])
 
 
 def as_csv(comparison: Comparison, budget: BudgetOrMemory) -> str:

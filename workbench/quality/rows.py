@@ -15,6 +15,8 @@ Rows = Iterator[tuple[int, Mapping[str, object]]]
 _STARTS_AS_OBJECT = re.compile(r'\s*\[?\s*\{\s*"')  # also an indented one, or the first of a list
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_ROWS = 20
+_TOTALS_TITLE = re.compile(r"(grand )?totals?:?|sum:?|[合总]计[:：]?", re.IGNORECASE)
+_NUMBER_OR_NOTHING = re.compile(r"[-+\d\s.,%]*")
 
 
 class Header(NamedTuple):
@@ -69,7 +71,15 @@ def table_rows(text: str, name: str, found: Header, label_names: Sequence[str]) 
         separator = "\t"  # a header of one column shows none
     names = list(map(column_key, header))
     label_column = next((names.index(key) for key in label_names if key in names), None)
-    for line, cells in Delimited(name, text.split("\n"), separator, len(header), label_column).rows(skipped):
+    lines = text.split("\n")
+    last_line = next(number for number in range(len(lines), 0, -1) if lines[number - 1].strip(f" {separator}"))
+    for line, cells in Delimited(name, lines, separator, len(header), label_column).rows(skipped):
+        if line == last_line and _looks_like_totals(cells):
+            raise WorkbenchError(
+                "Line {line} of {name} looks like a row of totals. Remove it, or move it up if it is real.",
+                line=line,
+                name=name,
+            )
         if any(cell.strip() for cell in cells[len(header) :]):
             raise WorkbenchError(
                 "Line {line} of {name} has more cells than the header. Put quotes round a text that holds {mark}.",
@@ -79,3 +89,9 @@ def table_rows(text: str, name: str, found: Header, label_names: Sequence[str]) 
             )
         if list(map(column_key, cells[: len(header)])) != names:  # files joined end to end repeat it
             yield line, dict(zip(header, cells, strict=False))
+
+
+def _looks_like_totals(cells: Sequence[str]) -> bool:
+    """As a spreadsheet adds below a table: a word such as Total, and otherwise sums or empty cells."""
+    words = [cell.strip() for cell in cells if not _NUMBER_OR_NOTHING.fullmatch(cell)]
+    return len(words) == 1 and bool(_TOTALS_TITLE.fullmatch(words[0]))

@@ -54,7 +54,6 @@ def test_the_command_scores_each_model_and_tells_noise_from_a_difference(server,
         ("4", True),
         ("=no idea", False),
     ]
-    assert Evaluation.from_dict(result).to_dict() == result
 
     assert run([*arguments, "--csv", str(tmp_path / "answers.csv")]) == 0
     printed = capsys.readouterr().out
@@ -161,7 +160,10 @@ def test_a_budget_is_on_memory_or_on_the_file():
     evaluation = Evaluation(task=Task(), cases=[], models=models)
     budgets = [Budget(), Budget(memory=400), Budget(size=100), Budget(memory=310, size=100)]
     assert [evaluation.best(budget).name for budget in budgets] == ["remote", "q8", "q4", "q2"]
-    assert list(map(str, report.verdicts(evaluation, Budget(size=1)))) == ["No model that ran fits the budget."]
+    for budget, nearest in ((Budget(size=1), "q2, needs 80 B"), (Budget(memory=1), "q2, needs 250 B")):
+        assert list(map(str, report.verdicts(evaluation, budget))) == [
+            f"Nothing fits the budget. The smallest, {nearest}."
+        ]
 
 
 def test_a_bad_option_is_refused_before_any_model_is_opened(server, cases):

@@ -8,7 +8,7 @@ import pytest
 
 from workbench.chat.contract import Tool, ToolCall, Turn
 from workbench.errors import LimitError, WorkbenchError
-from workbench.quality.cases import EXAMPLE_CASES, Task, cases_as_text, holds_cases, read_cases
+from workbench.quality.cases import Task, holds_cases, read_cases
 from workbench.quality.cases.checks import passes
 from workbench.quality.texts import SAMPLE_PASSAGE
 
@@ -178,9 +178,3 @@ def test_an_option_replaces_the_files_system_prompt_but_not_a_cases_own(read):
 def test_too_many_cases_are_refused(read):
     with pytest.raises(LimitError, match="over 10,000 cases"):
         read("prompt,expected\n" + "a,b\n" * 10_001, "many.csv")
-
-
-def test_cases_as_text_have_the_system_prompt_once():
-    text = cases_as_text(EXAMPLE_CASES, LIMIT)
-    assert text.count("Reply with JSON only.") == 1
-    assert '\n\nA dozen eggs, please.\n{"item": "eggs", "quantity": 12}\n\n' in text

@@ -2,7 +2,7 @@
 
 from workbench.quality.cases.case import CHECKS, Case, Task
 from workbench.quality.cases.evaluate import evaluate
-from workbench.quality.cases.reading import EXAMPLE_CASES, cases_as_text, holds_cases, read_cases
+from workbench.quality.cases.reading import EXAMPLE_CASES, holds_cases, read_cases
 from workbench.quality.cases.result import CaseResult, Evaluation, ModelResult
 
 __all__ = [
@@ -13,7 +13,6 @@ __all__ = [
     "Evaluation",
     "ModelResult",
     "Task",
-    "cases_as_text",
     "evaluate",
     "holds_cases",
     "read_cases",

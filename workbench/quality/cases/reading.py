@@ -73,17 +73,6 @@ def holds_cases(path: Path, limit: int) -> bool:
     return "messages" in names or not (names.isdisjoint(_PROMPT_NAMES) or names.isdisjoint(_EXPECTED_NAMES))
 
 
-def cases_as_text(path: Path, limit: int) -> str:
-    """The prompts and their expected answers as one passage, for calibrating. Each system prompt stands once."""
-    passages = []
-    seen: set[str] = set()
-    for case in read_cases(path, limit):
-        turns = [turn for turn in case.messages if turn.role != "system" or turn.content not in seen]
-        seen.update(turn.content for turn in turns if turn.role == "system")
-        passages.append("\n".join([*(turn.content for turn in turns), case.expected_text]))
-    return "\n\n".join(passages)
-
-
 def _rows(text: str, name: str, overridden: Collection[str] = ()) -> Rows:
     """What stands beside a list of `cases` holds for each of them, unless an option has `overridden` it."""
     if not is_json(text, name):

@@ -8,6 +8,7 @@ from workbench.messages import Message
 from workbench.quality.budget import NO_BUDGET, Budget
 from workbench.quality.cases.checks import passes
 from workbench.quality.cases.result import CaseResult, Difference, Evaluation, ModelResult
+from workbench.quality.cases.statistics import spell_p_value
 
 
 def table(evaluation: Evaluation, budget: Budget = NO_BUDGET) -> Table:
@@ -44,7 +45,7 @@ def verdicts(evaluation: Evaluation, budget: Budget = NO_BUDGET) -> list[Message
     if best is None:
         if any(model.fits(budget) and not model.error for model in evaluation.models):
             return [Message("No case was passed. Read the answers: the check may be stricter than you meant.")]
-        return [Message("No model that ran fits the budget.")]
+        return [_nothing_fits(evaluation, budget)]
     if len(evaluation.models) == 1:
         return []
     values = {"name": best.name, "passed": best.passed, "total": best.total}
@@ -60,13 +61,19 @@ def verdicts(evaluation: Evaluation, budget: Budget = NO_BUDGET) -> list[Message
     return lines
 
 
+def _nothing_fits(evaluation: Evaluation, budget: Budget) -> Message:
+    measured = [model for model in evaluation.models if not model.error]
+    sizes = [(model.name, model.peak_memory_bytes, model.size_bytes) for model in measured]
+    return budget.nearest_miss(sizes)
+
+
 def _in_words(evaluation: Evaluation, difference: Difference) -> Message:
     sides = [(difference.only_first, difference.first), (difference.only_second, difference.second)]
     (wins, ahead), (losses, behind) = sorted(sides, key=lambda side: -side[0])
     names = {"ahead": evaluation.models[ahead].name, "behind": evaluation.models[behind].name}
     if not wins:
         return Message("{ahead} and {behind} pass the very same cases.", **names)
-    p_value = "p < 0.001" if difference.p_value < 0.001 else f"p = {difference.p_value:.2g}"
+    p_value = spell_p_value(difference.p_value)
     counts = Message("only the first passes {wins:,}, only the second {losses:,}", wins=wins, losses=losses)
     if difference.significant:
         return Message(

@@ -1,13 +1,11 @@
 """What each model answered, which is the best within a budget, and which differences are more than noise."""
 
 import statistics
-from collections.abc import Mapping
 from itertools import combinations
 from typing import Any, Literal
 
 import msgspec
 
-from workbench.errors import WorkbenchError
 from workbench.messages import Message
 from workbench.quality.budget import NO_BUDGET, Budget
 from workbench.quality.cases.case import Case, Task
@@ -132,12 +130,3 @@ class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
             **budget.to_dict(),
             "best": best.ref if best else None,
         }
-
-    @classmethod
-    def from_dict(cls, plain: Mapping[str, Any]) -> "Evaluation":
-        try:
-            return msgspec.convert(plain, cls, dec_hook=lambda _, text: Message("{reason}", reason=text))
-        except msgspec.ValidationError as error:
-            raise WorkbenchError(
-                "This is not an evaluation that this version can open: {reason}.", reason=str(error)
-            ) from error

@@ -25,6 +25,10 @@ def mcnemar_p_value(only_first: int, only_second: int) -> float:
     return min(1.0, 2 * tail / (1 << split))
 
 
+def spell_p_value(p_value: float) -> str:
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
+
+
 def holm_adjusted(p_values: Sequence[float]) -> list[float]:
     """Among many pairs, some differ by luck. Holm's method raises each p-value to allow for that."""
     adjusted, highest = [0.0] * len(p_values), 0.0

@@ -7,7 +7,7 @@ from workbench.core.offline_page import chart_html, offline_page
 from workbench.core.tables import Table, Translate
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
-from workbench.quality.runs import facts, views
+from workbench.quality.runs import facts, pairs, views
 from workbench.quality.runs.chart import draw
 from workbench.quality.runs.saved import SavedRun
 
@@ -47,7 +47,7 @@ def _report(runs: Sequence[SavedRun], say: Translate) -> str:
     title = say(Message("Two runs side by side") if is_pair else facts.title(runs[0]))
     body = [f"<h1>{escape(title)}</h1>"]
     if is_pair:
-        body += [views.section(table(*runs), say) for table in (facts.differences, facts.changed_figures)]
+        body += [views.section(section, say) for section in pairs.side_by_side(*runs)]
     for letter, run in zip("AB", runs, strict=False):
         outcome = run.outcome
         body.append(f"<h2>{letter}: {escape(say(facts.title(run)))}</h2>" if is_pair else "")

@@ -13,12 +13,12 @@ from workbench.core.formatting import format_bytes
 from workbench.deploy.bundle import CONFIG_NAME, write_bundle
 from workbench.errors import WorkbenchError
 from workbench.quality.runs import SavedRun
-from workbench.quality.scored_job import ScoredJob
+from workbench.quality.scored_job import ScoredJob, engine_warnings
 from workbench.web import markup, widgets
 from workbench.web.events import QUIET, Updates
 from workbench.web.jobs import Run, Runner
 from workbench.web.page import Page
-from workbench.web.tabs.compare.controls import buttons, typed_folder
+from workbench.web.tabs.compare.controls import buttons, folded, typed_folder
 
 
 class BundlePanel:
@@ -57,9 +57,11 @@ class BundlePanel:
         )
         command = f"workbench --config {shlex.quote(f'{folder.name}/{CONFIG_NAME}')}"
         html = f"{markup.notice('ok', done)}<pre>{escape(command)}</pre>"
-        if job:
-            html += markup.note(t("It answers with this job's system prompt and schema, at temperature 0."))
-        html += "".join(markup.notice("warning", t(warning)) for warning in bundle.warnings)
+        warnings = (*bundle.warnings, *engine_warnings(runs, settings))
+        html += "".join(markup.notice("warning", t(warning)) for warning in warnings)
         if bundle.skipped:
-            html += markup.note(t("Tokenizers that could not be fetched: {names}.", names=", ".join(bundle.skipped)))
+            title = t(
+                "The model is complete. Tokens will lack {count} of its example tokenizers.", count=len(bundle.skipped)
+            )
+            html += folded(title, "".join(map(markup.note, bundle.skipped.values())))
         return {self._written: html}

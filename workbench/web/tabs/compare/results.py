@@ -9,9 +9,10 @@ import gradio as gr
 
 from workbench.errors import WorkbenchError
 from workbench.models.refs import names_server
-from workbench.quality.runs import SavedRun, facts, views
+from workbench.quality.runs import SavedRun, facts, pairs, views
 from workbench.quality.runs.chart import draw
 from workbench.quality.runs.export import FORMATS, export
+from workbench.quality.scored_job import ScoredJob
 from workbench.web import widgets
 from workbench.web.events import Updates
 from workbench.web.i18n import Translator
@@ -39,6 +40,7 @@ class RunView:
                     self.actions = buttons()
                 with self.actions:
                     bundle = gr.Button(t("Bundle it"), elem_id=f"{name}-bundle")
+                self._carried = widgets.html(elem_id=f"{name}-carried", elem_classes="compare-optional")
                 BundlePanel(page, name, bundle, self.chosen, self.shown)
             self._details = widgets.html(elem_id=f"{name}-details")
             with buttons():
@@ -48,7 +50,7 @@ class RunView:
                     widgets.download_button(page, labels[kind], produce, [self.shown], elem_id=f"{name}-{kind}")
         self.outputs = [
             *(self.shown, self._area, self._headline, self._chart, self._table),
-            *(self._next, self.chosen, self._details),
+            *(self._next, self.chosen, self._carried, self._details),
         ]
 
     def hide(self) -> Updates:
@@ -63,13 +65,14 @@ class RunView:
         main, *others = (views.section(section, t, _MOST_ROWS) for section in outcome.sections)
         chart = outcome.chart if outcome.chart and len(outcome.chart.points) > 1 else None
         made = facts.how_made(run)
-        usable = _usable_models(run, t)
+        usable, job = _usable_models(run, t), ScoredJob.of([run])
         return {
             self._headline: (self._title(run) if titled else "") + views.headline(outcome, t),
             self._chart: gr.update(value=widgets.themed(draw(chart, t), 360) if chart else None, visible=bool(chart)),
             self._table: views.notes([chart.caption if chart else None], t) + main + views.notes(outcome.notes, t),
             self._next: gr.update(visible=bool(usable)),
             self.chosen: gr.update(choices=usable, value=usable[0][1] if usable else None),
+            self._carried: views.notes(job.remarks() if job else (), t),
             self._details: "".join(others) + folded(t(made.title or ""), views.section(made.untitled(), t)),
         }
 
@@ -83,7 +86,7 @@ class RunView:
         mains = "".join(
             f"<h3>{letter}</h3>{views.section(run.outcome.sections[0], t, _MOST_ROWS)}" for letter, run in pair
         )
-        tables = (facts.differences(first, second), facts.changed_figures(first, second))
+        tables = pairs.side_by_side(first, second)
         return {
             self._headline: f'<div class="compare-sides">{sides}</div>',
             self._chart: gr.update(value=None, visible=False),
