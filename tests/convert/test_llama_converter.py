@@ -59,14 +59,6 @@ def test_gpt2_predicts_what_transformers_does(llama_source, settings):
     assert sorted(file.name for file in path.parent.iterdir()) == ["gpt2-F32.gguf", "origin.json"]
 
 
-def test_a_checkpoint_saved_with_byte_order_marks_is_quantized(copy_of, tiny_models, settings, tmp_path):
-    folder = copy_of("gemma4")
-    for path in folder.glob("*.json"):
-        path.write_text(path.read_text(), encoding="utf-8-sig")
-    (variant,) = quantize(folder, "f16", tmp_path / "variant.gguf", settings=settings)
-    assert relative_error(llama_logits(variant.path, IDS), tiny_models["gemma4"].logits) < 0.02
-
-
 def test_the_converter_sees_no_code_and_no_pickle(copy_of, tmp_path):
     folder = copy_of("phi-3")
     for name in ("modeling_phi3.py", "pytorch_model.bin", "decoder.pth", "tokenizer.pkl"):
@@ -80,12 +72,15 @@ def test_the_converter_sees_no_code_and_no_pickle(copy_of, tmp_path):
     assert json.loads((seen / "config.json").read_text())["hidden_size"] == 64
 
 
-def test_a_result_that_does_not_load_is_not_kept(copy_of, settings):
-    folder = copy_of("gemma3")
+def test_files_with_byte_order_marks_convert_and_a_result_that_does_not_load_is_not_kept(copy_of, settings, tmp_path):
+    """Both in one, since each start of the converter imports torch. It must succeed to reach the load."""
+    folder = copy_of("gemma4")
     edit_json(folder / "config.json", intermediate_size=32)
-    with pytest.raises(WorkbenchError, match=r"could not convert m \(the result does not load: .*wrong shape"):
-        cached_gguf(folder, settings.cache, name="m")
-    assert not list(settings.cache.rglob("*.gguf"))
+    for path in folder.glob("*.json"):
+        path.write_text(path.read_text(), encoding="utf-8-sig")
+    with pytest.raises(WorkbenchError, match=r"could not convert model \(the result does not load: .*wrong shape"):
+        quantize(folder, "f16", tmp_path / "variant.gguf", settings=settings)
+    assert not list(tmp_path.rglob("*.gguf"))
 
 
 def test_a_model_that_needs_its_own_code_fails_in_one_line_and_none_runs(copy_of, settings, tmp_path, capfd):

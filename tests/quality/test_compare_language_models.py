@@ -20,9 +20,10 @@ from workbench.llama.model import Model
 from workbench.models.formats.gguf_file import open_gguf
 from workbench.quality import Budget, compare, report
 from workbench.quality.language import compare as compare_language_models
+from workbench.quality.runs import RunStore
 from workbench.quality.scoring import Percentile
 from workbench.quality.texts import SAMPLE_PASSAGE
-from workbench.settings import Settings
+from workbench.settings import Settings, load_settings
 
 pytestmark = pytest.mark.slow
 
@@ -143,12 +144,15 @@ def test_bad_texts(content, words, models, short, settings):
 def test_the_command(models, short, settings, tmp_path, capsys):
     arguments = ["compare", *map(str, models), "--text", str(short)]
     assert run([*arguments, "--json", "--csv", str(tmp_path / "table.csv")]) == 0
-    first, q8, q4 = json.loads(capsys.readouterr().out)["models"]
+    printed, saved = json.loads(capsys.readouterr().out), RunStore(load_settings().runs).open("last")
+    assert (saved.kind, saved.result) == ("compare", printed)
+    assert [file.name for file in saved.files] == [path.name for path in (*models, short)]
+    first, q8, q4 = printed["models"]
     assert "kl_divergence" not in first and 0 < q8["kl_divergence"] < q4["kl_divergence"]
     assert all(model["peak_memory_bytes"] > model["size_bytes"] for model in (first, q8, q4))
     assert q8["best"] and 0 <= q4["top1_agreement"] <= q8["top1_agreement"] <= 1
     rows = list(csv.DictReader(io.StringIO((tmp_path / "table.csv").read_text("utf-8-sig"))))
     assert float(rows[2]["kl_divergence"]) == q4["kl_divergence"]
-    assert run([*arguments, "--memory", f"{q4['memory_bytes']}B"]) == 0
+    assert run([*arguments[:2], *arguments[3:], "--memory", f"{q4['memory_bytes']}B"]) == 0
     assert re.search(r"tiny-Q4_0\s+★ best", capsys.readouterr().out)
     assert run(arguments[:2]) == 2

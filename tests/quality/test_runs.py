@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from tests.chat.engines.remote.scripted import scripted_server
 from workbench.cli.main import run as workbench
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
@@ -107,17 +108,10 @@ def test_the_exports_keep_text_as_text(store, tmp_path, capsys):
     assert "+25.0%" in printed and f"✗ {HOSTILE}" in printed
 
 
-@pytest.mark.slow
-def test_compare_is_kept_and_a_full_disk_loses_no_result(store, tiny, tmp_path, monkeypatch, capsys):
-    monkeypatch.setenv("WORKBENCH_CACHE_DIR", str(tmp_path / "cache"))
-    (text := tmp_path / "text.txt").write_text("The ferry left the harbour at six.")
-    arguments = ["compare", str(tiny), str(tiny), "--text", str(text), "--json"]
-    assert workbench(arguments) == 0
-    saved = store.open("last")
-    assert (saved.kind, saved.result) == ("compare", json.loads(capsys.readouterr().out))
-    assert [file.name for file in saved.files] == ["model.safetensors", "text.txt"]
-
-    monkeypatch.setenv("WORKBENCH_RUNS_DIR", str(text))
-    assert workbench(arguments) == 0
+def test_a_run_that_cannot_be_saved_loses_no_result(tmp_path, monkeypatch, capsys):
+    (cases := tmp_path / "cases.csv").write_text("prompt,expected\nHello,Hi")
+    monkeypatch.setenv("WORKBENCH_RUNS_DIR", str(cases))
+    with scripted_server() as server:
+        assert workbench(["eval", server.url, "--cases", str(cases), "--json"]) == 0
     printed = capsys.readouterr()
     assert json.loads(printed.out)["models"] and "could not be saved" in printed.err

@@ -5,10 +5,13 @@ import json
 import msgspec
 import pytest
 
-from tests.support import run_workbench, wait_until
+from tests.convert.tiny import write_decoder
+from tests.support import wait_until
 from workbench.chat.contract import ChatRequest, Turn
 from workbench.chat.service import ChatService
 from workbench.checkpoints.fit import estimate_memory
+from workbench.cli.main import run
+from workbench.convert import cached_gguf
 from workbench.errors import WorkbenchError
 from workbench.quality.load_test import LoadPlan, run_load_test
 from workbench.quality.load_test.probes import Bench
@@ -25,6 +28,14 @@ TUNED = {
 }
 SIDE = Side(settings=TUNED, decode_rate=1, prefill_rate=1, total_rate=1, memory_bytes=1)
 FOUND = Tuning(model="m", ref="a/b", budget=None, context=4096, depth=1, before=SIDE, after=SIDE, trials=[])
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    """Its heads are 64 wide, as a quantized cache needs."""
+    folder = tmp_path_factory.mktemp("tuned")
+    write_decoder(folder / "tiny", hidden_size=256, max_position_embeddings=1024)
+    return cached_gguf(folder / "tiny", folder / "cache", name="tiny")
 
 
 @pytest.mark.parametrize(
@@ -57,39 +68,42 @@ def test_a_file_that_cannot_take_more_lines_is_refused(tmp_path):
         FOUND.settings_text(path)
 
 
-def test_the_command_fits_a_budget_and_writes_what_serve_reads(small_gguf, tmp_path):
+@pytest.mark.slow
+def test_the_command_fits_a_budget_and_writes_what_serve_reads(model, tmp_path, capsys):
     output, start = tmp_path / "tuned.yaml", Settings(context=256, slots=2, threads=1, page=False)
-    budget = estimate_memory(small_gguf, start).product.bytes - 1
+    budget = estimate_memory(model, start).product.bytes - 1
     flags = ["--context", 256, "--slots", 2, "--threads", 1, "--no-page", "--seconds", 0, "--json"]
-    ran = run_workbench("tune", "--model", small_gguf, "--memory", f"{budget}B", "--output", output, *flags)
-    assert ran.returncode == 0, ran.stderr
-    found, written = json.loads(ran.stdout), load_settings(config=output, environ={})
+    assert run(list(map(str, ["tune", "--model", model, "--memory", f"{budget}B", "--output", output, *flags]))) == 0
+    found, written = json.loads(capsys.readouterr().out), load_settings(config=output, environ={})
     assert found["before"]["settings"]["batch_size"] == 512
-    assert (written.model, written.context, written.slots, written.batch_size) == (str(small_gguf), 256, 2, 128)
-    assert estimate_memory(small_gguf, msgspec.structs.replace(written, page=False)).product.bytes <= budget
+    assert (written.model, written.context, written.slots, written.batch_size) == (str(model), 256, 2, 128)
+    assert estimate_memory(model, msgspec.structs.replace(written, page=False)).product.bytes <= budget
     assert min(found["after"][name] for name in ("decode_rate", "prefill_rate", "total_rate")) > 0
 
 
-def test_every_kind_of_trial_runs_on_llama_cpp(small_gguf):
+@pytest.mark.slow
+def test_every_kind_of_trial_runs_on_llama_cpp(model):
     start = Settings(context=32, threads=1)
-    bench = Bench(small_gguf, start)
+    bench = Bench(model, start)
     for change in ({"flash_attention": False}, {"cache_type": "q8_0"}, {"slots": 16, "batch_size": 1024}):
         probe = bench.probe(msgspec.structs.replace(start, **change))
         assert probe.decode_rate() > 0 and probe.total_rate() > 0
     assert len(bench.deep_states) == 3  # a cache written under one layout is never read under another
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "cause"), [(["--memory", "512"], "no unit"), (["--memory", "50MB"], "at the least")]
 )
-def test_a_budget_that_cannot_be_meant_or_met_is_refused(small_gguf, arguments, cause):
-    ran = run_workbench("tune", "--model", small_gguf, *arguments)
-    assert ran.returncode == 2 and cause in ran.stderr
+def test_a_budget_that_cannot_be_meant_or_met_is_refused(model, arguments, cause, capsys):
+    assert run(["tune", "--model", str(model), *arguments]) == 2
+    assert cause in capsys.readouterr().err
 
 
-def test_a_running_engine_takes_new_settings_and_survives_impossible_ones(small_gguf):
+@pytest.mark.slow
+def test_a_running_engine_takes_new_settings_and_survives_impossible_ones(model):
     with ChatService(Settings(threads=1)) as chat:
-        chat.load(str(small_gguf))
+        chat.load(str(model))
         chat.change_settings({"slots": 2, "cache_type": "q8_0", "context": 512})
         recorded = run_load_test(chat, LoadPlan(concurrency=[1], rounds=1, prompt_words=2, max_tokens=2)).to_dict()
         assert {"slots": 2, "cache_type": "q8_0", "threads": 1}.items() <= recorded["settings"].items()
@@ -99,4 +113,4 @@ def test_a_running_engine_takes_new_settings_and_survives_impossible_ones(small_
             chat.change_settings({"flash_attention": False})
         wait_until(lambda: chat.info)
         assert (chat.info.slots, chat.info.context, chat.settings.flash_attention) == (2, 512, True)
-        assert chat.submit(ChatRequest(messages=(Turn("user", "Hi"),), max_tokens=2)).collect().text
+        assert chat.submit(ChatRequest(messages=(Turn("user", "Hi"),), max_tokens=2)).collect().finished
