@@ -17,6 +17,9 @@ def load_encoder(folder):
 
 def encode(spec, pixels):
     """The rows for the language model, and then any deepstack features."""
+    if spec.get("plain"):  # pixels as features, for a test whose engine should start without importing torch
+        count, width = spec["rows"]
+        return [pixels.reshape(count, -1)[:, :width] / 255 - 0.5] * spec["count"]
     import torch
 
     model = load_encoder(spec["encoder"])
