@@ -4,11 +4,14 @@ import io
 import json
 import re
 import sys
+from contextlib import nullcontext
 
 import jsonschema
 import pytest
 
+from workbench.chat.service import ChatService
 from workbench.cli.main import run
+from workbench.settings import Settings
 
 SCHEMA = {
     "type": "object",
@@ -27,8 +30,19 @@ def files(tmp_path, monkeypatch):
     (tmp_path / "broken.json").write_text('{\n"type": object}')
 
 
+@pytest.fixture(scope="module")
+def service(small_gguf):
+    with ChatService(Settings(model=str(small_gguf), threads=1)) as loaded:
+        loaded.load()
+        yield loaded
+
+
 @pytest.fixture
-def chat(small_gguf, capsys):
+def chat(service, small_gguf, capsys, monkeypatch):
+    """The commands share one loaded model. test_chat_and_serve.py runs those that load their own."""
+    monkeypatch.setattr(service, "load", lambda progress: service.info)
+    monkeypatch.setattr("workbench.cli.chat.ChatService", lambda settings: nullcontext(service))
+
     def printed(*arguments):
         assert run(["chat", "--model", str(small_gguf), "--temperature", "0", "--max-tokens", "100", *arguments]) == 0
         return capsys.readouterr()

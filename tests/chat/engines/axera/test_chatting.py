@@ -3,7 +3,6 @@
 import json
 
 import jsonschema
-import psutil
 import pytest
 
 from tests.chat.engines.axera.builds import double_installed, write_build
@@ -122,9 +121,3 @@ def test_a_device_failure_is_reported_and_nothing_half_written_is_reused(chat, b
     (build / "fault").unlink()
     again = start(chat, "Steady").collect()
     assert (again.text, again.finished.cached_tokens) == (expected, 0)
-
-
-def test_switching_models_ends_the_process_that_held_the_npu(chat, build):
-    pid = chat.pid
-    chat.load(str(build / "Model_axmodel"))
-    assert chat.pid != pid and not psutil.pid_exists(pid)

@@ -6,8 +6,8 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import ExitStack
 
-import httpx
 import psutil
 import pytest
 
@@ -57,28 +57,27 @@ def test_memory_that_fills_up_at_any_point_of_the_load_is_given_back(memory, bui
         assert held(memory) == 0
 
 
-def test_a_model_change_a_failed_load_and_an_unload(memory, build, tmp_path, random_llama):
-    other, broken = (write_build(tmp_path / name, random_llama, layout="flat") for name in ("other", "broken"))
+def test_a_model_change_and_a_failed_load(memory, build, tmp_path, random_llama):
+    broken = write_build(tmp_path / "broken", random_llama, layout="flat")
     (broken / LAYER.format(1)).write_text("garbage")
     with ChatService() as chat:
         chat.load(str(build))
-        chat.load(str(other))
-        assert held(memory) == held(memory, chat.pid) == BLOCKS
+        pid = chat.pid
+        assert held(memory) == held(memory, pid) == BLOCKS
         with pytest.raises(WorkbenchError, match="did not load"):
-            chat.load(str(broken))
-        assert held(memory) == (held(memory, chat.pid) if chat.pid else 0)
-    assert held(memory) == 0
+            chat.load(str(broken))  # the first model leaves before this one is tried
+        assert held(memory) == 0 and not psutil.pid_exists(pid)
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
-def test_a_signal_in_the_middle_of_a_reply(number, memory, build):
+def test_signals_in_the_middle_of_a_reply_and_an_unload(memory, build):
     with ChatService() as chat:
         chat.load(str(build))
-        pid = chat.pid
-        next(iter(chat.submit(ChatRequest(prompt="Go", max_tokens=4000, ignore_end=True))))
-        os.kill(pid, number)
-        wait_until(lambda: not psutil.pid_exists(pid))
-        assert held(memory, pid) == 0
+        for number in (signal.SIGTERM, signal.SIGHUP):  # after each, the engine starts again by itself
+            pid = chat.pid
+            next(iter(chat.submit(ChatRequest(prompt="Go", max_tokens=4000, ignore_end=True))))
+            os.kill(pid, number)
+            wait_until(lambda ended=pid: chat.pid != ended and not chat.status.error)
+            assert held(memory) == held(memory, chat.pid) == BLOCKS
     assert held(memory) == 0
 
 
@@ -94,27 +93,25 @@ def test_cancelling_while_a_file_is_being_opened(memory, build):
     assert held(memory) == 0
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
-def test_a_slow_unload_is_not_cut_short_when_the_server_stops_or_dies(number, memory, build):
-    port = free_port()
-
-    def is_ready():
-        try:
-            return httpx.get(f"http://127.0.0.1:{port}/health").is_success
-        except httpx.TransportError:
-            return False
-
-    command = [sys.executable, "-m", "workbench", "--no-page", "--port", str(port), "--model", str(build)]
-    with subprocess.Popen(command, env={**os.environ, "PYTHONPATH": f"{DOUBLE}{os.pathsep}{ROOT}"}) as server:
-        try:
-            wait_until(is_ready)
-            (engine,) = psutil.Process(server.pid).children()
-            (memory / "slow unload").touch()
+def test_a_slow_unload_is_not_cut_short_when_the_server_stops_or_dies(memory, build):
+    """One server for each way of ending, so that they share the wait."""
+    environment = {**os.environ, "PYTHONPATH": f"{DOUBLE}{os.pathsep}{ROOT}"}
+    with ExitStack() as running:
+        servers = {}
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            command = [sys.executable, "-m", "workbench", "--no-page", f"--port={free_port()}", f"--model={build}"]
+            server = subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True)
+            servers[number] = running.enter_context(server)
+            running.callback(server.terminate)
+        for server in servers.values():
+            assert any(line.startswith("Loaded") for line in server.stderr)
+        engines = [engine for server in servers.values() for engine in psutil.Process(server.pid).children()]
+        (memory / "slow unload").touch()
+        running.callback((memory / "slow unload").unlink)
+        for number, server in servers.items():
             server.send_signal(number)
-            wait_until((memory / "slow unload.reached").exists)
-            time.sleep(3.5)  # any other child is killed after two seconds, and the server leaves after three
-            assert held(memory) == BLOCKS and engine.status() != psutil.STATUS_ZOMBIE
-        finally:
-            (memory / "slow unload").unlink(missing_ok=True)
-            server.terminate()
+        wait_until((memory / "slow unload.reached").exists)
+        time.sleep(3.5)  # any other child is killed after two seconds, and the server leaves after three
+        assert [held(memory, engine.pid) for engine in engines] == [BLOCKS, BLOCKS]
+        assert psutil.STATUS_ZOMBIE not in [engine.status() for engine in engines]
     wait_until(lambda: held(memory) == 0)

@@ -198,30 +198,14 @@ def smollm(small_checkpoint):
     return tokens[:263], oracle(AutoModelForCausalLM.from_pretrained(small_checkpoint, dtype=torch.float32))
 
 
-@pytest.mark.parametrize(
-    ("groups", "variant", "prompts"),
-    [
-        ([(1, 263), (128, 0), (128, 128)], {}, (1, 127, 128, 129, 256, 259)),
-        ([(1, 263), (128, 0), (128, 256)], {"dummy_width": 192, "suffixed": ["out"]}, (181,)),
-        ([(1, 130), (128, 0), (1, 263)], {}, (129,)),
-        ([(1, 263)], {}, (3,)),
-    ],
-    ids=["dense", "sparse", "one prefill and several decodes", "no prefill"],
-)
-def test_smollm2(groups, variant, prompts, smollm, small_checkpoint, tmp_path):
+def test_smollm2_fills_and_reuses_its_cache_and_shows_a_planted_bug(smollm, small_checkpoint, tmp_path, monkeypatch):
+    """The tiny models cover every layout and length. Real weights show that rounding does not build up."""
     tokens, reference = smollm
-    backend = load(write_build(tmp_path, small_checkpoint, groups, **variant))
-    for prompt in prompts:  # the last dense one fills the context
-        assert worst_error(backend, reference, tokens, prompt) < SMOLLM_BOUND, prompt
-
-
-def test_smollm2_reuses_its_cache_and_shows_a_planted_bug(smollm, small_checkpoint, tmp_path, monkeypatch):
-    tokens, reference = smollm
-    backend = load(write_build(tmp_path, small_checkpoint))
+    backend = load(write_build(tmp_path, small_checkpoint, [(1, 130), (128, 0), (128, 128), (1, 263)]))
     edited = tokens[:12] + tokens[100:120]
-    assert worst_error(backend, reference, tokens, 20) < SMOLLM_BOUND
-    assert worst_error(backend, reference, tokens, 60, kept=24) < SMOLLM_BOUND
-    assert worst_error(backend, reference, tokens, 60, kept=59) < SMOLLM_BOUND
+    assert worst_error(backend, reference, tokens, 1) < SMOLLM_BOUND
+    assert worst_error(backend, reference, tokens, 128) < SMOLLM_BOUND  # goes on from one decode group to the next
+    assert worst_error(backend, reference, tokens, 259, kept=132) < SMOLLM_BOUND  # to the end of the context
     assert worst_error(backend, reference, edited, 28, kept=12) < SMOLLM_BOUND
     plant(monkeypatch, "last column closed")
     assert worst_error(backend, reference, edited, 24, kept=23) > SMOLLM_BOUND

@@ -7,13 +7,13 @@ import pytest
 import tokenizers
 
 from tests.chat.engines.axera.builds import CHATML, double_installed, edit_json, write_build, write_tokenizer
+from tests.chat.engines.axera.comparing import Conversation
 from tests.chat.engines.axera.test_chatting import SWITCH
 from tests.chat.engines.axera.test_opening import load, refusal
 from tests.chat.engines.axera.tokenizer_files import Vocabulary, write_package
 from tests.mock_hub import running_hub
-from workbench.chat.contract import ChatRequest, Tool, Turn
+from workbench.chat.contract import Tool, Turn
 from workbench.chat.engines import axera
-from workbench.chat.service import ChatService
 from workbench.cli.main import run
 from workbench.errors import WorkbenchError
 from workbench.models.formats.axera_tokenizer_types import tokenizer_type
@@ -145,10 +145,10 @@ def test_a_published_package_chats_counts_inspects_and_bundles_with_no_flag(pack
         assert not any(name.endswith(".axmodel") for name in hub.downloads())
         report = result("inspect", "maker/package")
         reply = result(*chat, "--model=maker/package")
-        original = result(*chat, f"--model={source}")
+        original = Conversation(load(source)).ask(Turn("user", "Hello,你好"), max_tokens=6)
         result("bundle", str(tmp_path / "bundle"), "--model=maker/package")
         assert result(*chat, f"--config={tmp_path / 'bundle' / 'workbench.yaml'}")["text"] == reply["text"]
-    assert (reply["text"], reply["prompt_tokens"]) == (original["text"], original["prompt_tokens"])
+    assert (reply["text"], reply["prompt_tokens"]) == (original.text, original.finished.prompt_tokens)
     assert (counted["total"], counted["exact"]) == (reply["prompt_tokens"], True)
     assert report["tokenizer"] == "SmolLM2 (BPE, 512 tokens)" and "<|im_start|>" in report["chat_template"]
     for name in ("model_tokenizer.txt", "config.json"):
@@ -181,14 +181,11 @@ def test_what_cannot_be_read_is_refused_with_its_cause(damage, kind, said, rando
         rebuilt(tmp_path, damage(Vocabulary.of_folder(random_llama).export("BPE")), kind)
 
 
-@pytest.mark.slow
 def test_a_call_holds_with_a_template_that_lists_no_tools(random_llama, tmp_path, double):
     package = write_package(tmp_path, random_llama, "Qwen3", groups=[(1, 1023), (128, 0), (128, 896)])
     tool = Tool("lamp", "Switches the lamp", SWITCH)
-    with ChatService() as chat:
-        chat.load(str(package))
-        request = ChatRequest(messages=(Turn("user", "Go"),), tools=(tool,), required_tool="lamp", thinking=False)
-        (call,) = chat.submit(request).collect().tool_calls
+    options = {"tools": (tool,), "required_tool": "lamp", "thinking": False, "max_tokens": 200}
+    (call,) = Conversation(load(package)).ask(Turn("user", "Go"), **options).tool_calls
     assert call.name == "lamp" and json.loads(call.arguments) in ({"on": True}, {"on": False})
 
 
