@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from workbench.configuration.units import bytes_in, seconds_in
+from workbench.configuration.units import bytes_in, plain_text, seconds_in
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
 
@@ -21,7 +21,7 @@ _WANTED = {
     "int": Message("it takes a whole number in digits, such as 4096"),
     "float": Message("it takes a number"),
     "bool": Message("it takes true or false"),
-    "str": Message("it takes one text, in quotes if that starts with a bracket"),
+    "str": Message("it takes text, in quotes if that starts with a bracket or holds a colon"),
 }
 
 
@@ -59,12 +59,26 @@ def build(values: Mapping[str, object], schema: type[Schema]) -> Schema:
         return msgspec.convert(read_values(values, schema) if values else {}, schema, strict=False)
     except msgspec.ValidationError as error:
         reason, _, where = str(error).partition(" - at `$.")
-        wrong_kind = re.match(r"Expected `(\w+)[^`]*`, got", reason)
+        name = re.split(r"\W", where)[0]
         raise WorkbenchError(
             "The setting '{name}' is not valid: {reason}. docs/settings.md gives the allowed values.",
-            name=re.split(r"\W", where)[0],
-            reason=_WANTED.get(wrong_kind[1], reason) if wrong_kind else reason,
+            name=name,
+            reason=_in_plain_words(reason, schema.__annotations__.get(name)),
         ) from error
+
+
+def _in_plain_words(reason: str, annotation: object) -> Message | str:
+    """`reason` is msgspec's."""
+    if reason.startswith("Invalid enum value"):
+        return Message("it takes one of {choices}", choices=", ".join(_choices(annotation)))
+    wrong_kind = re.match(r"Expected `(\w+)[^`]*`, got", reason)
+    return _WANTED.get(wrong_kind[1], reason) if wrong_kind else reason
+
+
+def _choices(annotation: object) -> list[str]:
+    if get_origin(annotation) is Literal:
+        return list(get_args(annotation))
+    return [choice for part in get_args(annotation) for choice in _choices(part)]
 
 
 def host_name(typed: str) -> str:
@@ -87,7 +101,7 @@ def _read(name: str, text: str, annotation: object) -> object:
         return _read_items([item.strip() for item in re.split(separator, text) if item.strip()], annotation)
     if _admits(annotation, str):
         return text
-    word = text.strip().lower()
+    word = plain_text(text)
     if _admits(annotation, Literal):
         return re.split("[-_]", word)[0] if name == "language" else word  # as in zh-CN
     if _admits(annotation, bool):
@@ -99,7 +113,7 @@ def _read(name: str, text: str, annotation: object) -> object:
     if _admits(annotation, int):
         return _whole_number(word)
     with suppress(ValueError):
-        return float(word)
+        return float(word.replace(",", ".") if re.fullmatch(r"-?\d+,\d{1,2}", word) else word)
     return word
 
 
@@ -107,7 +121,7 @@ def _read_items(items: list[Any], annotation: object) -> list[Any]:
     """Choices ignore letter case in a list too."""
     if not _admits(annotation, Literal):
         return items
-    return [item.strip().lower() if isinstance(item, str) else item for item in items]
+    return [plain_text(item) if isinstance(item, str) else item for item in items]
 
 
 def _whole_number(word: str) -> object:
