@@ -123,6 +123,8 @@ def _figures(count: Count) -> dict[str, str]:
 
 def _remarks(count: Count) -> list[str]:
     overflow = ["The prompt does not fit the context.", *count.fit.advice] if count.fit else []
+    if count.fit and count.fit.settings:
+        overflow.append("Give that to --set.")
     sampling = dict.fromkeys(item.cost.sampling for item in count.media)
     return [printable(str(line)) for line in (count.why_estimated, *count.notes, *sampling, *overflow) if line]
 

@@ -50,7 +50,8 @@ class Results:
             count = self._count(request)
             return {
                 self.total: summary.total(t, count),
-                self.summary: summary.breakdown(t, count) + self._left_out(request, count),
+                self.summary: summary.breakdown(t, count, has_settings=not self._page.policy.is_kiosk)
+                + self._left_out(request, count),
                 self.view: token_view(t, count, values.get(self.page_number) or 1),
                 self.page_number: gr.update(visible=needs_paging(count)),
                 self.media: media_view(t, count, request.uploads.previews),

@@ -32,7 +32,7 @@ def total(t: Translator, count: Count) -> str:
     return f'<p class="tokens-total" role="status"><b>{about(count.total, count.exact)}</b> {escape(unit)}</p>'
 
 
-def breakdown(t: Translator, count: Count) -> str:
+def breakdown(t: Translator, count: Count, *, has_settings: bool) -> str:
     sizes = t(
         "{model} · {characters:,} characters · {bytes:,} bytes",
         model=count.model,
@@ -49,6 +49,8 @@ def breakdown(t: Translator, count: Count) -> str:
     if count.fit and count.context:
         over = t("Over the context by {over} tokens.", over=about(count.total - count.context, count.exact))
         shown += markup.notice("warning", " ".join([over, *map(t, count.fit.advice)]))
+        if count.fit.settings and has_settings:
+            shown += markup.note(t("That goes in “Other settings of the family”, under Settings."))
     if count.why_estimated:
         shown += markup.notice("warning", t(count.why_estimated))
     return shown + "".join(markup.note(t(note)) for note in count.notes)
