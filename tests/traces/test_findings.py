@@ -28,6 +28,15 @@ def test_a_fault_is_found_and_its_absence_is_not(change, kind, evidence, tmp_pat
     assert evidence in findings(write(tmp_path, as_step_log(replace(HEALTHY, **change))))[kind]
 
 
+@pytest.mark.parametrize(
+    ("cache_tokens", "advice"), [(32_768, "raise that cap"), (770, "near full at times"), (680, "it sets the limit")]
+)
+def test_the_cache_is_blamed_for_a_queue_only_as_far_as_it_was_full(cache_tokens, advice, tmp_path):
+    log = as_step_log(replace(HEALTHY, slots=3, prompt_tokens=(200, 200), output_tokens=(40, 40), cache_tokens=720))
+    found = summary(write(tmp_path, log.replace(b'"cache_capacity":720', b'"cache_capacity":%d' % cache_tokens)))
+    assert advice in next(one["advice"] for one in found["findings"] if one["kind"] == "pinned_at_cap")
+
+
 def test_idle_time_is_a_finding_only_while_someone_waits(tmp_path):
     log = as_step_log(replace(HEALTHY, pause_seconds=20))
     assert findings(write(tmp_path, log)) == {}

@@ -73,6 +73,7 @@ def test_requests_that_arrive_during_a_step_are_in_the_queue_though_no_step_coun
     lengths = [1, 2, 3, 0, 1, 0]
     for axis in ("time", "step"):
         assert list(draw_panels([trace], axis)["queue"].figure.data[0].y) == lengths
+    assert draw_panels([trace], "time")["queue"].figure.layout.yaxis.dtick == 1  # there is no half of a request
     events = json.loads(chrome_trace(trace))["traceEvents"]
     assert [event["args"]["value"] for event in events if event["name"] == "waiting"] == lengths
 

@@ -7,7 +7,7 @@ import pytest
 
 from tests.traces import fixtures as make
 from tests.traces.fixtures import summary, write
-from workbench.traces import read_trace, summarize
+from workbench.traces import overview, read_trace, summarize
 
 ROUTER_LOG = (Path(__file__).parent / "data" / "llama-router.log").read_text()
 DECODE_LINE = "[2026-03-01 10:00:00 TP0] Decode batch, #running-req: 6, {pools}, cuda graph: True, #queue-req: 5\n"
@@ -50,6 +50,11 @@ def test_ray_replicas_with_one_pid_are_hosts(format, tmp_path):
     one, alone = summarize(trace.select(host="10.0.0.2")), summary(write(tmp_path, clean))
     assert trace.choices("host") == ["10.0.0.1", "10.0.0.2"]
     assert [one[name] for name in ("steps", "running")] == [alone[name] for name in ("steps", "running")]
+
+
+def test_a_peak_is_said_to_be_one_servers(tmp_path):
+    rows = overview.headline(summary(write(tmp_path, ROUTER_LOG)))
+    assert ("Most requests in flight, on one server", "1") in [(str(label), value) for label, value in rows]
 
 
 def test_time_stamps_are_advised_only_to_a_log_that_lacks_them(tmp_path):

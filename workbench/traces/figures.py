@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any, Literal
 
+import numpy as np
+
 from workbench.core.tables import Translate
 from workbench.messages import Message
 from workbench.traces.charts import CHARTS
@@ -86,7 +88,13 @@ def _figure(drawings: Sequence[Drawing | Message], translate: Translate) -> Any:
             legend = {"legendgroup": name, "showlegend": bool(name) and name not in in_legend}
             data.append({**series, "xaxis": f"x{suffix}", **legend})
             in_legend.add(name)
+    if data and not {"tickformat", "type"} & layout["yaxis"].keys() and _are_few_and_whole(data):
+        layout["yaxis"]["dtick"] = 1  # or Plotly would mark 0.2 of a request
     return go.Figure(data, {**layout, "showlegend": bool(in_legend - {None})})
+
+
+def _are_few_and_whole(data: Sequence[Series]) -> bool:
+    return all(np.isin(series["y"], range(5)).all() for series in data)
 
 
 def _translated(series: Series, translate: Translate) -> Series:

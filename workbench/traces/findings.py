@@ -136,17 +136,20 @@ def _pinned_at_cap(trace: Trace, lanes: Lanes) -> Iterator[Finding]:
             )
         else:
             continue
-        yield Finding(
-            "pinned_at_cap",
-            Message("Batches are pinned at a cap while a queue waits."),
-            evidence,
-            Message("The cache was near full while they waited, so it sets the limit. Give it more memory first.")
-            if (table["kv_usage"][table["waiting"] > 0] >= FULL).any()
-            else Message(
-                "If the KV cache has room, raise that cap: --max-num-seqs or --max-num-batched-tokens in vLLM, "
-                "--max-running-requests in SGLang, slots in the workbench."
-            ),
+        title = Message("Batches are pinned at a cap while a queue waits.")
+        yield Finding("pinned_at_cap", title, evidence, _advice_on_a_cap(table))
+
+
+def _advice_on_a_cap(table: Table) -> Message:
+    was_full = known(table["kv_usage"][table["waiting"] > 0]) >= FULL
+    if not was_full.any():
+        return Message(
+            "If the KV cache has room, raise that cap: --max-num-seqs or --max-num-batched-tokens in vLLM, "
+            "--max-running-requests in SGLang, slots in the workbench."
         )
+    if was_full.mean() < 0.5:
+        return Message("The cache was near full at times while they waited. Give it more memory first.")
+    return Message("The cache was near full while they waited, so it sets the limit. Give it more memory first.")
 
 
 def _pinned(table: Table, sizes: Column) -> dict[str, float] | None:

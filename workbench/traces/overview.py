@@ -50,6 +50,11 @@ def filters_line(trace: Trace, say: Translate = str) -> str:
 
 def headline(figures: Figures) -> list[Row]:
     """The few figures that every reader wants, without those that the trace lacks."""
+
+    def of_each(label: Message) -> Message:
+        """Servers' readings are not added up, since they were taken at different moments."""
+        return Message("{figure}, on one server", figure=label) if len(figures["servers"]) > 1 else label
+
     rows = []
     if figures["steps"]:
         steps = Message("Steps") if figures["fidelity"] == "exact" else Message("Logged steps")
@@ -61,13 +66,13 @@ def headline(figures: Figures) -> list[Row]:
     elif figures["samples"]:
         rows = [(Message("Samples"), _joined(figures, "samples"))]
     if figures["decoding"]:
-        rows.append((Message("Most requests in flight"), _joined(figures["running"], "max")))
+        rows.append((of_each(Message("Most requests in flight")), _joined(figures["running"], "max")))
     else:
-        rows.append((Message("Requests running, mean / max"), _joined(figures["running"], "mean", "max")))
+        rows.append((of_each(Message("Requests running, mean / max")), _joined(figures["running"], "mean", "max")))
     rows += [
         (Message("Step time, median"), _joined(figures["step_ms"], "p50", unit=" ms")),
         (Message("Longest step"), _joined(figures["step_ms"], "max", unit=" ms")),
-        (Message("Most requests queued"), _joined(figures["waiting"], "max")),
+        (of_each(Message("Most requests queued")), _joined(figures["waiting"], "max")),
         (Message("Peak KV cache use"), f"{figures['kv_usage']['max']:.1%}" if figures["kv_usage"] else MISSING),
         (Message("Fullest cache pool"), figures["fullest_pool"] or MISSING),
         (Message("Requests"), _joined(figures.get("requests"), "count")),

@@ -81,7 +81,7 @@ class Results:
             self._start: None,
             self._end: None,
             self._compare: gr.update(visible=opened.before is None and not self._page.policy.is_kiosk),
-            self._stop_comparing: gr.update(visible=len(traces) > 1),
+            self._stop_comparing: gr.update(visible=opened.before is not None),
         }
 
     def _build_filters(self) -> None:
@@ -131,12 +131,13 @@ class Results:
         self._requests.select(self._mark, inputs, self.outputs, trigger_mode="always_last", **QUIET)
         self._reset.click(self.show, self.state, self.outputs, **QUIET)
         self._compare.click(self._keep_as_before, self.state, self.outputs, **QUIET)
-        self._stop_comparing.click(
-            lambda opened: self.show(replace(opened, before=None)), self.state, self.outputs, **QUIET
-        )
+        self._stop_comparing.click(self._keep_the_newest, self.state, self.outputs, **QUIET)
 
     def _keep_as_before(self, opened: OpenTraces) -> Updates:
         return self.show(OpenTraces(None, opened.current._replace(is_example=False)) if opened.current else opened)
+
+    def _keep_the_newest(self, opened: OpenTraces) -> Updates:
+        return self.show(OpenTraces(opened.current or opened.before))
 
     def _change_axis(self, opened: OpenTraces, *values: Any) -> Updates:
         return self._draw_range(opened, Filters(*values), None, None)
