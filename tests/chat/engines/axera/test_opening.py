@@ -157,6 +157,7 @@ def npy_of_zeros(build):
         (write(LAYER.format(1), b"version https://git-lfs.github.com/spec/v1\n"), "git lfs pull"),
         (write(LAYER.format(1), b"garbage"), "did not load llama_p128_l1_together.axmodel"),
         (write("post_config.json", b'{"enable_top_p_sampling": true, "top_p": 7}'), "top_p must be between"),
+        (write("post_config.json", b'{"enable_temperature": true, "temperature": "n/a"}'), "$.temperature"),
         (lambda build: write_tokenizer(build, 2000), "tokenizer has 2,000 tokens and the model scores 512"),
         (edit("llama_post.axmodel", outputs={"output": 32000}), "tokenizer has 512 tokens"),
         (edit("llama_post.axmodel", outputs={"indices": 1}), "no full logits"),
@@ -200,7 +201,10 @@ def test_sampling_defaults_come_from_post_config(switches, expected, build, doub
     assert load(build).capabilities.sampling == expected.over(DEFAULT_SAMPLING)
 
 
-@pytest.mark.parametrize(("stated", "window"), [({}, 20), ({"penalty_window": 7}, 7), ({"penalty_window": -1}, 0)])
+@pytest.mark.parametrize(
+    ("stated", "window"),
+    [({}, 20), ({"penalty_window": None}, 20), ({"penalty_window": "7"}, 7), ({"penalty_window": -1.0}, 0)],
+)
 def test_presence_and_frequency_penalties_need_no_switch_and_use_the_window(stated, window, build, double):
     (build / "post_config.json").write_text(json.dumps({"presence_penalty": 1.5, "frequency_penalty": 0.25, **stated}))
     expected = Sampling(temperature=0, presence_penalty=1.5, frequency_penalty=0.25, penalty_window=window)
