@@ -40,8 +40,15 @@ def test_anything_else_is_named(text):
         read_conversation(text)
 
 
-def test_a_quoted_version_is_the_same_version():
-    assert read_conversation(VERSION_1.replace('"version": 1', '"version": "1"')) == read_conversation(VERSION_1)
+@pytest.mark.parametrize("version", ['"1"', "1.0", "2.0"])
+def test_a_version_may_be_spelled_another_way(version):
+    spelled = VERSION_1.replace('"version": 1', f'"version": {version}')
+    assert read_conversation(spelled) == read_conversation(VERSION_1)
+
+
+def test_a_missing_version_is_not_taken_for_a_newer_one():
+    with pytest.raises(WorkbenchError, match="version is missing"):
+        read_conversation(VERSION_1.replace('"version": 1,', ""))
 
 
 def test_a_newer_version_is_not_misread():

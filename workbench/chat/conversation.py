@@ -147,11 +147,12 @@ class Conversation(msgspec.Struct, frozen=True):
         ends = [index + 1 for index, entry in enumerate(self.messages) if entry.role != "assistant"]
         return self.with_messages(self.messages[: max(ends, default=0)])
 
-    def check_pictures(self, room: int) -> None:
-        """Each must open, and together they may take `room` bytes."""
+    def check_pictures(self, room: int | None = None) -> None:
+        """Each must open. If `room` is given, together they may take that many bytes."""
         from workbench.tokens.pictures import open_picture  # a chat with no pictures does without Pillow
 
-        if sum(len(picture.data) for entry in self.messages for picture in entry.pictures) > room:
+        size = sum(len(picture.data) for entry in self.messages for picture in entry.pictures)
+        if room is not None and size > room:
             raise LimitError(
                 "The conversation's pictures are over the limit of {limit}. Send fewer, or start a new conversation.",
                 limit=format_bytes(room),
@@ -228,8 +229,11 @@ def read_conversation(data: str | bytes) -> Conversation:
 
 
 def _from_own(document: dict[str, Any]) -> Conversation:
-    if str(document.get("version")).removesuffix(".0") not in _READABLE_VERSIONS:
+    version = str(document.get("version")).strip().removesuffix(".0")
+    if version.isdecimal() and int(version) > VERSION:
         raise WorkbenchError("This conversation was saved by a newer release. Upgrade the workbench.")
+    if version not in _READABLE_VERSIONS:
+        raise _not_a_conversation(Message("its version is missing or unknown"))
     branches = document.get("branches")
     set_aside = [one.get("message") for one in branches if isinstance(one, dict)] if isinstance(branches, list) else []
     for message in (*(messages_in(document) or ()), *set_aside):

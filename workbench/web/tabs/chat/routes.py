@@ -9,7 +9,7 @@ from fastapi import APIRouter, Header, Request
 from starlette.responses import JSONResponse
 
 from workbench.chat.contract import DEFAULT_SAMPLING
-from workbench.chat.conversation import picture_room, read_conversation
+from workbench.chat.conversation import read_conversation
 from workbench.chat.exchange import LiveReplies, LiveReply
 from workbench.chat.formats import read_typed_tools
 from workbench.errors import WorkbenchError
@@ -106,7 +106,7 @@ def router(page: Page, replies: LiveReplies) -> APIRouter:
         def read(body: bytes) -> Any:
             page.policy.check_upload()
             conversation = read_conversation(body)
-            conversation.check_pictures(picture_room(page.settings.limits.request_bytes))
+            conversation.check_pictures()
             return json.loads(conversation.to_json())
 
         return await answer(request, read)

@@ -47,6 +47,7 @@ def _for_the_list(page: Page) -> dict[str, str]:
         "imported": t("Conversations imported: {count}.", count="{count}"),
         "notImported": t("{file}: {reason}", file="{name}", reason="{reason}"),
         "newerFile": t("This conversation was saved by a newer release. Upgrade the workbench."),
+        "fileTooLarge": t("Only a file exported here can be larger than {limit}.", limit=limit),
         "tooLong": t("The conversation is over the limit of {limit}. Start a new one.", limit=limit),
         "storeFull": t("This browser's storage is full, so new work is not saved. Export it, then delete some."),
         "noStore": t("This browser does not let the page save anything. Export what you want to keep."),

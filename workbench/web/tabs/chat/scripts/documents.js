@@ -50,7 +50,8 @@ function changesFor(saved, id) {
   }));
   const opening = openingOf(saved.messages.find((message) => message.role === "user") ?? saved.messages[0]);
   const time = nodes.reduce((latest, node) => Math.max(latest, node.fields.time), 0) || now();
-  const fields = { ...setupOf(saved), title: saved.title ?? "", opening, time, leaf: ids[shown.length], wasSetUp: Boolean(saved.system) };
+  const wasSetUp = Boolean(saved.system || saved.options || saved.reply_format || saved.tools);
+  const fields = { ...setupOf(saved), title: saved.title ?? "", opening, time, leaf: ids[shown.length], wasSetUp };
   return [{ table: "conversations", id, create: true, fields }, ...nodes];
 }
 

@@ -28,13 +28,42 @@ function createFiles(app) {
     return answer;
   }
 
-  // A collection goes to the server one conversation at a time, since the whole may be past its limit.
+  // Words and pictures in the form that this page writes. They are most of a large file, and the server need not see them.
+  function hasOwnContent(message) {
+    const isOwn = (part) => (part?.image_url ? /^data:image\//.test(part.image_url.url) : typeof part?.text === "string");
+    return typeof message?.content === "string" || (message?.role === "user" && Array.isArray(message.content) && message.content.every(isOwn));
+  }
+
+  // Whatever was exported opens again, also past the server's limit for a request: its outline is checked, then its messages.
+  async function checkedInParts(saved) {
+    if (!Array.isArray(saved?.messages) || app.server.fits(saved)) return checked(saved);
+    const blank = { role: "user", content: "" };
+    const branches = [saved.branches ?? []].flat();
+    const outline = await checked({ ...saved, messages: saved.messages.map(() => blank), branches: branches.map((one) => ({ ...one, message: blank })) });
+    const given = [...saved.messages, ...branches.map((one) => one.message ?? null)];
+    const answers = [];
+    for (const part of app.server.inParts(given.map((message) => (hasOwnContent(message) ? { ...message, content: "" } : message)))) {
+      answers.push((await checked(part)).messages);
+    }
+    const whole = answers.flat().map((message, index) => (hasOwnContent(given[index]) ? { ...message, content: given[index].content } : message));
+    const messages = whole.splice(0, saved.messages.length);
+    return { ...outline, messages, branches: outline.branches?.map((one, index) => ({ ...one, message: whole[index] })) };
+  }
+
   async function read(file) {
-    const parsed = await new Response(file).json().catch(() => null);
-    if (parsed?.format !== COLLECTION_FORM.format || !Array.isArray(parsed.conversations)) return { documents: [await checked(file)], presets: [] };
+    // A model's file, picked by mistake, must not be read whole.
+    const mayBeOurs = (await file.slice(0, 64).text()).trimStart().startsWith("{");
+    const parsed = mayBeOurs ? await new Response(file).json().catch(() => null) : null;
+    if (parsed?.format === CONVERSATION_FORM.format) return { documents: [await checkedInParts(parsed)], presets: [] };
+    if (parsed?.format === COLLECTION_FORM.format && Array.isArray(parsed.conversations)) return readCollection(parsed);
+    if (!app.server.fits(file)) throw new Error(words.fileTooLarge);
+    return { documents: [await checked(file)], presets: [] };
+  }
+
+  async function readCollection(parsed) {
     if (parsed.version > COLLECTION_FORM.version) throw new Error(words.newerFile);
     const found = { documents: [], presets: [] };
-    for (const conversation of parsed.conversations) found.documents.push(await checked(conversation));
+    for (const conversation of parsed.conversations) found.documents.push(await checkedInParts(conversation));
     for (const preset of [parsed.presets ?? []].flat().filter((one) => one?.name)) {
       found.presets.push({ id: String(preset.name), fields: setupOf(await checked({ ...preset, ...CONVERSATION_FORM })) });
     }
@@ -63,30 +92,20 @@ function createFiles(app) {
     input.click();
   }
 
-  // Earlier releases kept one conversation under this key. It stays there until it is safely in the store.
+  // The first release kept one conversation under this key. It stays there until it is safely in the store.
   async function adoptEarlier() {
     const KEY = "workbench-conversation";
-    const text = await earlierText(KEY).catch(() => null);
+    const text = await Promise.resolve().then(() => localStorage.getItem(KEY)).catch(() => null); // storage may be forbidden
     if (!text) return null;
     const id = `earlier-${text.length}`; // the same in two tabs that open at once
     try {
-      const saved = await checked(new Blob([text]));
-      if (!store.conversations.has(id) && !(await store.write(changesFor(saved, id)))) return id;
-      localStorage.removeItem(KEY);
-      indexedDB.deleteDatabase(KEY);
+      const { documents: [saved] } = await read(new Blob([text]));
+      if (store.conversations.has(id) || (await store.write(changesFor(saved, id)))) localStorage.removeItem(KEY);
       return id;
     } catch (error) {
       app.notices.problem(error.message);
       return null;
     }
-  }
-
-  // One with pictures left only a mark in localStorage.
-  async function earlierText(key) {
-    const text = localStorage.getItem(key);
-    if (text !== "in IndexedDB") return text;
-    const database = await outcome(indexedDB.open(key));
-    return outcome(database.transaction(key).objectStore(key).get(key)).finally(() => database.close());
   }
 
   return { exportOne, exportAll, pick, adoptEarlier };

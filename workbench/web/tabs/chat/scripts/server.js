@@ -4,9 +4,12 @@ function serverCalls(app) {
   const root = location.origin + location.pathname.replace(new RegExp(`(/${config.language})?/?$`), "");
   const FROM_A_PROXY = [502, 503, 504];
 
+  const asBlob = (body) => (body instanceof Blob ? body : new Blob([JSON.stringify(body)]));
+  const fits = (body) => asBlob(body).size <= config.mostBytes;
+
   async function call(method, path, { body, key } = {}) {
-    const content = body instanceof Blob ? body : JSON.stringify(body);
-    if (content && new Blob([content]).size > config.mostBytes) return { problem: words.tooLong };
+    const content = body === undefined ? null : asBlob(body);
+    if (content && !fits(content)) return { problem: words.tooLong };
     try {
       // A connection that drops silently would otherwise hang for minutes.
       const signal = AbortSignal.timeout(content ? 120_000 : 20_000);
@@ -21,5 +24,21 @@ function serverCalls(app) {
     }
   }
 
-  return { root, call };
+  // The messages in their order, as several conversations that each fit in a request.
+  function inParts(messages, mostInEach = Infinity) {
+    const parts = [];
+    let room = 0;
+    for (const message of messages) {
+      const size = asBlob(message).size + 1;
+      if (size > room || parts.at(-1).messages.length >= mostInEach) {
+        parts.push({ ...CONVERSATION_FORM, messages: [] });
+        room = config.mostBytes - asBlob(parts.at(-1)).size;
+      }
+      parts.at(-1).messages.push(message);
+      room -= size;
+    }
+    return parts;
+  }
+
+  return { root, call, fits, inParts };
 }

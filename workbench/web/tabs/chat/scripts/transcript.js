@@ -111,12 +111,13 @@ function createTranscript(app) {
 
   async function render(nodes) {
     for (const node of nodes) requested.add(node.id);
-    for (let end = nodes.length; end > 0; end -= DRAWN_AT_ONCE) {
-      const some = nodes.slice(Math.max(0, end - DRAWN_AT_ONCE), end);
-      const answer = await app.server.call("POST", "draw", { body: { ...CONVERSATION_FORM, messages: some.map((node) => node.message) } });
+    const latestFirst = [...nodes].reverse();
+    for (const body of app.server.inParts(latestFirst.map((node) => node.message), DRAWN_AT_ONCE)) {
+      const some = latestFirst.splice(0, body.messages.length);
+      const answer = await app.server.call("POST", "draw", { body });
       if (!answer) return app.setOnline(false);
-      if (answer.problem) return app.notices.problem(answer.problem);
-      some.forEach((node, index) => rendered.set(node.id, { ...answer[index], ended: true }));
+      if (answer.problem) app.notices.problem(answer.problem);
+      else some.forEach((node, index) => rendered.set(node.id, { ...answer[index], ended: true }));
       app.redraw();
     }
   }
