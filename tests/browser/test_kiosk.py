@@ -111,13 +111,23 @@ def test_the_operator_s_welcome_examples_and_defaults_hold_whatever_a_browser_se
         assert [len(pictures_in(turn)) for turn in body["messages"]] == [1]
 
 
-def test_the_speed_shows_while_a_reply_is_under_way(serve, visit):
-    with serve(tabs=["chat"], profile="kiosk", context=100_000) as server:
-        plug_in(server.chat)
-        page = visit(server.url)
+def test_a_one_tab_kiosk_shows_its_title_and_the_speed_and_resets_a_reply_that_lost_its_server(serve, visit):
+    with serve(tabs=["chat"], profile="kiosk", context=100_000, idle_seconds=IDLE_MS // 1000) as server:
+        plug_in(server.chat, "secret-name.gguf")
+        page = visit("about:blank")
+        page.clock.install()
+        page.goto(server.url)
         send(page, "count")
         expect(page.locator(".chat-speed b")).to_have_text(re.compile(r"^\d+\.\d$"))
         expect(page.locator(".chat-streaming")).to_be_visible()
+        assert "secret-name" not in page.inner_text("body")
+        title = page.locator("#title h1").bounding_box()
+        assert title["x"] < 1280 / 2 < title["x"] + title["width"]
+
+        page.context.set_offline(True)
+        expect(page.locator("#chat-offline")).to_contain_text("cannot be reached")
+        page.clock.fast_forward(2 * IDLE_MS)
+        expect(page.locator("body")).to_have_text("One moment, please. The kiosk is starting again.")
 
 
 def test_every_tab_suits_a_touch_screen_and_shows_no_settings(kiosk, visit):

@@ -6,7 +6,8 @@ for (const sign of ["pointerdown", "keydown", "input", "wheel"]) {
 history.scrollRestoration = "manual";
 const watch = setInterval(() => {
   if (lastSign === null) return;
-  if (document.querySelector(".chat-streaming")) lastSign = performance.now(); // they are reading
+  // Someone who follows a reply is reading. One that waits for an absent server could keep their words here for hours.
+  if (document.querySelector(".chat-streaming") && !document.querySelector("#chat-offline > *")) lastSign = performance.now();
   if (performance.now() - lastSign < IDLE_SECONDS * 1000) return;
   clearInterval(watch);
   startAfresh();

@@ -24,7 +24,9 @@ def model_state(page: Page) -> str:
         parts.append(
             f'<p class="chat-model"><b>{escape(info.model)}</b> <span>{escape(" · ".join(details))}</span></p>'
         )
-    if status.loading:
+    if status.loading and page.policy.is_kiosk:  # the stages name files
+        parts.append(markup.meter(t("Waiting for the model to load…"), status.loading.fraction))
+    elif status.loading:
         parts.append(widgets.progress_bar(page, status.loading))
     elif status.error:
         parts.append(widgets.error_notice(page, status.error))
