@@ -40,7 +40,9 @@ function startChat(host, config, styles) {
   const bar = kiosk ? [app.gauges.gauge, app.gauges.state, clear] : [buttons.list, app.gauges.state, buttons.side];
   const footer = !kiosk && h("", { id: "chat-footer" }, app.gauges.gauge, save, clear);
   const dock = h(".chat-dock", {}, app.notices.element, app.composer.element, footer);
-  main.append(h("header", { id: "chat-bar" }, bar), app.transcript.element, dock, app.notices.toasts);
+  const header = h("header", { id: "chat-bar" }, bar);
+  app.panels.startBelow(header);
+  main.append(header, app.transcript.element, dock, app.notices.toasts);
   document.head.append(h("style", {}, styles));
   host.append(kiosk ? "" : app.list.element, main, backdrop);
   app.composer.focus();

@@ -11,10 +11,10 @@ function createGauges(app) {
   async function askAboutModel() {
     const answer = await app.server.call("GET", `model?address=${encodeURIComponent(app.server.root)}`);
     app.setOnline(Boolean(answer));
-    if (answer?.problem) state.replaceChildren(notice("error", answer.problem));
-    else if (answer && JSON.stringify(answer) !== JSON.stringify(app.model)) {
+    if (!answer) return;
+    html(state, answer.problem ? notice("error", answer.problem).outerHTML : answer.state);
+    if (!answer.problem && JSON.stringify(answer) !== JSON.stringify(app.model)) {
       app.model = answer;
-      html(state, answer.state);
       state.title = state.textContent; // a narrow window cuts it short
       app.redraw();
     }

@@ -4,7 +4,7 @@ function createList(app) {
   const DAY = 86_400;
   const search = h("input", { id: "chat-search", type: "search", placeholder: words.search, "aria-label": words.search });
   const rows = h("", { id: "chat-conversations" });
-  const start = () => { conversations.startNew(); app.panels.closeDrawers(); };
+  const start = () => { search.value = ""; conversations.startNew(); app.panels.closeDrawers(); app.redraw(); };
   const element = h("nav", { id: "chat-list", "aria-label": words.conversations },
     h("button.chat-button", { id: "chat-new", type: "button", onclick: start }, icon("add"), words.newConversation),
     search,

@@ -53,7 +53,7 @@ function createOptions(app) {
     return count > 0 && fill(words.changed, { count });
   }
 
-  const reset = textButton(words.resetSampling, () => setOption("sampling", {}));
+  const reset = textButton(words.resetSampling, () => setUp({ options: { ...current().options, sampling: {}, max_tokens: "", seed: "" } }));
   const thinking = checkbox("thinking", true);
   const snippets = h("", { id: "chat-api" });
   snippets.onclick = ({ target }) => target.dataset.copy && copyText(target.dataset.copy, target, words.copied);

@@ -38,5 +38,10 @@ function createPanels(app, root) {
     if (root.offsetParent) root.style.setProperty("--top", `${Math.ceil(root.getBoundingClientRect().top + scrollY)}px`);
   }).observe(root);
 
-  return { buttons, set, closeDrawers, backdrop: h(".chat-backdrop", { onclick: closeDrawers }) };
+  // A notice in the bar may take several lines.
+  function startBelow(bar) {
+    new ResizeObserver(() => root.style.setProperty("--bar", `${bar.offsetHeight}px`)).observe(bar);
+  }
+
+  return { buttons, set, closeDrawers, startBelow, backdrop: h(".chat-backdrop", { onclick: closeDrawers }) };
 }
