@@ -4,7 +4,9 @@ import importlib.metadata
 import operator
 import os
 import platform
+import shlex
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -32,7 +34,7 @@ from workbench.models.refs import RemoteRef
 from workbench.settings import GB, Settings, without_reply_defaults
 
 _REBUILD = (
-    "Build it for this CPU: .venv/bin/pip install --force-reinstall --no-deps --no-cache-dir "
+    "Build it for this CPU: {python} -m pip install --force-reinstall --no-deps --no-cache-dir "
     "--no-binary llama-cpp-python llama-cpp-python=={version}"
 )
 _QUESTION = "What is the capital of France?"
@@ -116,7 +118,7 @@ def check_threads(chosen: int | None, usable: int) -> Check:
 def check_llama_build(build: Build, features: list[str]) -> Check:
     device = "GPU" if build["gpu_offload"] else "CPU only"
     found = f"llama-cpp-python {build['version']}; {' '.join(switches_of(build))}; {device}"
-    used, rebuild = features_of(build), _REBUILD.format(version=build["version"])
+    used, rebuild = features_of(build), _rebuild(build["version"])
     # With no features reported, as on macOS, the CPU's are unknown.
     if features and (lacking := [feature for feature in used if feature not in features]):
         return Check("llama.cpp", found, f"This CPU lacks {', '.join(lacking)}, so the build may crash. {rebuild}")
@@ -151,7 +153,11 @@ def _check_llama(features: list[str]) -> Check:
     try:
         return check_llama_build(llama_build(), features)
     except WorkbenchError as error:
-        return Check("llama.cpp", f"does not start: {error}", _REBUILD.format(version=version))
+        return Check("llama.cpp", f"does not start: {error}", _rebuild(version))
+
+
+def _rebuild(version: object) -> str:
+    return _REBUILD.format(python=shlex.quote(sys.executable), version=version)
 
 
 def _check_npu(settings: Settings) -> Check:
