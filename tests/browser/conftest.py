@@ -21,16 +21,37 @@ def browser():
         chromium.close()
 
 
+def new_visitor(browser, **options):
+    context = browser.new_context(**{"viewport": {"width": 1280, "height": 900}, "locale": "en-US", **options})
+    context.set_default_timeout(PATIENCE_MS)
+    return context.new_page()
+
+
+@pytest.fixture(scope="module")
+def revisit(browser):
+    """Like `visit`, at half the cost: a module's tests share one tab, which keeps its cache and loses all it stored."""
+    page = new_visitor(browser)
+    devtools = page.context.new_cdp_session(page)
+
+    def open_page(url):
+        page.unroute_all()
+        page.goto(f"{url}/v1/models")  # the same origin, with no script that could store something again
+        page.evaluate("sessionStorage.clear(); localStorage.clear()")
+        devtools.send("Storage.clearDataForOrigin", {"origin": url, "storageTypes": "indexeddb"})
+        page.goto(url)
+        return page
+
+    return open_page
+
+
 @pytest.fixture
 def visit(browser):
     """Opens a page as a new visitor. Takes Playwright's context options, such as `locale` and `viewport`."""
     contexts = []
 
     def open_page(url, **options):
-        context = browser.new_context(**{"viewport": {"width": 1280, "height": 900}, "locale": "en-US", **options})
-        context.set_default_timeout(PATIENCE_MS)
-        contexts.append(context)
-        page = context.new_page()
+        page = new_visitor(browser, **options)
+        contexts.append(page.context)
         page.goto(url)
         return page
 

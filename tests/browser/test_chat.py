@@ -39,13 +39,13 @@ def scripted(serve):
 
 
 @pytest.fixture
-def open_chat(visit, scripted):
-    def opened():
-        page = visit(scripted.url)
-        expect(page.locator("#chat-gauge")).to_contain_text("Context: 0")
-        return page
+def page(revisit, scripted):
+    return ready(revisit(scripted.url))
 
-    return opened
+
+def ready(page):
+    expect(page.locator("#chat-gauge")).to_contain_text("Context: 0")
+    return page
 
 
 def test_a_conversation_with_the_real_model(serve, visit, small_gguf, tmp_path):
@@ -84,11 +84,13 @@ def test_a_conversation_with_the_real_model(serve, visit, small_gguf, tmp_path):
         page.get_by_role("button", name="Unload").click()
         expect(page.locator("#chat-state")).to_contain_text("No model is loaded")
         expect(replies(page)).to_have_count(3)
+        page.get_by_role("button", name="Back to the defaults").click()
+        expect(page.locator("summary", has_text="Sampling")).to_have_text("Sampling")
         assert '"prompt_tokens":37' in httpx.get(f"{server.url}/trace").text
 
 
-def test_markdown_reasoning_and_formulas(open_chat, scripted):
-    page, requests = open_chat(), []
+def test_markdown_reasoning_and_formulas(page, scripted):
+    requests = []
     page.on("request", lambda request: requests.append(request.url))
     reply = ask(
         page, "say:<think>pondering</think>**bold** \\(a_1\\) costs $5 or $6\n```python\nreturn 1\n```\n$$\\pi$$"
@@ -104,8 +106,8 @@ def test_markdown_reasoning_and_formulas(open_chat, scripted):
     assert [url for url in requests if not url.startswith((scripted.url, "data:"))] == []
 
 
-def test_two_visitors_neither_see_nor_stop_each_other(open_chat, scripted):
-    first, second = open_chat(), open_chat()
+def test_two_visitors_neither_see_nor_stop_each_other(page, visit, scripted):
+    first, second = page, ready(visit(scripted.url))
     start_counting(first)
     second.locator(".chat-examples button").first.dblclick()
     expect(second.locator(".chat-streaming")).to_contain_text(re.compile(r"\d"))
@@ -126,8 +128,7 @@ def test_two_visitors_neither_see_nor_stop_each_other(open_chat, scripted):
     wait_until(lambda: not scripted.chat.busy, seconds=30)
 
 
-def test_streaming_leaves_old_turns_alone_and_a_crash_keeps_the_partial_reply(open_chat, scripted):
-    page = open_chat()
+def test_streaming_leaves_old_turns_alone_and_a_crash_keeps_the_partial_reply(page, scripted):
     ask(page, "say:old turn")
     page.evaluate("""() => { window.redrawn = 0; new MutationObserver(() => window.redrawn++).observe(
         document.querySelector('.chat-reply'),
@@ -139,8 +140,8 @@ def test_streaming_leaves_old_turns_alone_and_a_crash_keeps_the_partial_reply(op
     expect(ask(page, "say:alive")).to_contain_text("alive")
 
 
-def test_a_reply_runs_no_script_and_fetches_nothing(open_chat, scripted):
-    page, requests = open_chat(), []
+def test_a_reply_runs_no_script_and_fetches_nothing(page, scripted):
+    requests = []
     page.on("request", lambda request: requests.append(request.url))
     bait = f"{scripted.url}/bait"
     written = (
@@ -170,10 +171,11 @@ window.fetch = async (resource, options) => {
 };"""
 
 
-def test_a_call_made_while_gradio_s_stream_of_answers_closes_is_answered(open_chat, tmp_path):
-    page = open_chat()
+def test_a_call_made_while_gradio_s_stream_of_answers_closes_is_answered(visit, scripted, tmp_path):
+    page = visit("about:blank")
     page.add_init_script(HOLD_THE_CLOSING_NOTICE)
-    page.reload()
+    page.goto(scripted.url)
+    ready(page)
     page.locator("#chat-model input").fill(str(tmp_path / "gone.gguf"))
     page.evaluate("window.armed = true")
     page.locator("#chat-load").click()
@@ -186,8 +188,7 @@ def test_a_call_made_while_gradio_s_stream_of_answers_closes_is_answered(open_ch
     expect_shown(page.locator("#chat-load-problem"), "heard.gguf")
 
 
-def test_a_reply_format_holds_the_reply_names_a_mistake_and_survives_a_reload(open_chat):
-    page = open_chat()
+def test_a_reply_format_holds_the_reply_names_a_mistake_and_survives_a_reload(page):
     open_option(page, "Reply format")
     page.get_by_label("JSON schema").check()
     schema, mistake = page.locator("#chat-format textarea"), page.locator("#chat-format-mistake")
@@ -215,8 +216,7 @@ def test_a_reply_format_holds_the_reply_names_a_mistake_and_survives_a_reload(op
 
 
 def test_colours_keep_characters_whole_and_show_alternatives_to_mouse_keys_and_touch(visit, scripted):
-    page = visit(scripted.url, has_touch=True)
-    expect(page.locator("#chat-gauge")).to_contain_text("Context: 0")
+    page = ready(visit(scripted.url, has_touch=True))
     expect(ask(page, "say:plain").locator(".chat-token, .chat-legend")).to_have_count(0)
     page.get_by_label("Colour new replies by probability").check()
     reply, card = ask(page, "say:*你<*"), page.locator("#chat-alternatives")
@@ -242,7 +242,7 @@ def test_colours_keep_characters_whole_and_show_alternatives_to_mouse_keys_and_t
 
 
 def test_the_snippets_run_as_shown_and_hold_no_key(serve, visit):
-    with serve(tabs=["chat"], api_key="open-sesame", language="auto") as server:
+    with serve(tabs=["chat"], api_key="open-sesame", language="zh") as server:
         plug_in(server.chat, "it's scripted")
         address = server.url.replace("127.0.0.1", "localhost")
         page = visit(address, locale="zh-CN", extra_http_headers={"Authorization": "Bearer open-sesame"})
@@ -259,8 +259,7 @@ def test_the_snippets_run_as_shown_and_hold_no_key(serve, visit):
         assert printed.strip() == answer["choices"][0]["message"]["content"]
 
 
-def test_parallel_calls_take_typed_results_through_a_refusal_a_reload_and_an_import(open_chat):
-    page = open_chat()
+def test_parallel_calls_take_typed_results_through_a_refusal_a_reload_and_an_import(page, revisit, scripted):
     open_option(page, "Tools")
     page.locator("#chat-tools-example").click()
     tools = page.locator("#chat-tools textarea")
@@ -299,7 +298,7 @@ def test_parallel_calls_take_typed_results_through_a_refusal_a_reload_and_an_imp
     saved = downloaded(page, page.locator("#chat-export"))
     _, called, *results, _ = json.loads(saved)["messages"]
     assert [result["tool_call_id"] for result in results] == [call["id"] for call in called["tool_calls"]]
-    other = open_chat()
+    other = ready(revisit(scripted.url))
     import_file(other, saved)
     expect_shown(other.locator(".chat-result").last, "hot")
     expect_shown(other.locator(".chat-call").first, "Oslo")
@@ -307,14 +306,14 @@ def test_parallel_calls_take_typed_results_through_a_refusal_a_reload_and_an_imp
 
 
 def test_the_real_model_calls_a_tool_and_tokens_counts_what_the_engine_read(serve, visit, small_gguf):
-    with serve(model=str(small_gguf), context=1024) as server:
-        page = visit(server.url)
-        expect(page.locator("#chat-gauge")).to_contain_text("Context: 0")
+    with serve(tabs=["chat", "tokens"], model=str(small_gguf), context=1024) as server:
+        page = ready(visit(server.url))
         set_sampling(page, temperature=0, max_tokens=40)
         open_option(page, "Tools")
         page.locator("#chat-tools-example").click()
         page.get_by_label("Call a tool for every message").check()
         expect_shown(ask(page, "What is the weather in Rome?").locator(".chat-call").first, "get_weather")
+        set_sampling(page, max_tokens=2)
         page.locator(".chat-results textarea").first.fill("Sunny, 25 degrees.")
         page.locator(".chat-results button").click()
         expect(replies(page)).to_have_count(2)

@@ -1,5 +1,6 @@
 """Chat's list, branches and presets, and the ways in which work could be lost."""
 
+import base64
 import json
 import random
 import re
@@ -14,6 +15,7 @@ from tests.chat.engines.remote.scripted import delta, scripted_server, usage
 from tests.support import wait_until
 
 VERSION_1 = (Path(__file__).parents[1] / "stored/v1/conversation.json").read_text()
+REQUEST_BYTES = 700_000
 
 
 @pytest.fixture(scope="module")
@@ -36,16 +38,16 @@ def model():
 
 @pytest.fixture(scope="module")
 def server(serve, model):
-    with serve(tabs=["chat"], model=f"{model.url}/v1") as running:
+    with serve(tabs=["chat"], model=f"{model.url}/v1", max_request_bytes=REQUEST_BYTES) as running:
         wait_until(lambda: running.chat.info)
         yield running
 
 
 @pytest.fixture
-def page(visit, server, model):
+def page(revisit, server, model):
     model.may_finish.clear()
     model.seen.clear()
-    opened, errors = visit(server.url), []
+    opened, errors = revisit(server.url), []
     opened.on("pageerror", lambda error: errors.append(error))
     expect(opened.locator(".chat-welcome")).to_be_visible()
     yield opened
@@ -75,7 +77,7 @@ def asked(model):
     return [[turn["content"] for turn in seen.body["messages"]] for seen in model.seen if seen.body]
 
 
-def test_the_list_from_the_earlier_release_s_conversation_to_export_all(page, model, visit, server):
+def test_the_list_from_the_earlier_release_s_conversation_to_export_all(page, model, revisit, server):
     page.evaluate("text => localStorage['workbench-conversation'] = text", VERSION_1)
     reload(page)
     expect(names(page)).to_have_text(["Name a river."])
@@ -125,10 +127,33 @@ def test_the_list_from_the_earlier_release_s_conversation_to_export_all(page, mo
     expect(replies(page)).to_have_count(2)
 
     everything = downloaded(page, page.locator("#chat-export-all"))
-    other = visit(server.url)
+    other = revisit(server.url)
     import_file(other, everything)
     expect(names(other)).to_have_text(["<i>Mine", "Name a river."])
     assert downloaded(other, other.locator("#chat-export-all")) == everything
+
+
+def test_an_export_past_the_limit_of_a_request_imports_whole_and_no_other_file_does(page):
+    noise = base64.b64encode(random.Random(0).randbytes(REQUEST_BYTES)).decode()
+    picture = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{noise}"}}
+    question = {"role": "user", "content": [picture, {"type": "text", "text": "And this?"}], "time": 1}
+    reply = {"role": "assistant", "content": "**Long**", "reasoning": "hm" * (REQUEST_BYTES // 3), "time": 2}
+    large = {"format": "workbench-conversation", "version": 2.0, "title": "Large", "messages": [question, reply] * 2}
+    large["branches"] = [{"after": 1, "message": {"role": "assistant", "content": "Earlier", "time": 1.5}}]
+    import_file(page, json.dumps(large).encode())
+    expect(replies(page).locator("strong")).to_have_text(["Long", "Long"])
+    saved = json.loads(downloaded(page, page.locator("#chat-export")))
+    assert {name: saved[name] for name in large} == large
+
+    fetched = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": "/logo.png"}}]}
+    for refused, cause in (
+        (large | {"messages": [question, fetched]}, "is not a data URL"),
+        (large | {"branches": [{"after": 9, "message": reply}]}, "a message that is not there"),
+        ([question], "Only a file exported here can be larger than 700 kB"),
+    ):
+        import_file(page, json.dumps(refused).encode())
+        expect_shown(page.locator("#chat-notice"), cause)
+    expect(names(page)).to_have_text(["Large"])
 
 
 def test_edit_and_retry_keep_the_earlier_branch(page, model):
@@ -232,7 +257,12 @@ def test_on_a_phone_the_panels_are_drawers_and_nothing_overflows(visit, server):
     ask(page, "wide" * 60)
     expect(page.locator("#chat-send")).to_be_in_viewport(ratio=1)
     assert page.evaluate("[document.documentElement.scrollWidth, document.documentElement.scrollHeight]") == [375, 667]
+    page.route("**/chat/model?*", lambda route: route.fulfill(json={"problem": "A notice of several lines. " * 4}))
+    expect_shown(notice := page.locator("#chat-state .wb-notice"), "several lines")
     page.get_by_role("button", name="Model and options").tap()
+    assert page.locator("#chat-side").bounding_box()["y"] >= notice.evaluate("it => it.getBoundingClientRect().bottom")
+    page.unroute_all()
+    expect_shown(page.locator("#chat-state b"), "first")
     expect(page.locator("#chat-system textarea")).to_be_in_viewport(ratio=1)
     page.get_by_role("button", name="Conversations").tap()
     expect(page.locator("#chat-side")).to_be_hidden()
