@@ -26,6 +26,12 @@ from tests.chat.scripted_engine import plug_in
 from tests.support import SMALL_MODEL, wait_until
 
 
+def name_model(page, name):
+    """The box's list may arrive after the typing, and would then lie over Load."""
+    page.locator("#chat-model input").fill(str(name))
+    page.locator("#chat-model input").blur()
+
+
 def start_counting(page):
     send(page, "count")
     expect(page.locator(".chat-streaming")).to_contain_text(re.compile(r"\d{5}"))
@@ -61,7 +67,7 @@ def test_a_conversation_with_the_real_model(serve, visit, small_gguf, tmp_path):
             "gone.gguf"
             not in httpx.get(f"{server.url}/page/en/chat/model").text + httpx.get(f"{server.url}/health").text
         )
-        picker.fill(SMALL_MODEL)
+        name_model(page, SMALL_MODEL)
         page.locator("#chat-load").dblclick()
         expect(page.locator("#chat-gauge")).to_contain_text("0 of 256")
         expect(page.locator("#chat-load-problem")).to_be_hidden()
@@ -176,11 +182,11 @@ def test_a_call_made_while_gradio_s_stream_of_answers_closes_is_answered(visit, 
     page.add_init_script(HOLD_THE_CLOSING_NOTICE)
     page.goto(scripted.url)
     ready(page)
-    page.locator("#chat-model input").fill(str(tmp_path / "gone.gguf"))
+    name_model(page, tmp_path / "gone.gguf")
     page.evaluate("window.armed = true")
     page.locator("#chat-load").click()
     page.wait_for_function("window.deliver !== undefined")
-    page.locator("#chat-model input").fill(str(tmp_path / "heard.gguf"))
+    name_model(page, tmp_path / "heard.gguf")
     with page.expect_response("**/queue/join*") as joined:
         page.locator("#chat-load").click()
     joined.value.finished()
