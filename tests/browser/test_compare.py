@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import shutil
 import threading
 
 import httpx
@@ -10,8 +11,9 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.actions import expect_shown, open_tab, unfold
+from tests.browser.conftest import PATIENCE_MS
 from tests.chat.engines.remote.scripted import delta, scripted_server, usage
-from tests.convert.tiny import write_classifier, write_decoder
+from tests.convert.tiny import PASSAGE, write_classifier, write_decoder
 from tests.support import wait_until
 from workbench.quality import compare
 from workbench.settings import Settings
@@ -28,8 +30,19 @@ def home(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(serve, home):
-    with serve(cache_dir=str(home / "cache"), runs_dir=str(home / "runs")) as running:
+    with serve(tabs=["compare"], cache_dir=str(home / "cache"), runs_dir=str(home / "runs")) as running:
         yield running
+
+
+@pytest.fixture(scope="module")
+def linked(serve, home, browser):
+    """A server with the tabs that link to Compare, and its page. Drawing that takes longer than most steps on it."""
+    with serve(tabs=["chat", "inspect", "compare"], cache_dir=str(home / "cache"), context=256) as running:
+        page = browser.new_page(viewport={"width": 1280, "height": 900}, locale="en-US")
+        page.set_default_timeout(PATIENCE_MS)
+        page.goto(running.url)
+        yield running, page
+        page.close()
 
 
 @pytest.fixture
@@ -63,15 +76,14 @@ def add_models(page, *refs):
     page.locator("#compare-models input").blur()
 
 
-def from_inspect(visit, server, ref):
-    page = visit(server.url)
+def from_inspect(page, ref):
     open_tab(page, "Inspect")
     page.locator("#inspect-ref input").fill(str(ref))
     page.locator("#inspect-open").click()
+    expect(page.locator("#inspect-summary")).to_contain_text(ref.name)
     page.locator("#link-compare").click()
     expect(page.locator("#quantize-source input")).to_have_value(str(ref))
     expect(page.locator("#quantize-source input")).to_be_visible()
-    return page
 
 
 def download(page, button):
@@ -80,10 +92,10 @@ def download(page, button):
     return saved.value.path()
 
 
-def test_cases_are_scored_kept_across_a_restart_and_set_side_by_side(serve, visit, remote, tmp_path):
-    settings = {"tabs": ["compare"], "cache_dir": str(tmp_path / "cache"), "runs_dir": str(tmp_path / "runs")}
-    with serve(**settings) as server:
-        page = arrive(visit, server)
+def test_cases_are_scored_kept_across_a_restart_and_set_side_by_side(serve, server, visit, remote, home):
+    shutil.rmtree(home / "runs", ignore_errors=True)
+    with serve(tabs=["compare"], cache_dir=str(home / "cache"), runs_dir=str(home / "runs")) as earlier:
+        page = arrive(visit, earlier)
         expect_shown(page.locator("#runs-remarks"), "None yet")
         page.locator("#compare-start").click()
         expect_shown(page.locator("#compare-status [role=alert]"), "Pick at least one model")
@@ -118,34 +130,45 @@ def test_cases_are_scored_kept_across_a_restart_and_set_side_by_side(serve, visi
         expect(page.locator("#compare-cases-pasted")).to_be_hidden()
         page.locator("#compare-start").click()
         expect_shown(page.locator("#compare-table tr", has_text="all"), "4 / 4")
+        page.close()
 
-    with serve(**settings) as server:
-        page = arrive(visit, server, viewport={"width": 390, "height": 800})
-        runs = page.locator("#runs-list label")
-        runs.nth(1).click()
-        expect_shown(page.locator("#runs-headline"), "Best: all, with 12 of 12.")
-        assert json.loads(download(page, "#runs-json").read_text())["result"]["models"][1]["passed"] == 3
-        assert page.evaluate("document.documentElement.scrollWidth") <= 390
-        runs.nth(0).click()
-        expect_shown(page.locator("#runs-table tr", has_text="SHA-256").last, "four.csv")
-        expect_shown(page.locator("#runs-table tr", has_text=re.compile("^allpassed")), "-66.7%")
+    page = arrive(visit, server, viewport={"width": 390, "height": 800})
+    runs = page.locator("#runs-list label")
+    runs.nth(1).click()
+    expect_shown(page.locator("#runs-headline"), "Best: all, with 12 of 12.")
+    assert json.loads(download(page, "#runs-json").read_text())["result"]["models"][1]["passed"] == 3
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    runs.nth(0).click()
+    expect_shown(page.locator("#runs-table tr", has_text="SHA-256").last, "four.csv")
+    expect_shown(page.locator("#runs-table tr", has_text=re.compile("^allpassed")), "-66.7%")
 
-        download(page, "#runs-html").rename(tmp_path / "report.html")
-        report = visit((tmp_path / "report.html").as_uri(), offline=True)
-        expect(report.get_by_text("Best: all, with 12 of 12.")).to_be_visible()
+    expect_shown(page.locator("#runs-table section", has_text="Answers that changed: few"), "Each of the 4 cases")
 
-        runs.nth(0).click()
-        page.once("dialog", lambda question: question.dismiss())
-        page.locator("#runs-remove").click()
-        page.once("dialog", lambda question: question.accept())
-        page.locator("#runs-remove").click()
-        expect(runs).to_have_count(1)
-        expect(page.locator("#runs-results")).to_be_hidden()
-        assert len(list((tmp_path / "runs").iterdir())) == 1
+    runs.nth(0).click()
+    page.once("dialog", lambda question: question.dismiss())
+    page.locator("#runs-remove").click()
+    page.once("dialog", lambda question: question.accept())
+    page.locator("#runs-remove").click()
+    expect(runs).to_have_count(1)
+    expect(page.locator("#runs-results")).to_be_hidden()
+    assert len(list((home / "runs").iterdir())) == 1
 
 
-def test_cancel_keeps_the_models_that_finished_and_one_prompt_is_put_to_each(server, visit, remote):
+def test_cancelling_variants_or_cases_and_then_one_prompt_for_each_model(server, visit, remote, home, small_gguf):
     page = arrive(visit, server)
+    page.locator("#compare-budget input").fill("100MB")
+    unfold(page, "Make smaller variants")
+    unfold(page, "Text to calibrate on")
+    page.locator("#quantize-source input").fill(str(small_gguf))
+    page.locator("#quantize-folder input").fill(str(home / "cancelled"))
+    page.locator("#quantize-start").click()
+    wait_until(lambda: list(home.glob("cancelled/*")))
+    page.locator("#quantize-cancel").click()
+    expect_shown(page.locator("#quantize-status"), "Cancelled.")
+    expect(page.locator("#quantize-cancel")).to_be_hidden()
+    wait_until(lambda: not list((home / "cancelled").iterdir()))
+
+    page.locator("#compare-budget input").fill("")
     add_models(page, f"{remote.url}#few", f"{remote.url}#stuck")
     page.locator("#compare-cases-pasted textarea").fill(PASTED)
     page.locator("#compare-start").click()
@@ -166,24 +189,24 @@ def test_cancel_keeps_the_models_that_finished_and_one_prompt_is_put_to_each(ser
     expect(page.locator("#compare-results")).to_be_hidden()
 
 
-def test_variants_are_written_compared_chatted_with_and_written_again(server, visit, home):
+def test_variants_are_written_compared_chatted_with_and_written_again(linked, visit, home):
+    server, page = linked
     write_decoder(home / "tiny", hidden_size=256, intermediate_size=256, num_hidden_layers=1)
-    page = from_inspect(visit, server, home / "tiny")
+    from_inspect(page, home / "tiny")
     page.locator("#quantize-start").click()
     expect_shown(page.locator("#quantize-status [role=alert]"), "Give a budget")
     page.get_by_label("Standard GGUF types").check()
+    page.locator("#quantize-types .token", has_text="q4_0").locator(".token-remove").click()
     page.locator("#quantize-start").click()
-    expect(page.locator("#quantize-results tbody tr")).to_have_count(3)
+    expect(page.locator("#quantize-results tbody tr")).to_have_count(2)
     chosen = page.locator("#compare-models .token")
-    expect(chosen).to_contain_text(
-        [str(home / "tiny"), "tiny-Q8_0.gguf · ", "tiny-Q4_K_M.gguf · ", "tiny-Q4_0.gguf · "]
-    )
+    expect(chosen).to_contain_text([str(home / "tiny"), "tiny-Q8_0.gguf · ", "tiny-Q4_K_M.gguf · "])
 
     page.get_by_label("A text", exact=True).check()
     page.locator("#compare-start").click()
     best = page.locator("#compare-table tr", has_text="★ best")
     expect_shown(best, "tiny-Q8_0")
-    expect(page.locator("#compare-chart .legendtext")).to_have_text(["tiny", "tiny-Q8_0", "tiny-Q4_K_M", "tiny-Q4_0"])
+    expect(page.locator("#compare-chart .legendtext")).to_have_text(["tiny", "tiny-Q8_0", "tiny-Q4_K_M"])
     expect(page.locator("#compare-chart .scatterlayer .point").first).to_be_visible()
 
     variant = home / "cache/variants/tiny-Q4_K_M.gguf"
@@ -194,6 +217,11 @@ def test_variants_are_written_compared_chatted_with_and_written_again(server, vi
     expect(page.locator("#compare-stale")).to_be_hidden()  # another budget needs no new run
     row = list(csv.DictReader(download(page, "#compare-csv").read_text("utf-8-sig").splitlines()))[2]
     assert (row["best"], float(row["kl_divergence"])) == ("True", expected.kl_divergence.value)
+
+    report = visit(download(page, "#compare-html").rename(home / "report.html").as_uri(), offline=True)
+    expect(report.get_by_text(re.compile("Best within a file of .*: tiny-Q4_K_M"))).to_be_visible()
+    expect(report.locator(".scatterlayer .point").first).to_be_visible()
+    report.close()
 
     page.locator("#compare-chat").click()
     expect_shown(page.locator("#chat-state b"), "tiny-Q4_K_M.gguf")
@@ -208,35 +236,26 @@ def test_variants_are_written_compared_chatted_with_and_written_again(server, vi
     request = {"prompt": "Hello", "max_tokens": 1}
     assert httpx.post(f"{server.url}/generate", json=request, timeout=120).status_code == 200
     assert server.chat.pid not in (None, first_engine)
-    expect(chosen).to_have_count(4)
+    expect(chosen).to_have_count(3)
 
     page.get_by_label("The best file within the budget").check()
     page.locator("#compare-budget input").fill("450kB")
+    unfold(page, "Text to calibrate on")
+    text = {"name": "short.txt", "mimeType": "text/plain", "buffer": PASSAGE[:500].encode()}
+    page.locator("#quantize-calibration input[type=file]").set_input_files(text)
+    expect(page.locator("#quantize-calibration .file-preview")).to_contain_text("short")
     page.locator("#quantize-start").click()
-    expect(chosen).to_have_count(5)
+    expect(chosen).to_have_count(4)
+    expect_shown(page.locator("#quantize-results"), "The calibration text has only")
     page.get_by_text("The types that were chosen").click()
     expect(page.locator("#quantize-results td", has_text="token_embd")).to_be_visible()
     assert next(home.glob("cache/variants/tiny-450*")).stat().st_size <= 450_000
 
 
-def test_cancel_leaves_no_variant(server, visit, home, small_gguf):
-    page = arrive(visit, server)
-    page.locator("#compare-budget input").fill("100MB")
-    unfold(page, "Make smaller variants")
-    unfold(page, "Text to calibrate on")
-    page.locator("#quantize-source input").fill(str(small_gguf))
-    page.locator("#quantize-folder input").fill(str(home / "cancelled"))
-    page.locator("#quantize-start").click()
-    wait_until(lambda: list(home.glob("cancelled/*")))
-    page.locator("#quantize-cancel").click()
-    expect_shown(page.locator("#quantize-status"), "Cancelled.")
-    expect(page.locator("#quantize-cancel")).to_be_hidden()
-    wait_until(lambda: not list((home / "cancelled").iterdir()))
-
-
-def test_an_inspected_classifier_labels_texts_that_stay_text(server, visit, home):
+def test_an_inspected_classifier_labels_texts_that_stay_text(linked, home):
+    _, page = linked
     write_classifier(home / "spam")
-    page = from_inspect(visit, server, home / "spam")
+    from_inspect(page, home / "spam")
     expect(page.get_by_label("safetensors, for classifiers")).to_be_checked()
     unfold(page, "Classify: run")
     expect(page.locator("#classify-model input")).to_have_value(str(home / "spam"))

@@ -16,7 +16,7 @@ def app(serve, tiny_models):
         yield server
 
 
-def test_settings_are_applied_refused_and_shown_after_a_reload(app, visit):
+def test_settings_are_refused_applied_shown_after_a_reload_and_tuned(app, visit):
     page = visit(app.url)
     unfold(page, "Engine")
     page.fill("#engine-slots input", "0")
@@ -30,10 +30,6 @@ def test_settings_are_applied_refused_and_shown_after_a_reload(app, visit):
     unfold(page, "Engine")
     expect(page.locator("#engine-slots input")).to_have_value("3")
 
-
-def test_a_tuning_is_shown_kept_saved_and_used(app, visit):
-    page = visit(app.url)
-    unfold(page, "Engine")
     page.fill("#tune-memory input", "512")
     page.click("#tune-run")
     expect_shown(page.locator("#tune-status"), "no unit")

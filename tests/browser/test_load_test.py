@@ -35,7 +35,7 @@ def start(page, concurrency, tokens):
     page.click("#load-test-run")
 
 
-def test_a_sweep_shows_its_figures_and_opens_its_steps_and_can_be_cancelled(app, page):
+def test_a_sweep_with_its_steps_a_cancel_bad_input_and_a_remote_server(app, page):
     start(page, "1, 3", "6")
     expect(page.locator("#load-test-results tbody tr")).to_have_count(2)
     expect_shown(page.locator("#load-test-results"), "Between tokens")
@@ -55,8 +55,6 @@ def test_a_sweep_shows_its_figures_and_opens_its_steps_and_can_be_cancelled(app,
     expect(page.locator("#load-test-stale")).to_be_visible()
     expect(page.locator("#load-test-results tbody tr")).to_have_count(2)
 
-
-def test_bad_input_and_then_a_remote_server(app, page):
     start(page, "many", "2")
     expect_shown(page.locator("#load-test-status"), "whole numbers")
     with scripted_server() as remote:
