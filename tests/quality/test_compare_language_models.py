@@ -19,6 +19,7 @@ from workbench.errors import WorkbenchError
 from workbench.llama.model import Model
 from workbench.models.formats.gguf_file import open_gguf
 from workbench.quality import Budget, compare, report
+from workbench.quality.comparison_run import outcome_of
 from workbench.quality.language import compare as compare_language_models
 from workbench.quality.runs import RunStore
 from workbench.quality.scoring import Percentile
@@ -114,6 +115,13 @@ def test_the_best_that_fits(models, short, settings):
     assert comparison.best(Budget(size=q8.size_bytes)) is q8
     assert comparison.best(Budget(memory=full.memory_bytes, size=q8.size_bytes - 1)) is q4
     assert str(report.advice(comparison, Budget(size=1))).endswith(f"needs {format_bytes(q4.size_bytes)}.")
+
+
+def test_a_baseline_with_fewer_bits_than_a_variant_gets_a_warning(models, short, settings):
+    assert not compare(models[1:], short, settings=settings).warnings()
+    outcome = outcome_of(compare(models[::-1], short, settings=settings), Budget(size=1e9))
+    assert "tiny-Q4_0, which has fewer bits than tiny-F32" in str(outcome.warnings[0])
+    assert list(map(str, outcome.verdicts)) == ["It is the baseline, which loses nothing by definition."]
 
 
 def test_a_damaged_variant_is_named_and_never_best(models, short, settings, tmp_path):

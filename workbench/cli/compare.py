@@ -55,7 +55,8 @@ def command(
         changes = report.changes(comparison, text_length=70)
         if changes.rows:
             print_table(changes, "Texts whose label changed:")
-        print("", *(printable(str(line)) for line in (report.advice(comparison, budget), *comparison.notes)), sep="\n")
+        lines = (report.advice(comparison, budget), *comparison.warnings(), *comparison.notes)
+        print("", *(printable(str(line)) for line in lines), sep="\n")
     inputs = {"text": text, "window": window, "device": device, "dtype": dtype}
     keep(record_comparison(comparison, budget, settings, inputs), settings)
     if csv:

@@ -8,6 +8,8 @@ from workbench.messages import Message
 from workbench.quality.budget import Budget, BudgetOrMemory
 from workbench.quality.scoring import Estimate
 
+_ABOUT_THE_SAME = 0.95  # of another model's bits per weight
+
 
 @dataclass(frozen=True)
 class ChangedLabel:
@@ -74,6 +76,19 @@ class Comparison:
         usable = [model for model in candidates if model.fits(budget) and math.isfinite(_loss(model))]
         return min(usable, key=_rank, default=None)
 
+    def warnings(self) -> list[Message]:
+        """A baseline is at no distance from itself, so a poor one would pass for the best."""
+        baseline, fullest = self.models[0], max(self.models, key=lambda model: model.bits_per_weight)
+        if baseline.accuracy or baseline.bits_per_weight > _ABOUT_THE_SAME * fullest.bits_per_weight:
+            return []
+        warning = Message(
+            "Every model was measured against the first, {baseline}, which has fewer bits than {fullest}. "
+            "To see what each one loses, put the fullest model first.",
+            baseline=baseline.name,
+            fullest=fullest.name,
+        )
+        return [warning]
+
     def to_dict(self, budget: BudgetOrMemory = None) -> dict[str, Any]:
         best = self.best(budget)
         return {
@@ -82,7 +97,7 @@ class Comparison:
             "models": [{**model.to_dict(), "fits": model.fits(budget), "best": model is best} for model in self.models],
             **Budget.of(budget).to_dict(),
             "best": best.ref if best else None,
-            "notes": [str(note) for note in self.notes],
+            "notes": [str(note) for note in (*self.warnings(), *self.notes)],
         }
 
 

@@ -49,6 +49,7 @@ def outcome_of(comparison: Comparison, budget: Budget) -> Outcome:
         sections=sections,
         figures=[{"name": model["name"], **flat(model)} for model in comparison.to_dict(budget)["models"]],
         chart=_chart(comparison, best, budget),
+        warnings=comparison.warnings(),
         notes=comparison.notes,
         best=best.ref if best and comparison.kind == "language model" else None,
     )
@@ -56,6 +57,8 @@ def outcome_of(comparison: Comparison, budget: Budget) -> Outcome:
 
 def _verdicts(comparison: Comparison, best: Score, budget: Budget) -> list[Message]:
     """Treats the two figures as independent. They come from one text and rise together, so this errs towards doubt."""
+    if best is comparison.models[0] and not best.accuracy:
+        return [Message("It is the baseline, which loses nothing by definition.")]
     rivals = [model for model in _measured(comparison) if model is not best and model.fits(budget)]
     rivals = [model for model in rivals if model is not comparison.models[0] or budget]
     if not rivals:
