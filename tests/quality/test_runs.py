@@ -70,7 +70,7 @@ def test_two_runs_show_only_what_differs():
 
 @pytest.mark.parametrize(
     ("content", "words"),
-    [("{", "damaged"), ("[]", "damaged"), ('{"version": 1}', "damaged"), ('{"version": 2}', "later release")],
+    [("{", "damaged"), ("[]", "damaged"), ('{"version": 1}', "field `id`"), ('{"version": 2}', "later release")],
 )
 def test_an_unreadable_file_is_named_and_hides_no_other(content, words, store, capsys):
     store.save(run := made())

@@ -21,6 +21,8 @@ def read(tmp_path, name, content, limit=1000):
         ("a.CSV", "\ufeffMy export\r\n\r\nID;Label; TEXT ;\r\n1;AD;Buy now, cheap;\r\n;;;\r\n2;Normal;你好;"),
         ("a.tsv", "sentence\tlabel\nBuy now, cheap\t0\nsentence\tlabel\n你好\t1.0\n"),
         ("a.txt", "text\tlabel\nBuy now, cheap\tad\n你好\tnormal\n"),
+        ("a.tsv", "```tsv\r\ntext\tlabel\r\nBuy now, cheap\tad\r\n你好\tnormal\r\n```\r\n"),
+        ("pasted", '\n```json\n{"text": "Buy now, cheap", "label": 0}\n{"text": "你好", "label": 1}\n```'),
         ("a.jsonl", '{"text": "Buy now, cheap", "label": 0}\n\n{"Text": "你好", "Label": "normal"}'),
         ("a.json", '[\n {"text": "Buy now, cheap",\n  "label": "ad"},\n {"text": "\\u4f60好", "label": 1}\n]'),
     ],

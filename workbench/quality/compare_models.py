@@ -13,6 +13,7 @@ from workbench.convert.converters import check_config
 from workbench.convert.resolve import source_weights
 from workbench.convert.weights import measure_weights
 from workbench.core.progress import OnProgress, no_progress
+from workbench.core.text import read_text
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
 from workbench.models.checkpoint import Checkpoint
@@ -23,7 +24,7 @@ from workbench.quality.classifiers.compare import compare_classifiers
 from workbench.quality.comparison import Comparison, Score
 from workbench.quality.engine_peak import engine_peak
 from workbench.quality.language.compare import compare_language_models
-from workbench.quality.texts import SAMPLE_PASSAGE, SAMPLE_SENTENCES, read_examples, read_text
+from workbench.quality.texts import SAMPLE_PASSAGE, SAMPLE_SENTENCES, read_examples
 from workbench.settings import Settings, load_settings
 
 DEFAULT_WINDOW = 512

@@ -4,8 +4,10 @@ import csv
 import json
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
+from workbench.core.text import read_text
 from workbench.errors import WorkbenchError
 from workbench.quality.delimited import Delimited
 
@@ -13,6 +15,7 @@ Rows = Iterator[tuple[int, Mapping[str, object]]]
 """Each row's first line, counting from 1, and its cells by the names that the file gives them."""
 
 _STARTS_AS_OBJECT = re.compile(r'\s*\[?\s*\{\s*"')  # also an indented one, or the first of a list
+_FENCED = re.compile(r"(?P<above>\s*)```\w* *(?P<inside>\n.*)```", re.DOTALL)
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_ROWS = 20
 _TOTALS_TITLE = re.compile(r"(grand )?totals?:?|sum:?|[合总]计[:：]?", re.IGNORECASE)
@@ -28,6 +31,13 @@ class Header(NamedTuple):
 def column_key(name: str) -> str:
     """A column's name, whatever its letter case and whichever way its words are joined."""
     return "_".join(name.casefold().replace("-", " ").split())
+
+
+def read_rows_text(path: Path, limit: int) -> str:
+    """Without the code fence round rows that were copied from a manual or a reply. No line changes its number."""
+    text = read_text(path, limit)
+    fenced = _FENCED.fullmatch(text.rstrip())
+    return fenced["above"] + fenced["inside"] if fenced else text
 
 
 def is_json(text: str, name: str) -> bool:

@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from workbench.core.text import read_text
 from workbench.errors import WorkbenchError
-from workbench.quality.rows import column_key, find_header, is_json, json_rows, table_rows
+from workbench.quality.rows import column_key, find_header, is_json, json_rows, read_rows_text, table_rows
 
 SAMPLE_PASSAGE = Path(__file__).parent / "data" / "sample.txt"
 SAMPLE_SENTENCES = SAMPLE_PASSAGE.with_name("sentences.txt")
@@ -24,7 +23,7 @@ class Example(NamedTuple):
 
 def read_examples(path: Path, limit: int) -> list[Example]:
     """From CSV or JSON Lines with a text and perhaps a label in each row, or else from one text to a line."""
-    text = read_text(path, limit)
+    text = read_rows_text(path, limit)
     if is_json(text, path.name):
         rows = json_rows(text, path.name)
     elif path.suffix.lower() in (".csv", ".tsv") or find_header(text.partition("\n")[0], _TEXT_NAMES):

@@ -178,3 +178,8 @@ def test_an_option_replaces_the_files_system_prompt_but_not_a_cases_own(read):
 def test_too_many_cases_are_refused(read):
     with pytest.raises(LimitError, match="over 10,000 cases"):
         read("prompt,expected\n" + "a,b\n" * 10_001, "many.csv")
+
+
+def test_a_no_break_space_in_an_expected_answer_is_a_space(read):
+    (case,) = read("```csv\nprompt,expected\nWhere?,New\xa0York\n```", "pasted")
+    assert passes(case, "New York") and not passes(case, "NewYork")

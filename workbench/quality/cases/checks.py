@@ -101,7 +101,7 @@ def passes(case: Case, text: str, calls: Sequence[ToolCall] = (), *, ignore_case
 def _comparable(value: Any, ignore_case: bool) -> Any:
     """A value for which == means JSON's equality. Python's own takes true for 1."""
     if isinstance(value, str):
-        text = unicodedata.normalize("NFC", value)
+        text = unicodedata.normalize("NFC", value).replace("\xa0", " ")  # as text copied from a web page has
         return text.casefold() if ignore_case else text
     if isinstance(value, dict):
         return {key: _comparable(item, ignore_case) for key, item in value.items()}

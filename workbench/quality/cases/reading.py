@@ -8,11 +8,11 @@ from typing import Any
 
 from workbench.chat.contract import Turn
 from workbench.chat.formats import read_schema, read_typed_tools
-from workbench.core.text import clean_text, read_text
+from workbench.core.text import clean_text
 from workbench.errors import LimitError, WorkbenchError
 from workbench.quality.cases.case import Case, Task
 from workbench.quality.cases.checks import check_named, prepare_expected, usual_check
-from workbench.quality.rows import Rows, column_key, find_header, is_json, json_rows, table_rows
+from workbench.quality.rows import Rows, column_key, find_header, is_json, json_rows, read_rows_text, table_rows
 from workbench.tokens.messages import read_messages
 
 EXAMPLE_CASES = Path(__file__).parents[1] / "data" / "cases.json"
@@ -34,7 +34,7 @@ def read_cases(
     check = check_named(check) if check else None
     cases: list[Case] = []
     options = {"system": task.system, "schema": task.schema, "tools": task.tools, "check": check, "fields": fields}
-    for line, row in _rows(read_text(path, limit), path.name, [name for name, value in options.items() if value]):
+    for line, row in _rows(read_rows_text(path, limit), path.name, [name for name, value in options.items() if value]):
         cells = {column_key(name): cell.strip() if isinstance(cell, str) else cell for name, cell in row.items()}
         if all(cell in (None, "") for cell in cells.values()):
             continue
@@ -62,7 +62,7 @@ def read_cases(
 
 def holds_cases(path: Path, limit: int) -> bool:
     """Whether a file is meant as cases rather than as prose. It may still have mistakes."""
-    text = read_text(path, limit)
+    text = read_rows_text(path, limit)
     if not is_json(text, path.name):
         is_table = path.suffix.lower() in (".csv", ".tsv")
         return bool(find_header(text if is_table else text.partition("\n")[0], _PROMPT_NAMES, _EXPECTED_NAMES))

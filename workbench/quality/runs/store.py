@@ -69,8 +69,10 @@ def _read(path: Path) -> SavedRun:
         run = from_plain(msgspec.json.decode(path.read_text(encoding="utf-8-sig")))
     except WorkbenchError as error:
         reason = error.message
-    except (OSError, ValueError, RecursionError, msgspec.MsgspecError):
-        reason = Message("The file is damaged, or is no run. Restore it or remove it.")
+    except (OSError, ValueError, RecursionError, msgspec.MsgspecError) as error:
+        reason = Message(
+            "The file is damaged, or is no run ({cause}). Restore it or remove it.", cause=str(error)[:200]
+        )
     else:
         return msgspec.structs.replace(run, id=path.stem)  # a file that was renamed is known by its name
     raise WorkbenchError("The run {name} cannot be opened. {reason}", name=path.stem, reason=reason)

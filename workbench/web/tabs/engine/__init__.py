@@ -75,6 +75,7 @@ class EnginePanel:
         report = [
             markup.notice("info", f"{found.model}: {t(found.verdict)}"),
             markup.table(*found.before_and_after(), t),
+            markup.note(t("What was tried")),
             markup.table(*found.trial_table(), t),
             *(markup.note(t(note)) for note in found.notes()),
         ]
