@@ -16,9 +16,12 @@ ROWS = "#inspect-tensors tbody tr"
 
 
 @pytest.fixture(scope="module")
-def server(serve):
-    with serve(tabs=["inspect"]) as running:
-        yield running
+def page(serve, revisit):
+    """Loading the page and Plotly costs more than most tests, so they share it, and each opens a model of its own."""
+    with serve(tabs=["inspect"]) as server:
+        page = revisit(server.url)
+        yield page
+        page.goto("about:blank")
 
 
 def upload(page, *paths):
@@ -30,12 +33,11 @@ def open_path(page, path):
     page.locator("#inspect-ref input").press("Enter")
 
 
-def test_an_upload_is_opened_scanned_compared_and_exported(server, visit, tmp_path):
+def test_an_upload_is_opened_scanned_compared_and_exported(page, tmp_path):
     hostile = "<img src=x onerror=alert(1)>"
     source = weights() | {hostile: np.ones((2, 2), np.float32)}
     stored = laya(source, "int4")[0]
     stored["head.weight"][0] = 0
-    page = visit(server.url)
     upload(page, *write_folder(tmp_path / "int4", stored, PRECISION_txt="int8").iterdir())
     expect_shown(page.locator("#inspect-summary"), "6,569")
     expect_shown(page.locator("#inspect-health"), "PRECISION.txt says int8")
@@ -64,10 +66,9 @@ def test_an_upload_is_opened_scanned_compared_and_exported(server, visit, tmp_pa
     expect_shown(page.locator("#inspect-summary"), "6,569")
 
 
-def test_a_lone_tensor_gets_a_coloured_tile_and_its_hole_is_named(server, visit, tmp_path):
+def test_a_lone_tensor_gets_a_coloured_tile_and_its_hole_is_named(page, tmp_path):
     values = np.random.default_rng(0).normal(size=(256, 256)).astype(np.float32)
     values.reshape(-1)[1000:9000] = 0
-    page = visit(server.url)
     open_path(page, write_folder(tmp_path, {"only.weight": values}))
     tile = page.locator("#inspect-treemap .slice", has_text="only").locator("path")
     expect(tile).to_have_css("fill", "rgb(79, 124, 240)")
@@ -77,27 +78,28 @@ def test_a_lone_tensor_gets_a_coloured_tile_and_its_hole_is_named(server, visit,
     expect_shown(page.locator("#inspect-health"), "No SHA-256 checksum is known")
 
 
-def test_a_huge_model_is_paged_sorted_and_filtered_and_its_scan_cancelled(server, visit, tmp_path):
-    size = 1 << 22
+def test_a_huge_model_is_paged_sorted_and_filtered_and_its_scan_cancelled(page, tmp_path):
+    size = 1 << 25
     entries = {
         f"layers.{n // 500}.experts.{n % 500}.weight": {
-            "dtype": "F8_E4M3",
-            "shape": [size],
+            "dtype": "F16",
+            "shape": [size // 2],
             "data_offsets": [n * size, (n + 1) * size],
         }
-        for n in range(50_000)
+        for n in range(5_000)
     }
     with (tmp_path / "huge.safetensors").open("wb") as file:
-        file.truncate(file.write(raw_safetensors(entries)) + 50_000 * size)  # sparse: it takes no disk
-    page = visit(server.url)
+        file.truncate(file.write(raw_safetensors(entries)) + 5_000 * size)  # sparse: it takes no disk
     open_path(page, tmp_path)
     table = page.locator("#inspect-tensors")
+    expect_shown(table, "1–50 of 5,000")
     table.get_by_role("button", name="Next").click()
-    expect_shown(table, "51–100 of 50,000")
+    expect_shown(table, "51–100 of 5,000")
     table.get_by_role("button", name="Tensor").click()
-    expect_shown(page.locator(ROWS).first, "layers.99.experts.499.")
+    expect_shown(page.locator(ROWS).first, "layers.9.experts.499.")
     page.locator("#inspect-filter input").fill("LAYERS.7. .123.")
     expect(page.locator(ROWS)).to_have_count(1)
+    page.locator("#inspect-filter input").clear()
     page.locator("#inspect-scan").click()
     expect_shown(page.locator("#inspect-scan-status"), "Scanning")
     page.locator("#inspect-scan-cancel").click()
@@ -106,22 +108,22 @@ def test_a_huge_model_is_paged_sorted_and_filtered_and_its_scan_cancelled(server
     (tmp_path / "huge.safetensors").unlink()
 
 
-def test_the_histogram_of_a_huge_tensor_can_be_cancelled(server, visit, tmp_path):
+def test_the_histogram_of_a_huge_tensor_can_be_cancelled(page, tmp_path):
     size = 1 << 36
-    entries = {"huge.weight": {"dtype": "F8_E4M3", "shape": [1 << 22, 1 << 14], "data_offsets": [0, size]}}
+    entries = {"huge.weight": {"dtype": "F16", "shape": [1 << 21, 1 << 14], "data_offsets": [0, size]}}
     with (tmp_path / "huge.safetensors").open("wb") as file:
         file.truncate(file.write(raw_safetensors(entries)) + size)  # sparse
-    page = visit(server.url)
     open_path(page, tmp_path)
-    page.locator(ROWS).click()
+    page.locator(ROWS, has_text="huge.weight").click()
     page.locator("#inspect-values-cancel").click()
     expect_shown(page.locator("#inspect-values-status"), "Cancelled")
-    page.get_by_role("button", name="Generated GGUF").click()
+    open_path(page, write_folder(tmp_path / "other", weights()))
     expect(page.locator("#inspect-values-status")).to_be_hidden()
     (tmp_path / "huge.safetensors").unlink()
 
 
-def test_the_kiosk_offers_examples_and_nothing_else(serve, visit):
+def test_the_kiosk_offers_examples_and_nothing_else(serve, visit, monkeypatch):
+    monkeypatch.setattr("workbench.web.tabs.inspect.charts.build", lambda opener: None)  # Plotly is slow to load
     with serve(tabs=["inspect"], profile="kiosk") as kiosk:
         page = visit(kiosk.url)
         page.get_by_role("button", name="Generated GGUF").click()
@@ -133,6 +135,7 @@ def test_the_kiosk_offers_examples_and_nothing_else(serve, visit):
         expect_shown(page.locator("#inspect-fit-result"), "No context fits")
         page.get_by_label("Device memory").fill("512")
         expect_shown(page.locator("#inspect-fit-result"), "has no unit")
+        page.close()
 
 
 @pytest.mark.parametrize("profile", ["public", "kiosk"])

@@ -10,16 +10,12 @@ from tests.tokens.support import SMOLVLM, tokenizer_folder, write_model, write_p
 
 
 @pytest.fixture(scope="module")
-def server(serve):
-    with serve(tabs=["tokens"]) as running:
-        yield running
-
-
-@pytest.fixture
-def page(server, visit):
-    opened = visit(server.url)
-    expect_shown(opened.locator("#tokens-total"), "tokens, exact")
-    return opened
+def page(serve, revisit):
+    with serve(tabs=["tokens"]) as server:
+        page = revisit(server.url)
+        expect_shown(page.locator("#tokens-total"), "tokens, exact")
+        yield page
+        page.goto("about:blank")
 
 
 def saved(page, label):
@@ -54,6 +50,9 @@ def test_media_a_context_and_a_comparison(page, tmp_path):
     total, summary = page.locator("#tokens-total"), page.locator("#tokens-summary")
     page.get_by_role("button", name="Example: an image").click()
     expect(total).to_have_text("874 tokens, exact")
+    page.locator("#tokens-images").get_by_role("textbox").fill("12 x 4032x3024")
+    expect_shown(summary, "longest_edge=1536")
+    expect_shown(summary, "That goes in “Other settings of the family”")
     page.locator("#tokens-images").get_by_role("textbox").fill("0 x 5")
     expect_shown(summary, "1 or more")
     expect(total).to_have_text("")
@@ -105,6 +104,7 @@ def test_listed_pictures_are_still_counted_after_a_restart(serve, visit, tmp_pat
         expect(total).to_have_text("864 tokens, exact")
         page.locator("#tokens-upload").get_by_label("Clear").click()
         expect(total).to_have_text("2 tokens, exact")
+        page.close()
 
 
 def test_a_public_visitor_cannot_name_a_path(serve, tmp_path):

@@ -9,9 +9,20 @@ from tests.traces.fixtures import FORMATS, STEP_LOG, write
 
 
 @pytest.fixture(scope="module")
-def server(serve):
-    with serve(tabs=["traces"]) as running:
-        yield running
+def page(serve, revisit):
+    """Loading the page and Plotly costs more than most tests, so they share it, and each opens a trace of its own."""
+    with serve(tabs=["traces"]) as server:
+        page = revisit(server.url)
+        yield page
+        page.goto("about:blank")
+
+
+@pytest.fixture
+def overloaded(page):
+    heading = page.locator("#traces-heading h2")
+    if heading.all_inner_texts() != ["Overloaded"]:
+        page.get_by_role("button", name="Overloaded").click()
+        expect(heading).to_have_text("Overloaded")
 
 
 def upload(page, path):
@@ -28,8 +39,7 @@ def download(page, label):
     return waiting.value
 
 
-def test_upload_filter_export_and_compare(server, visit, tmp_path):
-    page = visit(server.url)
+def test_upload_filter_export_and_compare(page, tmp_path):
     upload(page, write(tmp_path, FORMATS["Mstx"], "capture.db"))
     expect(steps(page)).to_have_text("3")
     expect(page.locator("#traces-batch_sizes .js-plotly-plot")).to_be_visible()
@@ -43,20 +53,38 @@ def test_upload_filter_export_and_compare(server, visit, tmp_path):
     page.keyboard.press("Enter")
     expect(steps(page)).to_have_text("2")
     assert json.loads(download(page, "Summary as JSON").path().read_text())["steps"] == 2
-    download(page, "Report as HTML").save_as(tmp_path / "report.html")
-    report = visit((tmp_path / "report.html").as_uri(), offline=True)
-    expect(report.locator(".js-plotly-plot .scatterlayer path").first).to_be_attached()
 
     page.get_by_role("button", name="Compare with another").click()
     expect_shown(page.locator("#traces-status"), "Now open")
+    expect(page.get_by_role("button", name="Stop comparing")).to_be_visible()
     upload(page, STEP_LOG)
     expect(page.locator("#traces-heading h2")).to_have_text(["Before: capture.db", "After: steplog-v1.jsonl"])
     expect(page.locator("#traces-results").get_by_role("textbox")).to_have_count(0)
+    page.get_by_role("button", name="Stop comparing").click()
+    expect(page.locator("#traces-heading h2")).to_have_text(["steplog-v1.jsonl"])
 
 
-def test_choosing_a_request_marks_its_steps_on_the_page_and_in_the_report(server, visit, tmp_path):
-    page = visit(server.url)
+def read_for_ever(paths, max_bytes, progress):
+    time.sleep(600)
+
+
+def test_reading_is_ended_by_cancel_and_by_opening_something_else(page, monkeypatch):
+    monkeypatch.setattr("workbench.web.tabs.traces.opening.read_trace", read_for_ever)
+    status, cancel = page.locator("#traces-open-status"), page.locator("#traces-open-cancel")
+    upload(page, STEP_LOG)
+    cancel.click()
+    expect_shown(status, "Cancelled.")
+    expect(cancel).to_be_hidden()
+    expect(page.locator("#traces-upload")).to_contain_text("Drop File Here")
+
+    upload(page, STEP_LOG)
+    expect(cancel).to_be_visible()
     page.get_by_role("button", name="Overloaded").click()
+    expect_shown(page.locator("#traces-heading"), "Overloaded")
+    expect(status).to_be_hidden()
+
+
+def test_choosing_a_request_marks_its_steps_on_the_page_and_in_the_report(page, overloaded, visit, tmp_path):
     row, shading = page.locator("#traces-requests tbody tr").first, "#traces-batch_sizes .shapelayer path"
     expect(row).to_contain_text("queued")
     row.click()
@@ -70,44 +98,12 @@ def test_choosing_a_request_marks_its_steps_on_the_page_and_in_the_report(server
     assert json.loads(download(page, "Chrome trace").path().read_text())["traceEvents"]
     download(page, "Report as HTML").save_as(tmp_path / "report.html")
     report = visit((tmp_path / "report.html").as_uri(), offline=True)
+    expect(report.locator(".js-plotly-plot .scatterlayer path").first).to_be_attached()
     report.locator("button[data-mark]").first.click()
     expect(report.locator(".shapelayer path").first).to_be_attached()
 
 
-def test_an_example_keeps_the_trace_to_compare_with(server, visit):
-    page = visit(server.url)
-    upload(page, STEP_LOG)
-    page.get_by_role("button", name="Compare with another").click()
-    expect_shown(page.locator("#traces-status"), "Now open")
-    page.get_by_role("button", name="Chunked prefill, compared").click()
-    titles = ["Before: steplog-v1.jsonl", "After: Chunked prefill, compared"]
-    expect(page.locator("#traces-heading h2")).to_have_text(titles)
-
-
-def read_for_ever(paths, max_bytes, progress):
-    time.sleep(600)
-
-
-def test_reading_is_ended_by_cancel_and_by_opening_something_else(server, visit, monkeypatch):
-    monkeypatch.setattr("workbench.web.tabs.traces.opening.read_trace", read_for_ever)
-    page = visit(server.url)
-    status, cancel = page.locator("#traces-open-status"), page.locator("#traces-open-cancel")
-    upload(page, STEP_LOG)
-    cancel.click()
-    expect_shown(status, "Cancelled.")
-    expect(cancel).to_be_hidden()
-    expect(page.locator("#traces-upload")).to_contain_text("Drop File Here")
-
-    upload(page, STEP_LOG)
-    expect(cancel).to_be_visible()
-    page.get_by_role("button", name="Healthy server").click()
-    expect_shown(page.locator("#traces-heading"), "Healthy server")
-    expect(status).to_be_hidden()
-
-
-def test_zooming_narrows_the_summary(server, visit):
-    page = visit(server.url)
-    page.get_by_role("button", name="Healthy server").click()
+def test_zooming_narrows_the_summary(page, overloaded):
     area = page.locator("#traces-batch_sizes .nsewdrag")
     area.hover(position={"x": 200, "y": 50})
     whole, box = int(steps(page).inner_text()), area.bounding_box()

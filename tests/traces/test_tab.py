@@ -36,6 +36,19 @@ def test_profiles_are_enforced(profile, handler, refusal):
         getattr(opener, handler)(run, given, OpenTraces())
 
 
+def test_an_example_keeps_the_trace_to_compare_with_and_drops_one_that_came_with_an_example():
+    opener, run = build()
+
+    def after_example(opened, name):
+        return opener.open_example(run, opened, name)[opener.results.state]
+
+    kept = NamedTrace("kept", read_trace(STEP_LOG))
+    beside = after_example(OpenTraces(None, kept), "chunked")
+    assert [side.name for side in beside.sides] == ["kept", "Chunked prefill, compared"]
+    pair = after_example(OpenTraces(), "chunked")
+    assert (len(pair.sides), len(pair.showing(kept).sides)) == (2, 1)
+
+
 def test_another_tab_can_open_a_step_log_within_the_limit():
     opener, run = build(profile="kiosk", max_unpacked_bytes=2000)
     updates = opener.open_log(run, "<b>../chat</b>", STEP_LOG.read_bytes())
