@@ -1,6 +1,7 @@
 """The doctor's checks of an Axera NPU: what only a real board can confirm (docs/unverified.md)."""
 
 import io
+import re
 from collections.abc import Iterator
 from functools import partial
 
@@ -83,8 +84,13 @@ def _check_colour(chat: ChatService, thinking: bool | None) -> Check:
         messages=(turn,), sampling=Sampling(temperature=0), max_tokens=_REPLY_TOKENS, thinking=thinking
     )
     answer = " ".join(chat.submit(request).collect().text.split())
-    is_red = "red" in answer.lower() or "红" in answer
     advice = (
         f"The answer should be red. If it is blue, the encoder takes colours or rows in another order. {SEND_REPORT}"
     )
-    return Check("Red above blue", f"the top is: {answer}", "" if is_red else advice)
+    return Check("Red above blue", f"the top is: {answer}", "" if says_red(answer) else advice)
+
+
+def says_red(answer: str) -> bool:
+    """Whether the first colour that it names is red. "Coloured" names none."""
+    colour = re.search(r"\b(red|blue)\b|红|蓝", answer.lower())
+    return colour is not None and colour[0] in ("red", "红")

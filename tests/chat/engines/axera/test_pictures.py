@@ -19,6 +19,7 @@ from workbench.chat.engines.axera import encoder
 from workbench.chat.service import ChatService
 from workbench.core.progress import no_progress
 from workbench.deploy.bundle_models import add_model
+from workbench.deploy.npu_checks import says_red
 from workbench.models.refs import LocalRef
 from workbench.settings import Settings
 
@@ -211,6 +212,11 @@ def test_why_a_package_is_blind(stated, said, tiny_layout, tmp_path):
     (tmp_path / ENCODER).unlink()
     backend = load(tmp_path)
     assert backend.vision is None and said in str(backend.why_blind)
+
+
+def test_the_doctor_takes_only_red_for_an_answer():
+    answers = ["Red.", "红色", "It is red, above blue", "Colored blue.", "Blue, above red", "Green"]
+    assert [answer for answer in answers if says_red(answer)] == answers[:3]
 
 
 def test_smolvlm_with_its_real_weights(vision_checkpoint, tmp_path):
