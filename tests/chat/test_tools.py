@@ -97,6 +97,16 @@ def test_sampled_calls_of_a_real_model_all_validate(real):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("choice", ["auto", "none"])
+def test_the_tags_around_a_result_stay_out_of_the_answer(real, choice):
+    called = Turn("assistant", "", tool_calls=(ToolCall("clock", "{}", "1"),))
+    turns = (Turn("user", "What time is it?"), called, Turn("tool", "11:42", tool_call_id="1"))
+    request = ChatRequest(messages=turns, tools=TOOLS[2:], tool_choice=choice, sampling=Sampling(temperature=0))
+    answer = real.submit(request).collect().text
+    assert "11:42" in answer and "tool_response" not in answer
+
+
+@pytest.mark.slow
 def test_tokens_counts_tools_calls_and_results_as_the_engine_does(real, small_gguf, small_checkpoint):
     call = ToolCall("tide", '{"port": "Oslo"}', "call_1")
     turns = (

@@ -6,7 +6,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from workbench.chat.contract import ChatRequest, InvalidRequestError, Tool, Turn
-from workbench.chat.text_stream import REASONING_TAGS, CallOptions, ReplyShape, answer_wrapper, open_reasoning_tag
+from workbench.chat.text_stream import (
+    REASONING_TAGS,
+    AnswerWrapper,
+    CallOptions,
+    ReplyShape,
+    answer_wrapper,
+    open_reasoning_tag,
+)
 from workbench.chat.worker.backend import Vocabulary
 from workbench.chat.worker.grammar import reply_grammar
 from workbench.chat.worker.tokenizing import Rendered, Tokenizer
@@ -18,6 +25,8 @@ from workbench.tokens.templates import ChatTemplate
 
 # A small model can repeat a call without end.
 MAX_PARALLEL_CALLS = 16
+# A model that was not trained on tools copies the tags around a result into its answer.
+_COPIED_RESULT_TAGS = AnswerWrapper("<tool_response>\n", "\n</tool_response>")
 
 
 @dataclass(frozen=True)
@@ -100,7 +109,9 @@ def _render(
 
 
 def _reply_shape(request: ChatRequest, renderer: Renderer, source: str, opened: str | None) -> ReplyShape:
-    shape = ReplyShape(reasoning_tag=opened, opened=bool(opened), wrapper=answer_wrapper(source))
+    follows_result = not request.format and any(turn.role == "tool" for turn in request.messages)
+    wrapper = answer_wrapper(source) or (_COPIED_RESULT_TAGS if follows_result else None)
+    shape = ReplyShape(reasoning_tag=opened, opened=bool(opened), wrapper=wrapper)
     if not (request.format or _offered_tools(request)):
         return replace(shape, any_reasoning=True)
     calls = None
