@@ -5,12 +5,16 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
+from zipfile import ZIP_STORED
 
 import pytest
+from psutil import virtual_memory
 
-from tests.support import ROOT, SMALL_MODEL, run_workbench
-from tests.tokens.support import tokenizer_folder
+from tests.support import ROOT, SMALL_MODEL
+from workbench.cli.main import run
 from workbench.tokens.presets import DEFAULT_PRESET
 
 UNSHARE = ["unshare", "--net", "--mount", *([] if os.geteuid() == 0 else ["--map-root-user"])]
@@ -27,15 +31,23 @@ def ip():
     return found
 
 
-def test_one_command_installs_it_and_every_tab_works_with_only_loopback(ip, small_gguf, tmp_path):
-    tokenizer_folder(DEFAULT_PRESET.repo)
-    from_cache = os.environ | {"HF_HUB_OFFLINE": "1"}  # the other presets would be hundreds of megabytes
-    from_cache["WORKBENCH_SYSTEM_PROMPT"] = "You are a patient guide who tells long stories."
-    made = run_workbench("bundle", tmp_path / "made", "--model", SMALL_MODEL, "--wheels", env=from_cache)
-    assert made.returncode == 0, made.stderr
-    bundle = (tmp_path / "made").rename(tmp_path / "carried here")
+@pytest.fixture
+def scratch(tmp_path):
+    """In memory where there is room: a disk can take as long to delete the bundle as the rest of the test takes."""
+    has_room = Path("/dev/shm").is_dir() and min(shutil.disk_usage("/dev/shm").free, virtual_memory().available) > 4e9
+    with TemporaryDirectory(dir="/dev/shm" if has_room else tmp_path) as folder:
+        yield Path(folder)
 
-    (home := tmp_path / "home").mkdir()
+
+def test_one_command_installs_it_and_every_tab_works_with_only_loopback(ip, small_gguf, scratch, monkeypatch):
+    monkeypatch.setattr("workbench.deploy.bundle.PRESETS", [DEFAULT_PRESET])  # the others are hundreds of megabytes
+    # Compressing half a gigabyte takes long, and test_install_script.py installs a compressed wheel.
+    monkeypatch.setattr("workbench.deploy.wheels.ZIP_DEFLATED", ZIP_STORED)
+    monkeypatch.setenv("WORKBENCH_SYSTEM_PROMPT", "You are a patient guide who tells long stories.")
+    assert run(["bundle", str(scratch / "made"), "--model", SMALL_MODEL, "--wheels"]) == 0
+    bundle = (scratch / "made").rename(scratch / "carried here")
+
+    (home := scratch / "home").mkdir()
     command = [*UNSHARE, sys.executable, "-m", "tests.deploy.offline_visit", bundle, home, ip]
     visit = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=900)
     assert visit.returncode == 0, visit.stderr
@@ -47,9 +59,7 @@ def test_one_command_installs_it_and_every_tab_works_with_only_loopback(ip, smal
     sent = [urlsplit(url) for url in seen["requests"] if not url.startswith(("data:", "blob:"))]
     assert {address.netloc for address in sent} == {"127.0.0.1:7860"}
     assert float(seen["speed"]) > 0
-    assert str(tmp_path) not in seen["text"]
-    assert len(list(home.glob(".cache/edge-llm-workbench/prefixes/*.state"))) == 1  # the system prompt, rebuilt
+    assert str(scratch) not in seen["text"]
+    assert seen["prefixes"] == 1  # the system prompt, rebuilt
     assert not list(bundle.glob("wheels/torch*"))
-    assert run_workbench("bundle", bundle, "--verify").returncode == 0
-    for folder in (bundle, home):  # a gigabyte, which pytest would keep for three runs
-        shutil.rmtree(folder)
+    assert run(["bundle", str(bundle), "--verify"]) == 0

@@ -1,6 +1,7 @@
-"""The whole loop on SmolLM2-135M, as docs/tutorial.md walks it.
+"""The whole loop as docs/tutorial.md walks it, on a tiny random model.
 
-With SCREENSHOTS=docs/images it also takes the tutorial's pictures. A short --basetemp keeps their paths short.
+With SCREENSHOTS=docs/images it runs the tutorial's real models, and takes its pictures. A short --basetemp keeps
+their paths short.
 """
 
 import json
@@ -8,50 +9,70 @@ import os
 import re
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.actions import expect_shown, open_tab, set_sampling, unfold
+from tests.convert.tiny import write_decoder
 from tests.support import SMALL_MODEL
 from workbench.quality.cases.reading import EXAMPLE_CASES
 from workbench.settings import load_settings
 
+SCREENSHOTS = os.environ.get("SCREENSHOTS")
+
+
+@pytest.fixture
+def checkpoint(tmp_path, monkeypatch):
+    """Its reference, and how many parameters it has."""
+    if SCREENSHOTS:
+        return SMALL_MODEL, 134_515_008
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")  # the bundle's process would fetch every preset tokenizer
+    sizes = {"hidden_size": 256, "intermediate_size": 256, "num_hidden_layers": 1, "max_position_embeddings": 2048}
+    return str(tmp_path / "Tiny"), write_decoder(tmp_path / "Tiny", dtype="bfloat16", **sizes).num_parameters()
+
 
 def picture(page, name, part=None):
-    if folder := os.environ.get("SCREENSHOTS"):
+    if SCREENSHOTS:
         page.wait_for_timeout(1500)
-        (page.locator(part) if part else page).screenshot(path=f"{folder}/{name}.png")
+        (page.locator(part) if part else page).screenshot(path=f"{SCREENSHOTS}/{name}.png")
 
 
-def test_inspect_quantize_compare_bundle_chat_count_load_and_trace(serve, visit, small_checkpoint, tmp_path_factory):
-    with serve(cache_dir=str(tmp_path_factory.mktemp("cache"))) as server:
+def test_inspect_quantize_compare_bundle_chat_count_load_and_trace(serve, visit, checkpoint, tmp_path_factory):
+    (ref, parameters), cache = checkpoint, tmp_path_factory.mktemp("cache")
+    name, job = Path(ref).name, json.loads(EXAMPLE_CASES.read_text())
+    with serve(cache_dir=str(cache)) as server:
         page, requests = visit(server.url, viewport={"width": 1200, "height": 760}), []
         page.on("request", lambda request: requests.append(request.url))
 
         open_tab(page, "Inspect")
-        page.locator("#inspect-ref input").fill(SMALL_MODEL)
+        page.locator("#inspect-ref input").fill(ref)
         page.locator("#inspect-open").click()
-        expect(page.locator("#inspect-summary")).to_contain_text("134,515,008")
+        expect(page.locator("#inspect-summary")).to_contain_text(f"{parameters:,}")
         expect(page.locator("#link-chat")).to_be_visible()
         picture(page, "inspect")
 
         page.locator("#link-compare").click()
-        expect(page.locator("#quantize-source input")).to_have_value(re.compile(f"^{SMALL_MODEL} · "))
+        expect(page.locator("#quantize-source input")).to_have_value(re.compile(name))
         page.locator("#compare-example").click()
         expect_shown(page.locator("#compare-cases-summary"), "Cases found: 24")
         page.get_by_label("Standard GGUF types").check()
-        for name in ("q8_0",) if os.environ.get("SCREENSHOTS") else ("q8_0", "q4_k_m"):
-            page.locator("#quantize-types .token", has_text=name).locator(".token-remove").click()
+        for unwanted in ("q8_0",) if SCREENSHOTS else ("q8_0", "q4_k_m"):
+            page.locator("#quantize-types .token", has_text=unwanted).locator(".token-remove").click()
         page.locator("#quantize-start").click()
         expect(page.locator("#compare-models .token").last).to_contain_text("Q4_0.gguf", timeout=300_000)
-        if not os.environ.get("SCREENSHOTS"):  # the tutorial's larger model and 24 cases take longer
-            page.locator("#compare-models .token", has_text="360M").locator(".token-remove").click()
+        if not SCREENSHOTS:
+            for of_example in page.locator("#compare-models .token", has_text="SmolLM2").all()[::-1]:
+                of_example.locator(".token-remove").click()
             cases = page.locator("#compare-cases-pasted textarea")
-            cases.fill("\n".join(cases.input_value().splitlines()[:4]))
+            cases.fill("\n".join(cases.input_value().splitlines()[:3]))
+            job["schema"] = {"const": job["cases"][0]["expected"]}  # so that a random model passes one case
+            unfold(page, "Schema, tools and how answers are checked")
+            page.locator("#compare-schema textarea").fill(json.dumps(job["schema"]))
         page.locator("#compare-start").click()
         expect(page.locator("#compare-table tbody tr").last).to_contain_text("Q4_0", timeout=600_000)
-        expect_shown(page.locator("#compare-headline"), "Best within a file of 150 MB: SmolLM2-135M")
+        expect_shown(page.locator("#compare-headline"), f"Best within a file of 150 MB: {name}")
         picture(page, "compare", "#compare-results")
-        page.locator("#compare-budget input").fill("100MB")
+        page.locator("#compare-budget input").fill(f"{next(cache.rglob('*Q4_0.gguf')).stat().st_size}B")
         expect_shown(page.locator("#compare-table tr", has_text="★ best"), "Q4_0")
 
         bundle = tmp_path_factory.mktemp("bundle")
@@ -59,10 +80,7 @@ def test_inspect_quantize_compare_bundle_chat_count_load_and_trace(serve, visit,
         page.locator("#compare-bundle-folder input").fill(str(bundle))
         page.locator("#compare-bundle-start").click()
         expect_shown(page.locator("#compare-bundle-written"), "workbench --config")
-        bundled, job = (
-            load_settings(config=bundle / "workbench.yaml", environ={}),
-            json.loads(EXAMPLE_CASES.read_text()),
-        )
+        bundled = load_settings(config=bundle / "workbench.yaml", environ={})
         assert bundled.model.endswith("Q4_0.gguf")
         assert (bundled.system_prompt, bundled.temperature) == (job["system"], 0)
         assert json.loads(Path(bundled.reply_schema).read_text()) == job["schema"]
@@ -72,7 +90,7 @@ def test_inspect_quantize_compare_bundle_chat_count_load_and_trace(serve, visit,
         expect(page.locator("#chat-options textarea").first).to_have_value(job["system"])
         page.locator("#chat-preset").select_option(label="Defaults")
         expect(page.locator("#chat-options textarea").first).to_have_value("")
-        set_sampling(page, temperature=0, max_tokens=200 if os.environ.get("SCREENSHOTS") else 12)
+        set_sampling(page, temperature=0, max_tokens=200 if SCREENSHOTS else 12)
         page.locator("summary", has_text="Sampling").click()
         for number, question in enumerate(
             ["What is the capital of France?", "Write a Python function that adds two numbers."], 1
@@ -96,7 +114,7 @@ def test_inspect_quantize_compare_bundle_chat_count_load_and_trace(serve, visit,
         expect(page.locator("#traces-heading")).to_contain_text("Q4_0.gguf")
 
         unfold(page, "Load test")
-        if not os.environ.get("SCREENSHOTS"):
+        if not SCREENSHOTS:
             for label, value in {"Concurrency": "1, 4", "Prompt words": "8", "Reply tokens": "4"}.items():
                 page.locator("#load-test").get_by_label(label).fill(value)
         page.locator("#load-test-run").click()

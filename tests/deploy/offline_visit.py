@@ -20,7 +20,8 @@ def main(bundle, home, ip):
     expect.set_options(timeout=90_000)
     requests = []
     subprocess.run(["mount", "--bind", "-o", "ro", bundle, bundle], check=True)
-    # A new user on a new machine: an empty home, and a Python with no packages.
+    # A new user on a new machine: an empty home, which goes with the namespace, and a Python with no packages.
+    subprocess.run(["mount", "-t", "tmpfs", "home", home], check=True)
     bare = {"HOME": home, "PATH": os.defpath, "PYTHON": os.path.realpath(sys.executable), "WORKBENCH_THREADS": "1"}
     install = ["sh", Path(bundle) / "install.sh"]
     with started(install, URL, stdout=sys.stderr, env=bare, cwd=home), sync_playwright() as playwright:
@@ -34,6 +35,7 @@ def main(bundle, home, ip):
         page.goto(URL)
         use_every_tab(page)
         seen = {"speed": page.text_content(".chat-speed b"), "text": page.locator("body").text_content()}
+    seen["prefixes"] = len(list(Path(home).glob(".cache/edge-llm-workbench/prefixes/*.state")))
     print(json.dumps({"interfaces": [name for _, name in socket.if_nameindex()], "requests": requests, **seen}))
 
 
