@@ -123,6 +123,23 @@ def test_cancel_frees_the_page_and_a_late_result_is_dropped(page, record):
     expect(page.locator("#result")).not_to_have_text("DEAF")
 
 
+def test_a_stream_that_is_cut_after_its_last_answer_does_not_leave_the_page_deaf(page, record):
+    def cut_short(route):
+        events = route.fetch().text().split("\n\n")
+        kept = [event for event in events if "close_stream" not in event]
+        route.fulfill(content_type="text/event-stream", body="\n\n".join(kept))
+        cuts.append(len(events) - len(kept))
+
+    cuts = []
+    record.finish.set()
+    page.route("**/queue/data*", cut_short)
+    for word in ("before", "after"):
+        start(page, word)
+        expect(page.locator("#result")).to_have_text(word.upper())
+    page.unroute_all(behavior="wait")
+    assert cuts[0] == 1
+
+
 def test_languages_share_the_limit_and_a_visitor_who_leaves_gives_up_their_place(server, page, visit, record):
     chinese = visit(f"{server.url}/zh/")
     start(chinese, "one")

@@ -39,16 +39,27 @@ async function* continuedEvents(response, request) {
       if (kind === "close_stream") closing = event;
       else yield event;
     }
-    if (!closing) return;
+    if (!closing) throw new Error("The stream of answers was cut.");
     if (!unanswered.size && !callsBeingSent) return yield closing;
     response = await plainFetch(request);
+  }
+}
+
+// Gradio's client learns of a cut stream only through a call that is waiting, and then connects again.
+// With none waiting it would take the stream for open, and no later call would get its answer.
+async function* closedIfCut(events) {
+  try {
+    yield* events;
+  } catch (error) {
+    if (unanswered.size) throw error;
+    yield 'data: {"msg":"close_stream"}';
   }
 }
 
 async function openStream(request) {
   const response = await plainFetch(request);
   if (!response.ok) return response;
-  const events = continuedEvents(response, request);
+  const events = closedIfCut(continuedEvents(response, request));
   const text = new ReadableStream({
     async pull(stream) {
       const { done, value } = await events.next();
