@@ -199,3 +199,15 @@ def test_json_with_a_slip_is_not_silently_one_turn(smolvlm):
     for broken in (saved[:-1], f"```json\n{saved}\n```"):
         assert "not valid JSON" in str(count(smolvlm, broken, chat=True).notes)
     assert count(smolvlm, '[{"role": "user", "content": "Hi"}]', chat=True).notes == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"input": [{"role": "user", "content": "Hi"}]}',
+        '[{"messages": [{"role": "user", "content": "Hi"}]}]',
+        '{"conversations": [{"from": "human", "value": "Hi"}]}',
+    ],
+)
+def test_messages_in_another_layout_are_not_counted_in_silence(smolvlm, text):
+    assert "not read as messages" in str(count(smolvlm, text, chat=True).notes)

@@ -103,3 +103,8 @@ def test_exit_statuses(tmp_path, capsys):
     for arguments in ([], [str(tmp_path / "absent")], [path, "--rank", "7"], [path, "--csv", path]):
         assert run(["trace", *arguments]) == 2
         assert capsys.readouterr().err.count("error: ") == 1
+
+
+def test_the_command_says_when_its_filters_leave_nothing(capsys):
+    assert run(["trace", str(make.STEP_LOG), "--start", "900"]) == 0
+    assert capsys.readouterr().out == "Nothing in the trace matches. Filters: Seconds from 900 to the end.\n"

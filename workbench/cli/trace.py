@@ -91,7 +91,11 @@ def command(
 
 def _print(traces: list[Trace], requests: bool) -> None:
     sides = ["Before", "After"] if len(traces) > 1 else [""]
-    print_table(overview.table(*(overview.everything(measure(trace)) for trace in traces)))
+    figures = [measure(trace) for trace in traces]
+    if all(map(overview.is_empty, figures)):
+        print(printable(f"Nothing in the trace matches. {overview.filters_line(traces[-1])}"))
+        return
+    print_table(overview.table(*map(overview.everything, figures)))
     for side, trace in zip(sides, traces, strict=True):
         lines = [
             overview.fidelity_line(trace),

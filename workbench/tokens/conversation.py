@@ -5,10 +5,13 @@ import re
 from collections.abc import Sequence
 
 from workbench.errors import LimitError
+from workbench.messages import Message
 from workbench.tokens.messages import Tool, Turn, messages_in, read_messages, tools_in
 
 MAX_TURNS = 10_000
 _HEADING = re.compile(r"(?:\A|\r?\n)\[(system|user|assistant)\][ \t]*(?=\r?\n|\Z)", re.IGNORECASE)
+# OpenAI's spelling, then that of ShareGPT's data sets.
+_SPEAKER = re.compile(r"""[{,]\s*["'](role["']\s*:|from["']\s*:\s*["'](system|human|gpt)\b)""")
 
 
 def read_conversation(text: str) -> list[Turn]:
@@ -26,11 +29,20 @@ def read_tools_beside(text: str) -> tuple[Tool, ...]:
     return tools_in(json.loads(text)) if _as_json(text) is not None else ()
 
 
-def is_broken_json(text: str) -> bool:
-    """Whether text that was read as one turn was probably meant as a list of messages."""
+def why_not_messages(text: str) -> Message | None:
+    """For text that was read as one turn, and was probably meant as a list of messages."""
     # In a saved conversation or a request, a long system prompt or the tools may stand before the first turn.
     searched = text if text.lstrip().startswith(("{", "[", "```", "//", "#")) else text[:1000]
-    return bool(re.search(r"""[{,]\s*["']role["']\s*:""", searched)) and _as_json(text) is None
+    if not _SPEAKER.search(searched) or _as_json(text) is not None:
+        return None
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return Message("The text looks like JSON messages but is not valid JSON, so it counts as one turn.")
+    return Message(
+        "The text is JSON in a layout that is not read as messages, so it counts as one turn. "
+        'Give a list of objects with "role" and "content", alone or under "messages".'
+    )
 
 
 def write_conversation(turns: Sequence[Turn], tools: Sequence[Tool] = ()) -> str:

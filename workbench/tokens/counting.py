@@ -7,7 +7,7 @@ from dataclasses import replace
 from workbench.core.text import clean_text
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
-from workbench.tokens.conversation import is_broken_json
+from workbench.tokens.conversation import why_not_messages
 from workbench.tokens.fitting import Fit, find_fit
 from workbench.tokens.layout import Insert, Layout, lay_out_chat, lay_out_plain
 from workbench.tokens.media import Media, check_item_count
@@ -32,8 +32,8 @@ def count_prompt(model: Model, prompt: Prompt, options: Options) -> Count:
         prompt = replace(prompt, text=cleaned)
         notes.append(Message("The text holds broken characters (lone surrogates); each is counted as U+FFFD."))
     contents = [prompt.text] if prompt.turns is None else [turn.content for turn in prompt.turns]
-    if prompt.turns and contents == [prompt.text] and is_broken_json(prompt.text):
-        notes.append(Message("The text looks like JSON messages but is not valid JSON, so it counts as one turn."))
+    if prompt.turns and contents == [prompt.text] and (why := why_not_messages(prompt.text)):
+        notes.append(why)
     notes += animation_notes(prompt.media)
     has_video = any(item.frames for item in prompt.media)
     pricer = _pricer(model, options, notes, has_video) if prompt.media else None

@@ -28,6 +28,10 @@ TERMS = Message(
 )
 
 
+def is_empty(figures: Figures) -> bool:
+    return not (figures["steps"] or figures["samples"] or "requests" in figures)
+
+
 def fidelity_line(trace: Trace) -> Message:
     word = {"exact": Message("exact"), "sampled": Message("sampled"), "concurrency": Message("concurrency")}
     meaning = {

@@ -27,7 +27,7 @@ def heading(t: Translator, sides: list[NamedTrace]) -> str:
 def figures_and_findings(t: Translator, sides: list[NamedTrace]) -> tuple[str, str]:
     """The headline figures with the findings, and the table of all other figures."""
     figures = [measure(side.trace) for side in sides]
-    if not any(one["steps"] or one["samples"] or "requests" in one for one in figures):
+    if all(map(overview.is_empty, figures)):
         return markup.notice("info", t("Nothing matches these filters. Widen them, or show all.")), ""
     if len(sides) == 1:
         top = markup.figures((t(label), value) for label, value in overview.headline(figures[0]))
