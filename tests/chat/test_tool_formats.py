@@ -2,6 +2,7 @@
 
 import json
 import random
+from functools import cache
 from types import SimpleNamespace
 
 import jsonschema
@@ -64,6 +65,7 @@ TRIP = {
     "extra": {"deep": [1, False, None, {"x": "y"}]},
 }
 COMPILER = ConstraintCompiler(ByteVocabulary())
+compiled_template = cache(ChatTemplate)
 
 
 @pytest.fixture
@@ -71,7 +73,7 @@ def prepare(llama_source):
     def prepare(name, tools=(BOOK, CLOCK), **options):
         vocabulary = ByteVocabulary()
         path = llama_source / "models" / "templates" / f"{name}.jinja"
-        vocabulary.template = ChatTemplate(PLAIN_LIST_TEMPLATE if name == PLAIN_LIST else path.read_text())
+        vocabulary.template = compiled_template(PLAIN_LIST_TEMPLATE if name == PLAIN_LIST else path.read_text())
         request = ChatRequest(messages=(Turn("user", "Go"),), tools=tools, **options)
         return vocabulary.template, build_prompt(request, vocabulary, 100_000)
 
@@ -172,7 +174,7 @@ AWKWARD = Tool(
 @pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_any_way_through_the_grammar_is_read_as_valid_calls(prepare, name):
     _, prompt = prepare(name, tools=(AWKWARD,), tool_choice="required", thinking=False)
-    chance = random.Random(name)
+    chance, validator = random.Random(name), jsonschema.Draft202012Validator(AWKWARD.parameters)
     for _ in range(12):
         constraint, data = COMPILER.compile(prompt.grammar), bytearray()
         while not constraint.complete:
@@ -186,7 +188,7 @@ def test_any_way_through_the_grammar_is_read_as_valid_calls(prepare, name):
         calls = calls_of(read(prompt, bytes(data)))
         assert calls, data
         for _, arguments in calls:
-            jsonschema.validate(arguments, AWKWARD.parameters)
+            validator.validate(arguments)
 
 
 @pytest.mark.parametrize("name", ONE_OF_EACH)
