@@ -14,11 +14,8 @@ from pathlib import Path
 
 from benchmarks.servers import Running, running, workbench_command
 from benchmarks.timing import alternate
-from workbench.convert.resolve import runnable_gguf
+from workbench.convert import resolve_gguf
 from workbench.core.machine import usable_threads
-from workbench.models.hub import Hub
-from workbench.models.locate import locate
-from workbench.models.refs import parse_ref
 from workbench.settings import Settings
 
 
@@ -61,7 +58,7 @@ def main() -> None:
     parser.add_argument("--model", default="sentence-transformers/all-MiniLM-L6-v2")
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
-    model = runnable_gguf(locate(parse_ref(arguments.model), Hub()), Settings())
+    model = resolve_gguf(arguments.model, Settings())
     threads = usable_threads()
     with (
         running([*workbench_command(model), "--no-page", "--threads", threads]) as ours,

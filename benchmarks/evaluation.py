@@ -13,11 +13,8 @@ from pathlib import Path
 from benchmarks.servers import running
 from benchmarks.timing import alternate
 from workbench.chat.formats import read_schema
-from workbench.convert.resolve import runnable_gguf
+from workbench.convert import resolve_gguf
 from workbench.core.machine import usable_threads
-from workbench.models.hub import Hub
-from workbench.models.locate import locate
-from workbench.models.refs import parse_ref
 from workbench.quality.cases import EXAMPLE_CASES, Evaluation, evaluate
 from workbench.quality.cases.checks import passes
 from workbench.settings import load_settings
@@ -51,7 +48,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     settings = load_settings()
-    model = runnable_gguf(locate(parse_ref(arguments.model), Hub()), settings)
+    model = resolve_gguf(arguments.model, settings)
     run = partial(
         evaluate,
         [model],

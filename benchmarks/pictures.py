@@ -15,12 +15,9 @@ from PIL import Image
 
 from benchmarks.servers import Running, running, workbench_command
 from benchmarks.timing import alternate
-from workbench.convert.resolve import runnable_gguf
+from workbench.convert import resolve_gguf
 from workbench.core.machine import usable_threads
-from workbench.models.hub import Hub
 from workbench.models.identify import projector_of
-from workbench.models.locate import locate
-from workbench.models.refs import parse_ref
 from workbench.settings import Settings
 from workbench.tokens.messages import Picture, Turn
 
@@ -66,7 +63,7 @@ def main() -> None:
     parser.add_argument("--image-tokens", type=int, action="append")
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    model = runnable_gguf(locate(parse_ref(arguments.model), Hub()), Settings())
+    model = resolve_gguf(arguments.model, Settings())
     for budget in arguments.image_tokens or [Settings().image_tokens]:
         compare(arguments.peer, model, budget, arguments.rounds)
 

@@ -11,14 +11,11 @@ import pytest
 
 from tests.convert.tiny import edit_json, write_decoder
 from tests.mock_hub import running_hub
-from workbench.convert import cached_gguf
-from workbench.convert.resolve import runnable_gguf
+from workbench.convert import cached_gguf, cached_models, resolve_gguf
 from workbench.core.progress import no_progress
 from workbench.deploy.bundle_models import add_model
 from workbench.errors import WorkbenchError
 from workbench.models.formats.gguf_file import open_gguf
-from workbench.models.hub import Hub
-from workbench.models.locate import locate
 from workbench.models.refs import parse_ref
 
 pytestmark = pytest.mark.slow
@@ -41,7 +38,7 @@ def gguf(pristine, tmp_path_factory):
 
 @pytest.fixture
 def resolve(settings):
-    return lambda ref: runnable_gguf(locate(parse_ref(ref), Hub.from_settings(settings)), settings)
+    return lambda ref: resolve_gguf(ref, settings)
 
 
 def test_a_checkpoint_is_converted_once_however_it_is_named(tiny, resolve):
@@ -50,6 +47,11 @@ def test_a_checkpoint_is_converted_once_however_it_is_named(tiny, resolve):
     assert first.name == "tiny-Q8_0.gguf"
     assert {resolve(tiny / name) for name in ("", "config.json", "model.safetensors")} == {first}
     assert first.stat().st_mtime_ns == written
+
+
+def test_a_conversion_is_among_the_models_that_need_no_network(tiny, resolve, settings):
+    converted = resolve(tiny)
+    assert str(converted) in cached_models(settings)
 
 
 def test_a_changed_source_is_converted_again_and_the_old_copy_goes(tiny, resolve):
