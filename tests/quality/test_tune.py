@@ -16,6 +16,7 @@ from workbench.errors import WorkbenchError
 from workbench.quality.load_test import LoadPlan, run_load_test
 from workbench.quality.load_test.probes import Bench
 from workbench.quality.load_test.tuning import Side, Tuning
+from workbench.quality.scored_job import bundle_settings, engine_warnings
 from workbench.settings import Settings, load_settings
 
 TUNED = {
@@ -60,6 +61,13 @@ def test_a_new_file_takes_the_settings_that_tuning_was_given(tmp_path):
     config.write_text("api_key: secret\nthreads: 1\nmodels: [c/d]")
     output.write_text(FOUND.settings_text(output, config))
     assert load_settings(config=output, environ={}) == Settings(api_key="secret", model="a/b", models=("c/d",), **TUNED)
+
+
+def test_a_bundle_from_a_saved_tuning_has_its_result(tmp_path):
+    runs = [FOUND.as_run(Settings(context=1024))]
+    settings = bundle_settings(runs, Settings(title="Ours"), tmp_path)
+    assert settings == Settings(title="Ours", context=1024, **TUNED)
+    assert not list(engine_warnings(runs, settings))
 
 
 def test_a_file_that_cannot_take_more_lines_is_refused(tmp_path):

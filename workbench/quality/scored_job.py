@@ -14,7 +14,7 @@ from workbench.chat.options import Options
 from workbench.messages import Message
 from workbench.quality.load_test.search import describe
 from workbench.quality.runs import SavedRun
-from workbench.settings import Settings
+from workbench.settings import Settings, with_changes
 
 # The engine's settings that change its memory or its answers, and not only its speed.
 _SHAPING_SETTINGS = ("context", "slots", "batch_size", "cache_type", "flash_attention")
@@ -71,16 +71,30 @@ class ScoredJob:
         return msgspec.structs.replace(settings, **changes)
 
 
+def bundle_settings(runs: Sequence[SavedRun], settings: Settings, folder: Path) -> Settings:
+    """With an evaluation's job, or with what a tuning found. Files that they name are written in `folder`."""
+    if job := ScoredJob.of(runs):
+        return job.as_settings(settings, folder)
+    if len(runs) == 1 and runs[0].kind == "tune":
+        return with_changes(settings, _engine_of(runs[0]))
+    return settings
+
+
 def engine_warnings(runs: Sequence[SavedRun], settings: Settings) -> Iterator[Message]:
     """For a run that was measured with other engine settings than a bundle is about to get."""
     for run in runs:
-        then = {name: run.settings[name] for name in _SHAPING_SETTINGS if name in run.settings}
+        then = _engine_of(run)
         if other := [name for name in then if then[name] != getattr(settings, name)]:
             yield Message(
                 "This run was measured with {then}, and the bundle has Chat's {now}. Memory and answers may differ.",
                 then=describe({name: then[name] for name in other}),
                 now=describe({name: getattr(settings, name) for name in other}),
             )
+
+
+def _engine_of(run: SavedRun) -> dict[str, Any]:
+    measured = {name: run.settings[name] for name in _SHAPING_SETTINGS if name in run.settings}
+    return measured | run.result["after"]["settings"] if run.kind == "tune" else measured
 
 
 def _setup_of(case: Mapping[str, Any], task: Mapping[str, Any]) -> tuple[str, str, str]:

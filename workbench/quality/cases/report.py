@@ -124,6 +124,7 @@ def notes(evaluation: Evaluation) -> list[Message]:
         )
     if any(model.peak_memory_bytes for model in evaluation.models):
         lines.append(Message("Peak memory was measured, and is that of the engine's process alone."))
+        lines.append(Message("A smaller context lowers it."))
     return lines
 
 

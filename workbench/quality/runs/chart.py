@@ -34,10 +34,13 @@ def draw(chart: Chart, say: Translate = str) -> Any:
         xaxis={"title": say(chart.x_title), "domain": [0, 0.6 if has_speeds else 1], "zeroline": False},
         yaxis={
             "title": say(chart.y_title),
+            "rangemode": "tozero",
             "tickformat": ".0%" if chart.percent else "",
             "hoverformat": ".1%" if chart.percent else ".4g",
         },
     )
+    if all(place % 1 == 0 for place in places):  # counts, such as clients, have no fractions between them
+        figure.update_layout(xaxis_tickvals=places)
     if has_speeds and chart.speed_title:
         figure.update_layout(xaxis2={"title": say(chart.speed_title), "domain": [0.66, 1], "rangemode": "tozero"})
     return figure

@@ -13,7 +13,7 @@ from workbench.core.formatting import format_bytes
 from workbench.deploy.bundle import CONFIG_NAME, write_bundle
 from workbench.errors import WorkbenchError
 from workbench.quality.runs import SavedRun
-from workbench.quality.scored_job import ScoredJob, engine_warnings
+from workbench.quality.scored_job import bundle_settings, engine_warnings
 from workbench.web import markup, widgets
 from workbench.web.events import QUIET, Updates
 from workbench.web.jobs import Run, Runner
@@ -25,6 +25,8 @@ class BundlePanel:
     def __init__(self, page: Page, name: str, opener: gr.Button, model: gr.Dropdown, runs: gr.State) -> None:
         """It is hidden until `opener` is pressed."""
         self._page, t = page, page.t
+        self.run_ids = gr.State(())
+        """Of `runs`, which Gradio cannot watch for changes."""
         with gr.Column(visible=False) as panel:
             folder = gr.Textbox(
                 "~/workbench-bundle",
@@ -36,7 +38,7 @@ class BundlePanel:
             with buttons():
                 start = gr.Button(t("Write the bundle"), variant="primary", elem_id=f"{name}-bundle-start")
             runner = Runner(page, f"{name}-bundle", group="bundle")
-            runner.mark_stale_when_changed([model])
+            runner.mark_stale_when_changed([model, self.run_ids])
             self._written = widgets.html(elem_id=f"{name}-bundle-written", elem_classes="compare-optional")
         opener.click(lambda: gr.update(visible=True), None, panel, **QUIET)
         runner.on([start.click, folder.submit], self._write, [model, folder, runs], [self._written])
@@ -46,9 +48,8 @@ class BundlePanel:
         page.policy.check_local()
         if not (folder := typed_folder(typed)):
             raise WorkbenchError("Name the folder to write.")
-        job = ScoredJob.of(runs)
         with tempfile.TemporaryDirectory() as scratch:
-            settings = job.as_settings(page.chat.settings, Path(scratch)) if job else page.chat.settings
+            settings = bundle_settings(runs, page.chat.settings, Path(scratch))
             bundle = run.in_process(partial(write_bundle, folder, [str(ref or "")], settings))
         done = t(
             "Wrote {size} to {path}. Copy the folder to the device, and start it there with:",
@@ -61,7 +62,8 @@ class BundlePanel:
         html += "".join(markup.notice("warning", t(warning)) for warning in warnings)
         if bundle.skipped:
             title = t(
-                "The model is complete. Tokens will lack {count} of its example tokenizers.", count=len(bundle.skipped)
+                "The model is complete. The Tokens tab will lack {count} of its example tokenizers.",
+                count=len(bundle.skipped),
             )
             html += folded(title, "".join(map(markup.note, bundle.skipped.values())))
         return {self._written: html}

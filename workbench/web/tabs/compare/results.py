@@ -41,7 +41,7 @@ class RunView:
                 with self.actions:
                     bundle = gr.Button(t("Bundle it"), elem_id=f"{name}-bundle")
                 self._carried = widgets.html(elem_id=f"{name}-carried", elem_classes="compare-optional")
-                BundlePanel(page, name, bundle, self.chosen, self.shown)
+                self._bundling = BundlePanel(page, name, bundle, self.chosen, self.shown)
             self._details = widgets.html(elem_id=f"{name}-details")
             with buttons():
                 labels = {"json": t("Export JSON"), "csv": t("Export CSV"), "html": t("Export a report")}
@@ -50,7 +50,7 @@ class RunView:
                     widgets.download_button(page, labels[kind], produce, [self.shown], elem_id=f"{name}-{kind}")
         self.outputs = [
             *(self.shown, self._area, self._headline, self._chart, self._table),
-            *(self._next, self.chosen, self._carried, self._details),
+            *(self._next, self.chosen, self._carried, self._bundling.run_ids, self._details),
         ]
 
     def hide(self) -> Updates:
@@ -58,7 +58,8 @@ class RunView:
 
     def show(self, *runs: SavedRun, titled: bool = False) -> Updates:
         drawn = self._one(runs[0], titled) if len(runs) == 1 else self._two(*runs)
-        return {self.shown: runs, self._area: gr.update(visible=True), **drawn}
+        ids = tuple(run.id for run in runs)
+        return {self.shown: runs, self._bundling.run_ids: ids, self._area: gr.update(visible=True), **drawn}
 
     def _one(self, run: SavedRun, titled: bool) -> Updates:
         t, outcome = self._page.t, run.outcome
