@@ -92,7 +92,7 @@ def test_a_missing_part_is_named(removed, said):
     [
         ({"yolo.axmodel": ""}, "no layer files"),
         ({**build(), **build(layer="qwen3_l{}.axmodel")}, "mixes the layers"),
-        ({**build(), "config.json": "{"}, "config.json does not hold a JSON object"),
+        ({**build(), "config.json": '{\n"a": 1\n"b": 2}'}, "config.json does not hold a JSON object: see line 3"),
         ({**build(), "post_config.json": "[]"}, "post_config.json does not hold a JSON object"),
     ],
 )

@@ -108,6 +108,13 @@ def read_json(file: File) -> dict[str, Any]:
     content = read_side_file(file)
     try:
         document = json.loads(content) if content.strip() else {}
+    except json.JSONDecodeError as error:
+        raise WorkbenchError(
+            "{name} does not hold a JSON object: see line {line}, column {column}. Repair it or download it again.",
+            name=file.name,
+            line=error.lineno,
+            column=error.colno,
+        ) from error
     except (ValueError, RecursionError):
         document = None
     if not isinstance(document, dict):
