@@ -45,3 +45,4 @@ def test_each_route_and_the_page_give_the_reply_that_the_picture_leads_to(serve,
             while not frame["ended"]:
                 frame = page.get("/reply", params={"wait": True}).json()
         assert frame["message"]["content"] == meant.text
+        assert "tokens per second on an Axera NPU" in frame["speed"]

@@ -74,5 +74,12 @@ def context_meter(page: Page, conversation: Conversation) -> str:
 
 
 def speedometer(page: Page, rate: float) -> str:
-    caption = page.t("tokens per second on {device}", device=page.settings.device_name or device_name())
+    device = page.settings.device_name or _what_runs_the_model(page)
+    caption = page.t("tokens per second on {device}", device=device)
     return f'<div class="chat-speed"><b>{rate:.1f}</b><span>{escape(caption)}</span></div>'
+
+
+def _what_runs_the_model(page: Page) -> str:
+    """This machine's processor gets no credit for the work of an NPU or of another server."""
+    elsewhere = {"axera": page.t("an Axera NPU"), "remote": page.t("a remote server")}
+    return elsewhere.get(info.engine, device_name()) if (info := page.chat.info) else device_name()
