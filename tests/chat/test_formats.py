@@ -9,10 +9,12 @@ import numpy as np
 import pytest
 
 from tests.chat.rig import Rig
+from tests.chat.scripted_engine import TEMPLATE, ByteVocabulary
 from workbench.chat.contract import ChatRequest, InvalidRequestError, ReplyFormat, Sampling, Turn
 from workbench.chat.service import ChatService
 from workbench.chat.worker.sampling import Sampler, log_probabilities
 from workbench.settings import Settings
+from workbench.tokens.templates import ChatTemplate
 
 
 def record(**fields):
@@ -90,9 +92,17 @@ def test_an_expression_overrules_the_model(regex):
     assert re.fullmatch(regex, Rig().ask("say:something else", format=ReplyFormat(regex=regex)).text)
 
 
-def test_the_space_after_a_templates_label_is_no_part_of_the_reply_unless_the_format_has_it():
-    assert Rig().ask("say:  a b").text == " a b"
-    assert Rig().ask("say: a", format=ReplyFormat(regex=" ?a")).text == " a"
+@pytest.mark.parametrize("regex", [r"\d{40}", r"[\d]{40}", r"[^\D]{40}"])
+def test_a_digit_is_one_of_ten(regex):
+    assert re.fullmatch("[0-9]{40}", Rig().ask("say:٣٤", format=ReplyFormat(regex=regex)).text)
+
+
+def test_only_the_space_after_a_templates_label_is_no_part_of_the_reply(monkeypatch):
+    assert Rig().ask("say: a").text == " a"
+    # The script's first colon is the one that this template writes.
+    monkeypatch.setattr(ByteVocabulary, "template", ChatTemplate(TEMPLATE.replace("[assistant]", "[assistant]:")))
+    assert Rig().ask("say::  a b").text == " a b"
+    assert Rig().ask("say:: a", format=ReplyFormat(regex=" ?a")).text == " a"
 
 
 def test_a_single_choice_needs_no_step_and_a_cut_reply_says_so():

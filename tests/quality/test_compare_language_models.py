@@ -53,7 +53,10 @@ def test_figures_agree_with_llama_perplexity(adds_bos, tiny, settings, llama_too
     base, small = (variant.path for variant in quantize(tiny, "f32,q4_0", tmp_path, settings=settings))
     common = [llama_tool("llama-perplexity"), "-c", "128", "-t", "1", "--kl-divergence-base", tmp_path / "logits"]
     subprocess.run([*common, "-m", base, "-f", SAMPLE_PASSAGE], check=True, capture_output=True)
-    done = subprocess.run([*common, "-m", small, "--kl-divergence"], check=True, capture_output=True, text=True)
+    for _ in range(10):  # on a busy machine it may exit before its logging thread has written the last lines
+        done = subprocess.run([*common, "-m", small, "--kl-divergence"], check=True, capture_output=True, text=True)
+        if "Same top p:" in done.stdout + done.stderr:
+            break
 
     def theirs(label):
         found = re.search(rf"{label}\s*:\s*([\d.]+)(?: ±\s*([\d.]+))?", done.stdout + done.stderr)

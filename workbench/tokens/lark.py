@@ -10,6 +10,8 @@ ANY_TEXT = "/(?s:.*)/"
 _JSON_OPTIONS = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 _ESCAPED_OR_SPECIAL = re.compile(r"\\.|[/\n\r]|\\\Z", re.DOTALL)
 _SPELLINGS = {"/": r"\/", "\n": r"\n", "\r": r"\r", "\\\n": r"\n", "\\\r": r"\r", "\\": "("}
+# Left alone, \d takes the digits of every script, which few programs read as a number.
+_SPELLINGS |= {r"\d": "[0-9]", r"\D": "[^0-9]"}
 
 
 def literal(text: str) -> str:

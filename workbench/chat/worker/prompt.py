@@ -57,7 +57,7 @@ def build_prompt(
     ending = rendered.texts[-1]
     shape = _reply_shape(request, renderer, template.source, open_reasoning_tag(ending))
     # A format's own first space is part of the reply.
-    shape = replace(shape, follows_label=not (request.format or ending[-1:].isspace()))
+    shape = replace(shape, follows_label=ending.endswith(":") and not request.format)
     form = None if _must_call(request) else request.format
     grammar = reply_grammar(form, shape) if form or shape.calls else None
     return Prompt(ids, len(request.messages) - len(messages), shape, grammar, tiles)
