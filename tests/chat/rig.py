@@ -3,6 +3,8 @@
 import json
 from collections import defaultdict
 
+import numpy as np
+
 from tests.chat.scripted_engine import ScriptedBackend, next_token
 from workbench.chat.contract import ChatRequest, Turn
 from workbench.chat.reply import Completion
@@ -39,6 +41,9 @@ class Rig:
         number = len(self.prompts)
         self.prompts.append(prompt.ids)
         self.generations.append(Generation(number, request, prompt, self.backend, 0, constraint, earlier))
+        if request.sampling.seed is None:
+            # So that a test which fails does so every time. A seed in the request would turn drafting off.
+            self.generations[-1].sampler._random = np.random.default_rng(number)
         self.scheduler.add(self.generations[-1])
         return self.replies[number]
 
