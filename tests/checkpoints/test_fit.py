@@ -121,7 +121,7 @@ def assert_equals_the_engine(path, **settings):
     done = subprocess.run([sys.executable, "-c", ENGINE, path, repr(settings)], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr + done.stdout[-2000:]
     last_context = done.stdout.rpartition("constructing llama_context")[2]
-    places = {"REPACK model": done.stdout, "KV": last_context, "RS": last_context}
+    places = {"(?:REPACK|AMX) model": done.stdout, "KV": last_context, "RS": last_context}
     logged = [sum(map(float, re.findall(rf"{kind} buffer size = +([\d.]+)", log))) for kind, log in places.items()]
     fit = estimate_memory(path, Settings(**settings))
     assert [fit.repacked / MIB, fit.kv_cache / MIB, fit.recurrent_state / MIB] == pytest.approx(logged, abs=0.011)

@@ -9,7 +9,7 @@ from workbench.core.progress import OnProgress
 
 Build = dict[str, str | bool]
 
-# The kernel's name for each, and the build's.
+# The kernel's name for each, and the build's. AMX is not here, since the engine never uses it.
 _FEATURES = {
     "avx": "AVX",
     "avx2": "AVX2",
@@ -21,7 +21,6 @@ _FEATURES = {
     "avx512vbmi": "AVX512_VBMI",
     "avx512_vnni": "AVX512_VNNI",
     "avx512_bf16": "AVX512_BF16",
-    "amx_int8": "AMX_INT8",
     "asimd": "NEON",
     "asimdhp": "FP16_VA",
     "asimddp": "DOTPROD",
