@@ -12,7 +12,10 @@ from workbench.quality.runs import Chart, Outcome, Point, SavedRun, Section, rec
 from workbench.quality.runs.outcome import Mark, flat
 from workbench.settings import MB, Settings
 
-_WHAT_P_IS = Message("p is how often chance alone would give such a gap. Below 0.05, it counts as more than noise.")
+_WHAT_P_IS = Message(
+    "p is how often chance alone would give such a gap. With more than two models it is raised, since some pair "
+    "would differ by luck. Below 0.05, it counts as more than noise."
+)
 
 
 def record_evaluation(
