@@ -11,6 +11,7 @@ import pytest
 from tests.checkpoints.builders import write_folder, write_gguf
 from workbench.checkpoints import inspect_checkpoint
 from workbench.checkpoints.fit import estimate_memory
+from workbench.llama.library import library
 from workbench.settings import Settings
 
 MIB = 2**20
@@ -138,6 +139,14 @@ def test_the_engines_short_window_cache_type_and_repacking(tmp_path):
     path = toy(tmp_path / "m.gguf", "gemma3", 6, {"attention.sliding_window": 300}, shapes, matrices="Q4_0")
     fit = assert_equals_the_engine(path, context=8192, slots=3, cache_type="q8_0")
     assert fit.context == 4096
+
+
+@pytest.mark.slow
+def test_amx_copies_the_weights_only_when_it_is_asked_for(small_gguf):
+    if "AMX_INT8 = 1" not in library().describe()["features"]:
+        pytest.skip("llama.cpp was built without AMX")
+    assert assert_equals_the_engine(small_gguf, amx=True).repacked > small_gguf.stat().st_size
+    assert assert_equals_the_engine(small_gguf).repacked == 0
 
 
 @pytest.mark.slow

@@ -153,7 +153,7 @@ def estimate_fit(
     most = min(model.trained_context or MAX_CONTEXT, MAX_CONTEXT)
     context = context or min(settings.context, most)
     windows = {None: plan.window_cells(model.window, settings), False: model.window + BATCH, True: MAX_CONTEXT}
-    weights, repacked = sum(tensor.size for tensor in tensors), repacked_bytes(tensors)
+    weights, repacked = sum(tensor.size for tensor in tensors), repacked_bytes(tensors, amx=settings.amx)
     state, runtime = _state_bytes(model, settings), _PROCESS_BYTES + _TOKEN_BYTES * model.vocabulary
 
     def engine_bytes(tokens: int) -> int:

@@ -16,22 +16,41 @@ _REPACKED = {
     "avx512f": {"Q2_K": 8},
     "asimddp": {"Q4_0": 4, "Q8_0": 4, "Q1_0": 4, "IQ4_NL": 4, "MXFP4": 4, "Q4_K": 8, "Q5_K": 8, "Q6_K": 8},
 }
+# The types that AMX copies, and how much larger than the original each copy is (ggml-cpu/amx/mmq.cpp).
+_AMX_GROWTH = {
+    "F16": 1,
+    "Q4_0": 1,
+    "Q4_1": 1,
+    "Q6_K": 1,
+    "Q8_0": 38 / 34,
+    "Q4_K": 148 / 144,
+    "Q5_K": 180 / 176,
+    "IQ4_XS": 138 / 136,
+}
+_AMX_ROWS = 32
 
 
 @cache
 def cpu_features() -> frozenset[str]:
     """As Linux names them. On a Mac there are none, and its GPU reads the weights from the file."""
     with suppress(OSError):
-        return frozenset(Path("/proc/cpuinfo").read_text().split()).intersection(_REPACKED)
+        return frozenset(Path("/proc/cpuinfo").read_text().split()).intersection([*_REPACKED, "amx_int8"])
     return frozenset()
 
 
-def repacked_bytes(tensors: Iterable[StoredTensor]) -> int:
-    rows_together = {kind: rows for feature in cpu_features() for kind, rows in _REPACKED[feature].items()}
+def repacked_bytes(tensors: Iterable[StoredTensor], *, amx: bool = False) -> int:
+    rows_together = {kind: rows for feature in cpu_features() for kind, rows in _REPACKED.get(feature, {}).items()}
     matrices = {tensor.name: tensor for tensor in tensors if len(tensor.shape) in (2, 3)}
     # A table that is only looked up is not repacked. With no output matrix, the token table is multiplied too.
     multiplied = [tensor for name, tensor in matrices.items() if "embd" not in name]
     if "output.weight" not in matrices and "token_embd.weight" in matrices:
         multiplied.append(matrices["token_embd.weight"])
-    repackable = (tensor for tensor in multiplied if tensor.dtype in rows_together)
-    return sum(tensor.size for tensor in repackable if tensor.shape[-2] % rows_together[tensor.dtype] == 0)
+    growth = _AMX_GROWTH if amx and "amx_int8" in cpu_features() else {}
+
+    def copy_bytes(tensor: StoredTensor) -> int:
+        rows = tensor.shape[-2]
+        if tensor.dtype in growth and len(tensor.shape) == 2 and rows % _AMX_ROWS == 0:
+            return round(tensor.size * growth[tensor.dtype])
+        return tensor.size if tensor.dtype in rows_together and rows % rows_together[tensor.dtype] == 0 else 0
+
+    return sum(map(copy_bytes, multiplied))

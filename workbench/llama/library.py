@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 from workbench.errors import import_extra
-from workbench.llama.amx import leave_out_amx
+from workbench.llama.layouts import Layouts
 
 _WARNING, _ERROR = 3, 4  # as in ggml.h; the bindings list older numbers
 
@@ -23,7 +23,7 @@ class Library:
         self._callback = self.api.llama_log_callback(self._remember)  # C holds only a pointer to it
         self.api.llama_log_set(self._callback, ctypes.c_void_p(0))
         self.api.llama_backend_init()
-        leave_out_amx(self.ggml)
+        self.layouts = Layouts(self.ggml)
 
     def _remember(self, level: int, text: bytes, _: object) -> None:
         self.log.append((level, text.decode(errors="replace")))

@@ -16,7 +16,13 @@ class Model:
     """For a split model, give the first part. A hostile file can abort the process: open those in a child."""
 
     def __init__(
-        self, path: Path, *, vocabulary_only: bool = False, gpu_layers: int = 0, progress: OnProgress = no_progress
+        self,
+        path: Path,
+        *,
+        vocabulary_only: bool = False,
+        gpu_layers: int = 0,
+        amx: bool = False,
+        progress: OnProgress = no_progress,
     ) -> None:
         self._api = api = library().api
         stage = Message("Loading {name}", name=path.name)
@@ -29,6 +35,7 @@ class Model:
         params.vocab_only = vocabulary_only
         params.n_gpu_layers = gpu_layers
         params.progress_callback = self._report = api.llama_progress_callback(report)
+        library().layouts.offer(amx=amx)
         library().log.clear()
         self.pointer = api.llama_model_load_from_file(os.fsencode(path), params)
         if not self.pointer:

@@ -39,7 +39,7 @@ def prepare(found: Located, settings: Settings, progress: OnProgress) -> Path:
 
 
 def load(prepared: Path, settings: Settings, progress: OnProgress) -> Backend | Embedder:
-    model = Model(prepared, gpu_layers=settings.gpu_layers, progress=progress)
+    model = Model(prepared, gpu_layers=settings.gpu_layers, amx=settings.amx, progress=progress)
     if makes_embeddings(model):
         from workbench.chat.engines.llamacpp_embedder import LlamaEmbedder  # chat does without its tokenizer library
 

@@ -20,7 +20,7 @@ class Bench:
     """One model, and the sizes of the measurements, which follow the machine's speed."""
 
     def __init__(self, path: Path, settings: Settings) -> None:
-        self._path, self._model = path, Model(path, gpu_layers=settings.gpu_layers)
+        self._path, self._model = path, Model(path, gpu_layers=settings.gpu_layers, amx=settings.amx)
         self.deep_states: dict[str, State] = {}
         """A long conversation, computed once for each layout of the cache."""
         first = self.probe(settings)
