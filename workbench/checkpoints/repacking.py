@@ -4,10 +4,9 @@ The mapped file stays resident beside the copies, so a Q4_0 model can take more 
 """
 
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import cache
-from pathlib import Path
 
+from workbench.core.machine import cpu_flags
 from workbench.models.stored import StoredTensor
 
 # For each CPU feature, the types that it repacks and how many rows go together (ggml-cpu/repack.cpp).
@@ -29,23 +28,18 @@ _AMX_GROWTH = {
 }
 _AMX_ROWS = 32
 
-
-@cache
-def cpu_features() -> frozenset[str]:
-    """As Linux names them. On a Mac there are none, and its GPU reads the weights from the file."""
-    with suppress(OSError):
-        return frozenset(Path("/proc/cpuinfo").read_text().split()).intersection([*_REPACKED, "amx_int8"])
-    return frozenset()
+# Read once, since a mix asks about every tensor. A Mac gives none, and its GPU reads the weights from the file.
+_cpu_flags = cache(cpu_flags)
 
 
 def repacked_bytes(tensors: Iterable[StoredTensor], *, amx: bool = False) -> int:
-    rows_together = {kind: rows for feature in cpu_features() for kind, rows in _REPACKED.get(feature, {}).items()}
+    rows_together = {kind: rows for flag in _REPACKED.keys() & _cpu_flags() for kind, rows in _REPACKED[flag].items()}
     matrices = {tensor.name: tensor for tensor in tensors if len(tensor.shape) in (2, 3)}
     # A table that is only looked up is not repacked. With no output matrix, the token table is multiplied too.
     multiplied = [tensor for name, tensor in matrices.items() if "embd" not in name]
     if "output.weight" not in matrices and "token_embd.weight" in matrices:
         multiplied.append(matrices["token_embd.weight"])
-    growth = _AMX_GROWTH if amx and "amx_int8" in cpu_features() else {}
+    growth = _AMX_GROWTH if amx and "amx_int8" in _cpu_flags() else {}
 
     def copy_bytes(tensor: StoredTensor) -> int:
         rows = tensor.shape[-2]

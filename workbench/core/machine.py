@@ -62,6 +62,14 @@ def _own_groups(root: Path) -> list[Path]:
     return groups
 
 
+def cpu_flags(cpuinfo: Path = Path("/proc/cpuinfo")) -> frozenset[str]:
+    """The instructions that this CPU has, as Linux names them. Other systems give none."""
+    with suppress(OSError):
+        if listed := re.search(r"^(?:flags|Features)\s*:(.*)", cpuinfo.read_text(), re.MULTILINE):
+            return frozenset(listed[1].split())
+    return frozenset()
+
+
 @cache
 def device_name() -> str:
     """The board's name where the firmware gives one, as on a Raspberry Pi; otherwise the processor's."""

@@ -1,10 +1,10 @@
 """The instructions that set llama.cpp's speed: which of them this CPU has, and which its build uses."""
 
 import re
-from contextlib import suppress
 from pathlib import Path
 
 from workbench.core.jobs import Job
+from workbench.core.machine import cpu_flags
 from workbench.core.progress import OnProgress
 
 Build = dict[str, str | bool]
@@ -30,10 +30,8 @@ _FEATURES = {
 
 
 def cpu_features(cpuinfo: Path = Path("/proc/cpuinfo")) -> list[str]:
-    with suppress(OSError):
-        if listed := re.search(r"^(?:flags|Features)\s*:(.*)", cpuinfo.read_text(), re.MULTILINE):
-            return [feature for feature in _FEATURES if feature in listed[1].split()]
-    return []
+    flags = cpu_flags(cpuinfo)
+    return [feature for feature in _FEATURES if feature in flags]
 
 
 def llama_build() -> Build:
