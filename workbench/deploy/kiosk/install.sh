@@ -78,6 +78,7 @@ start_at_every_boot() {
     if grep -qi '^require_key: *true' "$bundle/workbench.yaml" && [ -z "${WORKBENCH_API_KEY:-}" ]; then
         [ -s "$key_file" ] || fail "This kiosk requires a key. Run: sudo WORKBENCH_API_KEY=... sh install.sh --boot"
     fi
+    # The service runs with ProtectHome, under which systemd hides every user's home folder on the device.
     case $("$python" -c 'import sys; print(sys.base_prefix)') in
     /home/* | /root/*) [ -n "$root" ] || fail "The service cannot see a Python in a home folder. Set PYTHON to another." ;;
     esac
