@@ -26,6 +26,7 @@ from workbench.llama.model import Model
 from workbench.llama.tap import Tap
 from workbench.models.formats.gguf_file import open_gguf
 from workbench.quality.calibration import read_calibration
+from workbench.settings import Settings
 
 pytestmark = pytest.mark.slow
 
@@ -223,6 +224,16 @@ def test_too_small_a_budget_names_one_that_works(budget, dense, settings, out):
     taken = variant.size_bytes if budget == "sizes" else estimate_memory(variant.path, settings).total
     limit = float(smallest.split()[0]) * (1e3 if budget == "sizes" else 1e6)
     assert 0.99 * limit < taken <= limit
+
+
+def test_a_memory_budget_leaves_room_for_the_copy_that_amx_takes(dense, out, monkeypatch):
+    monkeypatch.setattr("workbench.checkpoints.repacking._cpu_flags", lambda: frozenset({"amx_int8"}))
+    plain, amx = (Settings(cache_dir=str(out), threads=1, amx=used) for used in (False, True))
+    (q8,) = quantize(dense, "q8_0", out, settings=plain)
+    budget = estimate_memory(q8.path, plain).total
+    assert estimate_memory(q8.path, amx).total > budget
+    (variant,) = quantize(dense, [], out / "m.gguf", memories=[budget], calibration=SHORT, settings=amx)
+    assert budget - 5000 < estimate_memory(variant.path, amx).total <= budget
 
 
 def test_a_size_from_a_given_matrix_and_a_split_quantized_source(dense, peer, peer_imatrix, settings, out):

@@ -67,7 +67,7 @@ class Choices:
 
     def __init__(self, source: Path, budget: Budget, settings: Settings) -> None:
         container, quantizable = open_gguf(source), quantizable_tensors(source)
-        self._budget, self._tensors = budget, container.tensors
+        self._budget, self._tensors, self._amx = budget, container.tensors, settings.amx
         if budget.of_memory:
             whole = estimate_memory(source, settings).total
         else:
@@ -108,7 +108,7 @@ class Choices:
         if not self._budget.of_memory:
             return -(-tensor.size // _ALIGNMENT) * _ALIGNMENT
         only_looked_up = tensor.name == "token_embd.weight" and "output.weight" in self._tensors
-        return tensor.size + (0 if only_looked_up else repacked_bytes([tensor]))
+        return tensor.size + (0 if only_looked_up else repacked_bytes([tensor], amx=self._amx))
 
     def _cost_near(self, name: str, bits: float) -> int:
         """Of the largest type that takes at most so many bits per weight, or else of the smallest."""
