@@ -1,6 +1,7 @@
 """Fixtures that many areas share: real models, llama.cpp's own source and tools, and the running app."""
 
 import os
+import secrets
 import shutil
 import sys
 from functools import partial
@@ -40,8 +41,15 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session", autouse=True)
 def runs_outside_home(tmp_path_factory):
     """Commands save their runs, also those in child processes, and a test's do not belong among the user's."""
+    os.environ["XDG_DATA_HOME"] = str(tmp_path_factory.getbasetemp() / "data")
     os.environ["WORKBENCH_RUNS_DIR"] = folder = str(tmp_path_factory.mktemp("runs"))
     return folder
+
+
+@pytest.fixture(autouse=True)
+def own_data_folder(tmp_path_factory, monkeypatch):
+    """One test's uploads do not show in the next one's lists."""
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path_factory.getbasetemp() / "data" / secrets.token_hex(8)))
 
 
 @pytest.fixture(scope="session")

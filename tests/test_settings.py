@@ -85,7 +85,7 @@ def test_a_public_visitor_can_name_only_hub_ids_and_listed_models(tmp_path, monk
     (tmp_path / "a" / "b").mkdir(parents=True)
     monkeypatch.chdir(tmp_path)
     policy = Policy(Settings(profile="public", models=(str(tmp_path / "a"),)))
-    assert look_up("a/b", policy) == HubRef("a/b")
+    assert look_up("a/b", policy) == HubRef("a/b", anonymous=True)
     assert look_up(str(tmp_path / "a"), policy) == LocalRef(tmp_path / "a")
     for refused in (str(tmp_path), "./a", "a", "~/a", "http://127.0.0.1:1/v1"):
         with pytest.raises(NotAllowedError):

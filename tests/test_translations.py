@@ -18,7 +18,7 @@ SOURCE = Path(workbench.__file__).parent
 # The command line and what only it runs speak English.
 ENGLISH_ONLY = ("cli/", "deploy/doctor", "deploy/space", "deploy/wheels")
 BUILT_IN_ERRORS = {name for name in dir(__import__("builtins")) if name.endswith("Error")}
-OTHER_ERRORS = {"Error", "SecurityError", "TemplateError"}
+OTHER_ERRORS = {"Error", "SecurityError", "TemplateError", "ValidationError", "YAMLError"}
 
 
 def templates(path):

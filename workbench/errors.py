@@ -1,6 +1,7 @@
 """The one family of errors that users see. Each names its cause and its remedy."""
 
 import importlib
+import logging
 from functools import partial
 from types import ModuleType
 from typing import Any, Self
@@ -40,8 +41,20 @@ class NotAllowedError(WorkbenchError):
     """The server's profile forbids this."""
 
 
+class UnexpectedError(WorkbenchError):
+    """A fault of the workbench's own, and not of the input."""
+
+
 class CancelledError(WorkbenchError):
     """The user stopped the work."""
+
+
+def reported(error: BaseException) -> WorkbenchError:
+    """What to tell the user of any error. One that nobody foresaw is logged, and its details stay in the log."""
+    if isinstance(error, WorkbenchError):
+        return error
+    logging.getLogger(__name__).error("Unexpected failure", exc_info=error)
+    return UnexpectedError("The work failed unexpectedly. The server's log has details.")
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -89,6 +89,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     max_loaded_models: Positive = 3
     system_prompt: str = ""
     cache_dir: str | None = None
+    data_dir: str | None = None
     runs_dir: str | None = None
     hub_mirror: str | None = None
 
@@ -153,7 +154,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def active_profile(self) -> Profile:
-        return self.profile or ("local" if self.on_loopback else "public")
+        """`allowed_hosts` means that a proxy lets others in, so without a key they are strangers."""
+        is_owners_alone = self.on_loopback and (self.api_key or not self.allowed_hosts)
+        return self.profile or ("local" if is_owners_alone else "public")
 
     @property
     def shown_tabs(self) -> tuple[Tab, ...]:
@@ -175,20 +178,29 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def cache(self) -> Path:
-        """Where converted models are kept. Downloads stay in the Hugging Face cache."""
-        if self.cache_dir:
-            return Path(self.cache_dir).expanduser()
-        return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "edge-llm-workbench"
+        """For what can be made again, such as converted models. Downloads stay in the Hugging Face cache."""
+        return _own_folder(self.cache_dir, "XDG_CACHE_HOME", ".cache")
+
+    @property
+    def data(self) -> Path:
+        """For what cannot be made again, such as saved runs and uploaded models. No cleaner deletes it."""
+        return _own_folder(self.data_dir, "XDG_DATA_HOME", ".local/share")
 
     @property
     def runs(self) -> Path:
         """Where saved runs are kept."""
-        return Path(self.runs_dir).expanduser() if self.runs_dir else self.cache / "runs"
+        return Path(self.runs_dir).expanduser() if self.runs_dir else self.data / "runs"
 
     def __repr__(self) -> str:
         # Keys must not reach a log or a traceback.
         shown = (name for name in self.__struct_fields__ if name not in KEY_SETTINGS)
         return f"Settings({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
+
+
+def _own_folder(chosen: str | None, variable: str, in_home: str) -> Path:
+    if chosen:
+        return Path(chosen).expanduser()
+    return Path(os.environ.get(variable) or Path.home() / in_home) / "edge-llm-workbench"
 
 
 def is_loopback(host: str) -> bool:

@@ -172,7 +172,7 @@ def test_cancelling_variants_or_cases_and_then_one_prompt_for_each_model(server,
     add_models(page, f"{remote.url}#few", f"{remote.url}#stuck")
     page.locator("#compare-cases-pasted textarea").fill(PASTED)
     page.locator("#compare-start").click()
-    expect_shown(page.locator("#compare-remark"), "So far: 1 of 2")
+    expect_shown(page.locator("#compare-headline"), "Unfinished: 1 of 2")
     page.locator("#compare-cancel").click()
     expect_shown(page.locator("#compare-status"), "Cancelled.")
     expect_shown(page.locator("#compare-headline"), "few passed 3 of 12")

@@ -269,3 +269,57 @@ def test_on_a_phone_the_panels_are_drawers_and_nothing_overflows(visit, server):
     page.locator("#chat-new").tap()
     expect(page.locator("#chat-list")).to_be_hidden()
     expect(page.locator(".chat-welcome")).to_be_visible()
+
+
+def test_a_new_conversation_keeps_one_that_has_only_options(page):
+    for prompt in ("First", "Second"):
+        page.locator("#chat-system textarea").fill(prompt)
+        page.locator("#chat-new").click()
+    saved = json.loads(downloaded(page, page.locator("#chat-export-all")))
+    assert sorted(one["system"] for one in saved["conversations"]) == ["First", "Second"]
+
+
+def test_an_export_during_a_reply_holds_what_is_on_screen_and_says_that_it_is_unfinished(page, model, monkeypatch):
+    def in_two_parts(exchange):
+        exchange.send(delta(content="One"))
+        first_is_shown.wait(90)
+        exchange.send(delta(content=" two"))
+        model.may_finish.wait(90)
+        exchange.finish_with(delta("stop"))
+
+    first_is_shown = threading.Event()
+    monkeypatch.setattr(model, "answer", in_two_parts)
+    send(page, "Count")
+    expect(texts(page).last).to_have_text("One")
+    first_is_shown.set()
+    expect(texts(page).last).to_have_text("One two")
+    reply = json.loads(downloaded(page, page.locator("#chat-export")))["messages"][-1]
+    model.may_finish.set()
+    assert (reply["content"], "still being written" in reply["error"]) == ("One two", True)
+    expect(replies(page)).to_have_count(1)
+
+
+def test_undo_works_after_another_tab_has_closed_the_same_notice(page, server):
+    ask(page, "Keep me")
+    row_button(page, "Keep me", "Delete").click()
+    other = page.context.new_page()
+    other.goto(server.url)
+    other.locator(".chat-toast").get_by_role("button", name="Close").click()
+    reload(other)
+    expect(other.locator(".chat-welcome")).to_be_visible()
+    other.close()
+    page.get_by_role("button", name="Undo").click()
+    expect(texts(page)).to_have_text(["Keep me", "Re: Keep me (end)"])
+    reload(page)
+    expect(texts(page)).to_have_text(["Keep me", "Re: Keep me (end)"])
+
+
+def test_a_message_sent_just_after_load_goes_to_the_new_model(page, server, model):
+    with scripted_server() as new:
+        new.answer = lambda exchange: exchange.finish_with(delta(content="From the new one"), delta("stop"))
+        page.locator("#chat-message textarea").fill("Hello")
+        page.locator("#chat-model input").fill(f"{new.url}/v1")
+        page.locator("#chat-message textarea").focus()
+        page.evaluate("() => { for (const id of ['chat-load', 'chat-send']) document.getElementById(id).click(); }")
+        expect(texts(page).last).to_have_text("From the new one")
+    server.chat.load(f"{model.url}/v1")

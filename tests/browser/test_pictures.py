@@ -111,19 +111,26 @@ def test_a_refusal_gives_the_pictures_and_the_words_back(serve, visit):
         expect(ask(page, "say:yes")).to_contain_text("yes")
 
 
-def test_a_kiosk_takes_pictures_and_forgets_them(serve, model, visit):
+def test_a_kiosk_takes_pictures_from_its_camera_alone_and_forgets_them(serve, model, visit):
+    def photograph():
+        page.locator("#chat-camera").tap()
+        page.locator(".picture-camera button").last.tap()
+        expect(tray(page)).to_have_count(1)
+
     with serve(tabs=["chat"], profile="kiosk", model=f"{model.url}/v1") as server:
         wait_until(lambda: server.chat.info)
-        page = visit("about:blank", viewport={"width": 800, "height": 480}, has_touch=True)
+        page = visit("about:blank", viewport={"width": 800, "height": 480}, has_touch=True, permissions=["camera"])
         page.clock.install()
         page.goto(server.url)
-        attach(page, RED)
-        expect(tray(page)).to_have_count(1)
+        expect(page.locator("#chat-camera")).to_be_visible()
+        expect(page.locator("#chat-attach, input[type=file]:visible")).to_have_count(0)
+        hand_over(page, "drop", RED)
+        photograph()
         page.locator(".chat-examples button").first.tap()
         expect(replies(page)).to_have_count(1)
-        assert pictures_in(model.seen[-1].body["messages"][0]) == [RED]
-        attach(page, BLUE)
-        expect(tray(page)).to_have_count(1)
+        [picture] = pictures_in(model.seen[-1].body["messages"][0])
+        assert picture.startswith(b"\xff\xd8")
+        photograph()
         expect(page.locator("#chat-send")).to_be_in_viewport(ratio=1)
 
         with page.expect_navigation():

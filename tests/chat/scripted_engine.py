@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from workbench.chat.worker.backend import Backend, Capabilities
+from workbench.tokens.markers import without_breaks
 from workbench.tokens.templates import ChatTemplate
 
 END, OTHER_END = 256, 257
@@ -25,7 +26,7 @@ class ByteVocabulary:
     end_ids = frozenset({END, OTHER_END})
 
     def encode_prompt(self, text):
-        return list(text.encode(errors="replace"))
+        return list(without_breaks(text).encode(errors="replace"))
 
     def piece(self, token):
         return bytes([token]) if token < END else b""

@@ -36,7 +36,7 @@ def test_openai_messages_open_too():
 
 @pytest.mark.parametrize("text", ["", "hello", "5", "[]", "{}", '[{"role": "robot", "content": ""}]', "[" * 9999])
 def test_anything_else_is_named(text):
-    with pytest.raises(WorkbenchError, match="not a conversation"):
+    with pytest.raises(WorkbenchError, match="64 levels" if len(text) > 999 else "not a conversation"):
         read_conversation(text)
 
 

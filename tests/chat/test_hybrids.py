@@ -50,7 +50,7 @@ class Engine(Rig):
         self.two_words = dict.fromkeys(self.model.encode("a the and")[-2:], 100)
 
     def add(self, *texts, **options):
-        usual = {"max_tokens": 6, "logit_bias": self.two_words, "sampling": Sampling(temperature=1, top_p=1, seed=0)}
+        usual = {"max_tokens": 6, "logit_bias": self.two_words, "sampling": Sampling(temperature=1, top_p=1)}
         return super().add(*texts, **usual | options)
 
     def check_against_cold_runs(self):
@@ -224,3 +224,14 @@ def test_a_restart_takes_the_system_prompt_from_disk(start, kind, tmp_path):
         for question in ("Who?", "Why?"):
             assert computed(engine.ask(question, system=text(0, 60))) < 20
         engine.check_against_cold_runs()
+
+
+@every_kind
+def test_a_seeded_request_gets_the_same_logits_whatever_is_cached(start, kind):
+    engine, seeded = start(kind, context=2048), Sampling(temperature=1, seed=3)
+    engine.ask(text(0, 150), sampling=seeded)
+    engine.ask(text(300, 60))
+    again = engine.ask(text(0, 150), sampling=seeded)
+    first, _, last = (np.stack(list(engine.rows[generation].values())) for generation in engine.generations)
+    assert np.array_equal(first, last)
+    assert (again.finished.cached_tokens > 0) == (not kind.startswith("gemma"))

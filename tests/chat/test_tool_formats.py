@@ -283,3 +283,18 @@ def test_a_real_vocabularys_own_tokens_for_a_call_pass(prepare, llama_source, na
         constraint.accept(token)
     reply = read(prompt, b"".join(map(vocabulary.piece, ids)))
     assert (reply.text, calls_of(reply)) == ("Sure.", [("book.trip", TRIP)])
+
+
+@pytest.mark.parametrize("name", ONE_OF_EACH)
+def test_arguments_come_in_any_order_but_once_each_and_with_the_required_ones(prepare, name):
+    template, prompt = prepare(name, tool_choice="required", thinking=False)
+    chance = random.Random(0)
+    for _ in range(5):
+        arguments = {key: TRIP[key] for key in chance.sample(sorted(TRIP), 5)} | {
+            "stops": [{"days": 2, "port": "Oslo"}]
+        }
+        text = written_by(template, prompt, [("book.trip", arguments)])
+        assert allows(prompt, text) == ("note" in arguments), text
+    text = written_by(template, prompt, [("book.trip", {"code": "a", "note": "b", "cabin": "inside"})])
+    assert calls_of(read(prompt, text.encode())) == [("book.trip", {"code": "a", "note": "b", "cabin": "inside"})]
+    assert not allows(prompt, text.replace("code", "note"))

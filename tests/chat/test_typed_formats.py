@@ -58,7 +58,7 @@ def test_tools_come_listed_alone_or_in_a_request(document):
         ("schema", '{"type": "json_schema", "json_schema": {"name": "answer"}}', "not a schema"),
         ("schema", '["a"]', "not a schema"),
         ("schema", '{"type": "number", "minimum": NaN}', "impossible number"),
-        ("schema", "[" * 9999, "nested too deeply"),
+        ("schema", "[" * 9999, "64 levels"),
         ("regex", "\n", "empty"),
         ("choices", "yes, no", "line of its own"),
         ("choices", '["yes", 1]', "list of texts"),

@@ -1,6 +1,5 @@
 """References of every form, against folders and a hub on loopback."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -64,16 +63,10 @@ def test_a_changed_source_is_converted_again_and_the_old_copy_goes(tiny, resolve
     assert not old.exists() and not new.exists()
 
 
-@pytest.mark.parametrize("damage", ["cut", "overwritten", "cut under an older release"])
+@pytest.mark.parametrize("damage", ["cut", "overwritten"])
 def test_a_damaged_conversion_is_made_again_and_never_bundled(damage, tiny, resolve, settings, tmp_path):
     path = resolve(tiny)
     whole = path.read_bytes()
-    if "older" in damage:
-        origin = json.loads(path.with_name("origin.json").read_text())
-        del origin["written"]
-        path.with_name("origin.json").write_text(json.dumps(origin))
-        written = path.stat().st_mtime_ns
-        assert resolve(tiny).stat().st_mtime_ns == written
     path.write_bytes(whole[:-999] + (bytes(999) if damage == "overwritten" else b""))
     assert add_model(parse_ref(tiny), tmp_path / "bundle", settings, no_progress).read_bytes() == whole
     assert path.read_bytes() == whole

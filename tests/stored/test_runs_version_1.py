@@ -9,7 +9,8 @@ RUNS = Path(__file__).with_name("runs")
 
 
 def test_a_saved_run_loses_nothing():
-    (run,), problems = RunStore(RUNS).read_all()
+    (listed,), problems = RunStore(RUNS).read_all()
+    run = RunStore(RUNS).open(listed.id)
     stored, saved_again = json.loads((RUNS / f"{run.id}.json").read_bytes()), json.loads(run.to_json())
     assert not problems
     for name in ("id", "kind", "created", "models", "inputs", "files", "settings", "machine", "result"):

@@ -129,8 +129,9 @@ def test_a_typed_image_marker_is_no_image(qwen):
     """vllm-project/vllm#57740."""
     bare = count(qwen, "", images="280x280", videos="280x280x4", chat=True)
     typed = count(qwen, "<|image_pad|>" + QWEN_SLOTS[0], images="280x280", videos="280x280x4", chat=True)
-    assert (typed.placeholder_tokens, typed.wrapper_tokens, typed.text_tokens) == (100 + 200, 4, 4)
-    assert typed.total == bare.total + 4 == len(exported_ids(typed))
+    length = len("<|image_pad|>" + QWEN_SLOTS[0])  # this vocabulary has a token for each byte
+    assert (typed.placeholder_tokens, typed.wrapper_tokens, typed.text_tokens) == (100 + 200, 4, length)
+    assert typed.total == bare.total + length == len(exported_ids(typed))
 
 
 def test_a_template_for_text_alone_still_places_the_images(tmp_path):

@@ -102,6 +102,7 @@ def test_requests_that_share_batches_get_their_own_vectors_while_another_model_c
 @pytest.mark.parametrize("threads", [2, 3])
 def test_texts_that_are_dealt_out_to_several_threads_keep_their_order(folder, hidden_states, threads, monkeypatch):
     gguf = cached_gguf(folder, Settings().cache, name=MINILM)
+    monkeypatch.setattr("workbench.core.machine._allowed_cpus", lambda *_: threads)
     embedder = llamacpp.load(gguf, Settings(threads=threads), no_progress)
     batches, embed = [], EmbeddingContext.embed
     monkeypatch.setattr(EmbeddingContext, "embed", lambda lane, texts: batches.append(texts) or embed(lane, texts))

@@ -150,7 +150,7 @@ def test_a_responses_output_can_be_sent_back_with_the_results(server):
     calls = (ToolCall("weather", '{"city": "Rome"}', "a"), ToolCall("weather", '{"city": "Oslo"}', "b"))
     assert request.messages == (
         Turn("user", "Hello"),
-        Turn("assistant", "Let me look.", tool_calls=calls),
+        Turn("assistant", "Let me look.", "Two cities.", calls),
         *(Turn("tool", "Sun", tool_call_id=name) for name in "ab"),
     )
     assert request.tools == (Tool("weather", parameters={"type": "object"}),)

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from workbench.core.nesting import check_nesting
 from workbench.core.text import clean_text
 from workbench.errors import LimitError, WorkbenchError
 from workbench.messages import Message
@@ -25,6 +26,14 @@ FinishReason = Literal["stop", "length", "cancelled", "tool_calls"]
 
 class InvalidRequestError(WorkbenchError):
     """An option is out of range or not supported. `values["name"]`, where present, is the option."""
+
+
+class InvalidReplyError(WorkbenchError):
+    """The finished reply breaks its format or a tool's schema. `values["name"]`, where present, is the field."""
+
+
+class NoRoomError(WorkbenchError):
+    """The settings leave no room in the context to answer anyone."""
 
 
 class ContextOverflowError(LimitError):
@@ -59,6 +68,7 @@ class Sampling(msgspec.Struct, frozen=True, kw_only=True):
     repeat_penalty: float | None = None
     repeat_window: int | None = None
     seed: int | None = None
+    """-1 is no seed, as for llama.cpp and vLLM."""
     presence_penalty: float | None = None
     """Taken off the logit of each token that the reply already holds."""
     frequency_penalty: float | None = None
@@ -67,6 +77,8 @@ class Sampling(msgspec.Struct, frozen=True, kw_only=True):
     """How many of the reply's latest tokens those two look at; 0 is all of them."""
 
     def __post_init__(self) -> None:
+        if self.seed == -1:
+            msgspec.structs.force_setattr(self, "seed", None)
         _check_range("temperature", self.temperature, 0, 5)
         _check_range("top_k", self.top_k, 0, math.inf)
         _check_range("top_p", self.top_p, 0, 1)
@@ -108,6 +120,7 @@ class ReplyFormat(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
     """The reply is exactly one of these."""
 
     def __post_init__(self) -> None:
+        check_nesting(self.schema)
         if (self.schema is not None) + (self.regex is not None) + bool(self.choices) != 1:
             raise InvalidRequestError(
                 "{name} takes one of a schema, a regular expression or a list of choices.", name="response_format"
@@ -145,6 +158,12 @@ class ChatRequest(msgspec.Struct, frozen=True, kw_only=True):
     """For templates that take one, such as "low" or "high"."""
     one_off: bool = False
     """Nobody will continue this conversation, so a local engine spends no memory on it once it leaves the cache."""
+    private: bool = False
+    """It reuses only the operator's system prompt, a conversation that it continues, and requests with its `cache_key`.
+
+    The service sets this outside the local profile, since what was reused shows in the counts and in the timing.
+    """
+    cache_key: str = ""
 
     def __post_init__(self) -> None:
         if (self.prompt is None) == (not self.messages):

@@ -13,6 +13,7 @@ from workbench.chat.options import Options
 from workbench.chat.probabilities import Piece, pieces_of
 from workbench.chat.reply import Completion
 from workbench.core.formatting import format_bytes
+from workbench.core.nesting import parse_json
 from workbench.core.text import clean_text
 from workbench.errors import LimitError, WorkbenchError
 from workbench.messages import Message
@@ -73,6 +74,7 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
         return Turn(
             self.role,
             self.content,
+            self.reasoning,
             tool_calls=self.whole_calls(),
             tool_call_id=self.tool_call_id,
             pictures=self.pictures,
@@ -214,8 +216,7 @@ def picture_room(request_bytes: int) -> int:
 def read_conversation(data: str | bytes) -> Conversation:
     """Read our own format, or OpenAI's: a list of messages, or a request with its tools and `response_format`."""
     try:
-        # Written and read again, since any of its texts may spell half of a surrogate pair.
-        document = json.loads(clean_text(json.dumps(json.loads(data), ensure_ascii=False)))
+        document = parse_json(data)
         if isinstance(document, dict) and document.get("format") == FORMAT:
             return _from_own(document)
         return _from_openai(document)
@@ -224,7 +225,7 @@ def read_conversation(data: str | bytes) -> Conversation:
         raise _not_a_conversation(reason) from error
     except UnicodeError as error:
         raise _not_a_conversation(Message("it is not JSON")) from error
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise _not_a_conversation(str(error)[:200]) from error
 
 

@@ -11,7 +11,7 @@ from workbench.chat.contract import ChatRequest, EngineInfo, QueueFullError, Sam
 from workbench.chat.conversation import Conversation, Entry
 from workbench.chat.reply import Completion, Reply
 from workbench.chat.service import ChatService
-from workbench.errors import CancelledError, WorkbenchError
+from workbench.errors import CancelledError, WorkbenchError, reported
 
 # Drawing takes CPU from the model, so after its first text a reply is shown only this often; a long one, less often.
 FRAME_SECONDS = 0.3
@@ -79,7 +79,7 @@ class LiveReply:
     async def _run(self, chat: ChatService, asked: Conversation) -> None:
         completion = self.completion
         try:
-            while not chat.info and chat.status.loading and not self._stopped:
+            while chat.status.loading and not self._stopped:
                 await asyncio.sleep(FRAME_SECONDS)
             if self._stopped:
                 raise CancelledError("Cancelled.")
@@ -90,8 +90,8 @@ class LiveReply:
                     completion.add(event)
                     if completion.text or completion.reasoning or completion.tool_calls:
                         self._began.set()
-        except WorkbenchError as error:
-            self.failure = error.with_traceback(None)  # the traceback would keep the whole conversation
+        except Exception as error:  # noqa: BLE001
+            self.failure = reported(error).with_traceback(None)  # the traceback would keep the whole conversation
         finally:
             self.ended, self._reply = True, None
             self._began.set()
@@ -111,7 +111,7 @@ class LiveReplies:
             settings = self._chat.settings
             limit = settings.limits.waiting_requests
             # The engine has its own queue, but those that wait for a load are not in it yet.
-            if not self._chat.info and sum(not reply.ended for reply in self._replies.values()) >= max(1, limit):
+            if self._chat.status.loading and sum(not reply.ended for reply in self._replies.values()) >= max(1, limit):
                 raise QueueFullError("The queue is full: {limit} requests are waiting. Try again shortly.", limit=limit)
             self._replies[key] = LiveReply(self._chat, asked)
         return self._replies[key]

@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeVar
 import msgspec
 
 from workbench.chat.contract import InvalidRequestError, ReplyFormat, Tool
+from workbench.core.nesting import parse_json
 from workbench.core.text import clean_text, read_text
 from workbench.errors import WorkbenchError
 from workbench.tokens.messages import read_tools
@@ -103,8 +104,7 @@ def _is_wrapper(document: dict[str, Any]) -> bool:
 def _parse(text: str) -> Any:
     text = _CODE_FENCE.sub("", text.rstrip())  # as it is copied from a manual or from a model's reply
     try:
-        # Written and read again, since any of its texts may spell half of a surrogate pair.
-        return json.loads(clean_text(json.dumps(json.loads(text), ensure_ascii=False, allow_nan=False)))
+        return parse_json(text, allow_nan=False)
     except json.JSONDecodeError as error:
         raise InvalidRequestError(
             "This is not valid JSON: at line {line}, column {column}, {reason}. "
@@ -113,7 +113,5 @@ def _parse(text: str) -> Any:
             column=error.colno,
             reason=(error.msg[:1].lower() + error.msg[1:]).removesuffix(" at").removesuffix(" starting"),
         ) from error
-    except (ValueError, RecursionError) as error:
-        raise InvalidRequestError(
-            "This JSON is nested too deeply or holds an impossible number. Simplify it."
-        ) from error
+    except ValueError as error:
+        raise InvalidRequestError("This JSON holds an impossible number, such as NaN. Correct it.") from error

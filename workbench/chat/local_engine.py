@@ -7,7 +7,6 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -28,7 +27,7 @@ from workbench.chat.worker.commands import Cancel, Command, Count, Embed, Launch
 from workbench.chat.worker.process import run_worker
 from workbench.core.child import Child
 from workbench.core.progress import OnProgress, Progress
-from workbench.errors import CancelledError, WorkbenchError
+from workbench.errors import CancelledError, WorkbenchError, reported
 from workbench.messages import Message
 
 logger = logging.getLogger(__name__)
@@ -51,16 +50,21 @@ class _Open:
 class _Process:
     """One run of the worker. Commands are written by a thread, so that sending never blocks the caller."""
 
-    def __init__(self, launch: Launch) -> None:
+    def __init__(self, launch: Launch, deliver: Callable[[list[tuple[int, object]]], None]) -> None:
+        self._deliver = deliver
         self.child = Child(run_worker, launch, holds_device=launch.module in HOLD_A_DEVICE)
         self._commands: queue.SimpleQueue[Command | None] = queue.SimpleQueue()
         self.send = self._commands.put
         threading.Thread(target=self._write, daemon=True).start()
 
     def _write(self) -> None:
-        with suppress(OSError):
-            for command in iter(self._commands.get, None):
+        for command in iter(self._commands.get, None):
+            try:
                 self.child.connection.send(command)
+            except OSError:  # the engine has died, which its supervisor sees too
+                return
+            except Exception as error:  # noqa: BLE001 - it could not be pickled, so nothing of it was written
+                self._deliver([(command.number, reported(error))])
 
     def wait_until_loaded(self, progress: OnProgress) -> EngineInfo:
         """`progress` is called a few times a second, and may raise to give up."""
@@ -95,7 +99,7 @@ class LocalEngine:
         self._open: dict[int, _Open] = {}
         self._lock = threading.Lock()
         self._ended: WorkbenchError | None = None
-        self._process = _Process(launch)
+        self._process = _Process(launch, self._deliver)
         self.info = self._process.wait_until_loaded(progress)
         self.trouble: WorkbenchError | None = None
         threading.Thread(target=self._supervise, daemon=True).start()
@@ -151,9 +155,13 @@ class LocalEngine:
 
     def _supervise(self) -> None:
         while True:
-            with suppress(EOFError, OSError):
+            try:
                 while True:
                     self._deliver(self._process.child.connection.recv())
+            except (EOFError, OSError):
+                pass
+            except Exception as error:  # noqa: BLE001 - events were lost, so the engine must start afresh
+                reported(error)
             pause = 0.0
             while not self._restart(pause):
                 if self._ended:
@@ -190,7 +198,7 @@ class LocalEngine:
                 return False
             self._fail_unless_resendable(died)  # those cancelled during the pause
             try:
-                self._process = _Process(self._launch)
+                self._process = _Process(self._launch, self._deliver)
             except OSError as error:  # what killed the engine may have left no memory for a new process either
                 logger.warning("The engine could not be started: %s", error)
                 return False
@@ -199,9 +207,9 @@ class LocalEngine:
                 self._process.send(entry.command)
         try:
             self._process.wait_until_loaded(self._give_up_if_ended)
-        except WorkbenchError as error:
+        except Exception as error:  # noqa: BLE001
             with self._lock:
-                self.trouble = self._ended or EngineUnavailableError.of(error.message)
+                self.trouble = self._ended or EngineUnavailableError.of(reported(error).message)
             return False
         self.trouble = None
         return True

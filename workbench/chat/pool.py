@@ -6,7 +6,7 @@ A reply under way is never cut to make room. Which model a request means is the 
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 
@@ -55,6 +55,19 @@ class Pool:
         with self._lock:
             return any(model.busy or model.waiting for model in self._models)
 
+    def open_replies(self) -> set[Reply]:
+        with self._lock:
+            return {reply for model in self._models for reply in model.open_replies()}
+
+    def let_finish(self, model: ServedModel, progress: OnProgress, *, but: Collection[Reply] = ()) -> None:
+        """Wait for the model's replies to end, but for those named."""
+        while True:
+            with self._lock:
+                if not model.open_replies().difference(but):
+                    return
+            progress(_WAITING_FOR_ROOM)
+            time.sleep(_POLL_SECONDS)
+
     def submit(self, model: ServedModel, start: Start) -> Reply:
         """Start a request now, or as soon as its model is in memory."""
         with self._lock:
@@ -87,9 +100,7 @@ class Pool:
                 report(Progress(Message("Starting the engine")))  # it raises if the load was given up meanwhile
                 before()
                 if model.engine and model.outdated:
-                    while model.busy:  # new requests wait meanwhile
-                        report(_WAITING_FOR_ROOM)
-                        time.sleep(_POLL_SECONDS)
+                    self.let_finish(model, report)  # new requests wait meanwhile
                     self.unload(model)
                 if not (engine := model.engine):
                     if prepared.memory is not None:

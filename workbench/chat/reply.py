@@ -77,6 +77,8 @@ class Reply:
         self._ended = False
         self.completion = Completion()
         """The events that have been read so far, gathered."""
+        self.check: Callable[[Completion], None] | None = None
+        """Raises if the whole reply is not what was asked for. It runs before a reader is told of the end."""
 
     @property
     def ended(self) -> bool:
@@ -111,6 +113,8 @@ class Reply:
             while not self._events:
                 arrived.wait()
                 arrived.clear()
+            if self.check and self._is_whole():
+                self.check(self.completion)
             yield self._take()
 
     async def __aiter__(self) -> AsyncIterator[Event]:
@@ -120,7 +124,13 @@ class Reply:
             while not self._events:
                 await arrived.wait()
                 arrived.clear()
+            if self.check and self._is_whole():
+                await asyncio.to_thread(self.check, self.completion)
             yield self._take()
+
+    def _is_whole(self) -> bool:
+        event = self._events[0]
+        return isinstance(event, Finished) and event.finish_reason in ("stop", "tool_calls")
 
     def _take(self) -> Event:
         event = self._events[0]

@@ -11,7 +11,7 @@ from pathlib import Path
 from workbench.chat.contract import EngineInfo
 from workbench.chat.engine import Engine
 from workbench.chat.reply import Reply
-from workbench.errors import WorkbenchError
+from workbench.errors import WorkbenchError, reported
 
 Start = Callable[[Engine], Reply]
 """Hands a request to an engine, without blocking."""
@@ -33,8 +33,8 @@ class WaitingRequest:
         try:
             for event in started:
                 self.reply.push(event)
-        except WorkbenchError as error:
-            self.reply.push(error)
+        except Exception as error:  # noqa: BLE001 - its reader would otherwise wait for ever
+            self.reply.push(reported(error))
 
 
 @dataclass(eq=False)
@@ -65,7 +65,10 @@ class ServedModel:
 
     @property
     def busy(self) -> bool:
-        return not all(reply.ended for reply in self._replies)
+        return bool(self.open_replies())
+
+    def open_replies(self) -> set[Reply]:
+        return {reply for reply in self._replies if not reply.ended}
 
     @property
     def outdated(self) -> bool:

@@ -6,7 +6,8 @@ One of them is the current model: the one that `load` or the page chose, which a
 import logging
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Self
 
 import msgspec
@@ -24,12 +25,13 @@ from workbench.chat.model_names import UnknownModelError, is_path_as_written, pu
 from workbench.chat.model_steps import ModelSteps, steps_of
 from workbench.chat.pool import Pool
 from workbench.chat.reply import Reply
+from workbench.chat.reply_check import check_reply
 from workbench.chat.reply_defaults import ReplyDefaults
 from workbench.chat.served_model import ServedModel
 from workbench.core.memory import peak_memory
 from workbench.core.policy import Policy
 from workbench.core.progress import OnProgress, Progress, no_progress
-from workbench.errors import CancelledError, WorkbenchError
+from workbench.errors import CancelledError, WorkbenchError, reported
 from workbench.messages import Message
 from workbench.settings import Settings, load_settings, with_changes
 
@@ -48,6 +50,9 @@ class LoadAttempt:
     error: WorkbenchError | None = None
     private: bool = False
     """One visitor asked for it. Its error may quote what they typed, so nobody else is shown it."""
+
+    may_cut: set[Reply] = field(default_factory=set)
+    """The replies that were under way when it was asked for. Later ones are waited for."""
 
     @property
     def shared_error(self) -> WorkbenchError | None:
@@ -197,7 +202,10 @@ class ChatService:
         The operator's system prompt is added to a conversation that has none, and their defaults fill the request.
         """
         if isinstance(request, ChatRequest):
-            request = msgspec.structs.replace(request, messages=self.with_system_prompt(request.messages))
+            private = request.private or self.settings.active_profile != "local"
+            request = msgspec.structs.replace(
+                request, messages=self.with_system_prompt(request.messages), private=private
+            )
             request = self.defaults.fill(request)
         check_kind = _check_chats if isinstance(request, ChatRequest) else _check_embeds
 
@@ -207,7 +215,10 @@ class ChatService:
 
         picked = self._pick(model)
         check_kind(picked.info)  # so that nothing is moved out for a model that is known to refuse
-        return self._pool.submit(picked, start)
+        reply = self._pool.submit(picked, start)
+        if isinstance(request, ChatRequest) and (request.format or request.tools):
+            reply.check = partial(check_reply, request)
+        return reply
 
     def embed(self, texts: str | Sequence[str], model: str | None = None) -> list[list[float]]:
         """One vector of length 1 for each text."""
@@ -258,7 +269,7 @@ class ChatService:
             self.previous_steps = steps
 
     def _begin(self, ref: str) -> LoadAttempt:
-        self._attempt = attempt = LoadAttempt(Progress(Message("Starting")), ref)
+        self._attempt = attempt = LoadAttempt(Progress(Message("Starting")), ref, may_cut=self._pool.open_replies())
         return attempt
 
     def _load(self, attempt: LoadAttempt, listener: OnProgress, remote_model: str | None) -> EngineInfo:
@@ -274,7 +285,10 @@ class ChatService:
             # With several listed, clients may be asking for it by name, so it stays until its room is needed.
             stays = len(self._listed) > 1 and previous in self._listed and previous is not model
             if previous and not stays:
-                self._pool.unload(previous)  # first, since the memory may not hold two models
+                try:
+                    self._pool.let_finish(previous, report, but=attempt.may_cut)
+                finally:
+                    self._pool.unload(previous)  # first, since the memory may not hold two models
 
         def make_current() -> None:
             if self._attempt is attempt:
@@ -283,10 +297,13 @@ class ChatService:
         try:
             model = self._model_for(attempt.ref, remote_model)
             return self._pool.load(model, report, before=let_go_of_current, after=make_current)
-        except WorkbenchError as error:
-            attempt.error = error
-            raise
+        except Exception as error:
+            attempt.error = reported(error)
+            if attempt.error is error:
+                raise
+            raise attempt.error from error
         finally:
+            attempt.may_cut = set()
             attempt.progress = None
 
     def _model_for(self, ref: str, remote_model: str | None) -> ServedModel:

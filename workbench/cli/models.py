@@ -7,6 +7,7 @@ import typer
 
 from workbench.cli.options import AsJson, Config
 from workbench.cli.output import print_json, print_table, printable
+from workbench.core.data_folder import move_out_of_cache
 from workbench.core.formatting import format_bytes
 from workbench.core.tables import Table
 from workbench.errors import WorkbenchError
@@ -23,6 +24,7 @@ def command(
 ) -> None:
     """List the models on this machine, or remove one that the workbench wrote."""
     settings = load_settings(config=config)
+    move_out_of_cache(settings)
     match words:
         case None | []:
             _list(settings, as_json)

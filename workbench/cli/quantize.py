@@ -68,7 +68,7 @@ def command(
     sample = Calibration() if calibrate else None
     if calibration:
         sample = read_calibration(calibration, settings)
-        kind = f"{len(sample.conversations):,} cases" if sample.conversations else "plain text"
+        kind = f"{len(sample.conversations):,} cases. {sample.read_as}" if sample.conversations else "plain text"
         print(f"calibration: read as {'an importance matrix' if sample.imatrix else kind}", file=sys.stderr)
     remove_leftovers(settings)
     work = partial(

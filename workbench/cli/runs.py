@@ -34,7 +34,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """List, show, export or remove the saved runs of eval, compare, bench and tune."""
-    store = RunStore(load_settings(config=config).runs)
+    store = RunStore.of(load_settings(config=config))
     match words:
         case None | [] | ["list"]:
             _list(store, as_json)
@@ -52,7 +52,7 @@ def command(
 def keep(run: SavedRun, settings: Settings) -> None:
     """A run that cannot be saved is only warned about, since its result is printed all the same."""
     try:
-        RunStore(settings.runs).save(run)
+        RunStore.of(settings).save(run)
     except WorkbenchError as error:
         print(f"warning: {printable(str(error))}", file=sys.stderr)
     else:

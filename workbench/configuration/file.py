@@ -20,7 +20,7 @@ from workbench.errors import LimitError, WorkbenchError
 MAX_BYTES = 1_000_000
 
 FILE_SETTINGS = ("logo", "example_pictures", "reply_schema")
-_PATHS = ("cache_dir", "runs_dir", "hub_mirror", *FILE_SETTINGS)
+_PATHS = ("cache_dir", "data_dir", "runs_dir", "hub_mirror", *FILE_SETTINGS)
 _REFS = ("model", "models", "tokenizer")
 _ALSO_A_CARDS = ("title", "models")
 _NO_BREAK_AFTER_NAME = re.compile(rb"^( *\w+:)\xc2\xa0", re.MULTILINE)

@@ -116,8 +116,6 @@ def _read_pooling(checkpoint: Checkpoint) -> gguf.PoolingType:
     """How tokens' vectors become the text's. Where nothing says, sentence-transformers takes their mean."""
     folder = checkpoint.folder / "1_Pooling"
     modules = checkpoint.configs.text("modules.json")
-    if ".Dense" in modules:
-        raise unsupported(Message("a sentence encoder with a dense layer after its pooling"))
     if "1_Pooling" in modules and not (folder / "config.json").is_file():
         raise WorkbenchError(
             "{model} has no {name}. Put that file beside the weights.",

@@ -20,11 +20,10 @@ from workbench.errors import WorkbenchError
 from workbench.messages import Message
 from workbench.models.checkpoint import Checkpoint
 from workbench.models.file_names import own_projector
-from workbench.models.identify import check_runnable
 from workbench.models.store import conversions_folder, file_stem
 
 # Raise this when the converter's output changes: older entries are then converted again.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _ORIGIN = "origin.json"
 
 
@@ -66,10 +65,8 @@ def cached_gguf(
 def _intact_conversion(entry: Path) -> Path | None:
     """The entry's GGUF, if there is one and it is as it was written."""
     for file in entry.glob("*.gguf"):
-        with suppress(WorkbenchError, OSError, ValueError, TypeError):
+        with suppress(WorkbenchError, OSError, ValueError, TypeError, KeyError):
             origin = json.loads(file.with_name(_ORIGIN).read_bytes())
-            if "written" not in origin:  # an older release wrote it, so only its header can tell
-                return check_runnable(file)
             if origin["written"] == _stamp(file):
                 return file
     return None

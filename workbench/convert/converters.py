@@ -3,11 +3,13 @@
 from pathlib import Path
 from typing import Protocol
 
-from workbench.convert.architecture import UnsupportedError, read_decoder
+from workbench.convert.architecture import UnsupportedError, read_decoder, unsupported
 from workbench.convert.llama_converter import LlamaCppConversion, check_architecture, check_extras
 from workbench.convert.llama_source import converter_source
+from workbench.convert.sentence_modules import check_modules, listed_modules
 from workbench.core.progress import OnProgress, no_progress
 from workbench.errors import WorkbenchError
+from workbench.messages import Message
 from workbench.models.checkpoint import Checkpoint
 from workbench.models.config import Config
 from workbench.models.identify import checkpoint_kind
@@ -51,9 +53,12 @@ def plan_conversion(
     from workbench.convert.to_gguf import DecoderConversion
 
     config = checkpoint.read("config.json")
+    check_modules(checkpoint)
     if _is_bert_encoder(config):  # what it refuses, llama.cpp's converter would drop without a word
         return BertConversion(checkpoint, wanted=wanted)
     try:
+        if listed_modules(checkpoint):  # the workbench's own converter would write a chat model
+            raise unsupported(Message("a decoder that makes embeddings"))
         return DecoderConversion(checkpoint, wanted=wanted)
     except UnsupportedError as uncovered:
         _check_for_llama_cpp(config, uncovered)

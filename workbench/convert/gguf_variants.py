@@ -10,7 +10,7 @@ from workbench.convert.calibration.inputs import scratch_bytes
 from workbench.convert.calibration.mix import Budget, Choices, mix_recipe
 from workbench.convert.calibration.sample import Calibration
 from workbench.convert.calibration.sensitivity import Losses, measure_losses
-from workbench.core.machine import usable_threads
+from workbench.core.machine import threads_for
 from workbench.core.progress import OnProgress
 from workbench.core.staging import scratch_folder
 from workbench.errors import WorkbenchError
@@ -35,7 +35,7 @@ class GgufVariants:
 
     def __init__(self, source: Path, goals: Sequence[Goal], settings: Settings, progress: OnProgress) -> None:
         self._source, self._goals, self._cache, self._progress = source, goals, settings.cache, progress
-        self._threads = settings.threads or usable_threads()
+        self._threads = threads_for(settings.threads)
         self._choices = {goal: Choices(source, goal, settings) for goal in goals if isinstance(goal, Budget)}
         self._model: CalibratedModel | None = None
         self._losses: Losses = {}

@@ -56,7 +56,8 @@ def run_converter(source: Path, folder: Path, path: Path, type_name: str, name: 
         if text_class.__name__ == "GPT2Model":
             _skip_attention_masks(text_class)
         # Chat does not use layers that predict several tokens, and many fine-tunes declare them and lack them.
-        run(path, "--outtype", type_name.lower(), *(["--no-mtp"] if text_class.supports_mtp_export else []))
+        without_mtp = ["--no-mtp"] if text_class.supports_mtp_export else []
+        run(path, "--outtype", type_name.lower(), "--sentence-transformers-dense-modules", *without_mtp)
     except (Exception, SystemExit) as error:  # another project's program, which can fail in any way
         raise _failure(name, reason(error)) from error
 

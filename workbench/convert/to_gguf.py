@@ -10,6 +10,7 @@ from workbench.core.progress import OnProgress
 from workbench.messages import Message
 from workbench.models.checkpoint import Checkpoint
 from workbench.models.file_names import own_projector
+from workbench.models.gguf_sampling import sampling_metadata
 
 
 class DecoderConversion:
@@ -38,6 +39,7 @@ class DecoderConversion:
         if (divisors := decoder.rope_divisors()) is not None:
             outputs.append(Output("rope_freqs.weight", divisors, divisors.shape, "F32"))
         metadata = decoder.metadata() | read_vocabulary(checkpoint, decoder.config.vocab_size)
+        metadata |= sampling_metadata(checkpoint.configs.json("generation_config.json"))
         self._model = GgufPlan(decoder.layout.architecture, self._name, self.type, metadata, outputs)
         self.size = self._model.size + (self._projector.size if self._projector else 0)
 

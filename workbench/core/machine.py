@@ -11,13 +11,24 @@ from pathlib import Path
 
 import psutil
 
+_CGROUPS = Path("/sys/fs/cgroup")
 
-def usable_threads(environ: Mapping[str, str] = os.environ, cgroups: Path = Path("/sys/fs/cgroup")) -> int:
+
+def usable_threads(environ: Mapping[str, str] = os.environ, cgroups: Path = _CGROUPS) -> int:
     """The least of the physical cores, the affinity mask, the container's quota and a Space's CPU_CORES.
 
     llama.cpp's threads spin while they wait for each other, so one too many slows it many times over.
     """
-    counts: list[float] = [psutil.cpu_count(logical=False) or os.cpu_count() or 1]
+    return min(psutil.cpu_count(logical=False) or os.cpu_count() or 1, _allowed_cpus(environ, cgroups))
+
+
+def threads_for(wanted: int | None) -> int:
+    """A setting's number of threads, lowered to what this machine has. The settings may come from a larger one."""
+    return min(wanted, _allowed_cpus(os.environ, _CGROUPS)) if wanted else usable_threads()
+
+
+def _allowed_cpus(environ: Mapping[str, str], cgroups: Path) -> int:
+    counts: list[float] = [psutil.cpu_count(logical=True) or 1]
     if hasattr(os, "sched_getaffinity"):
         counts.append(len(os.sched_getaffinity(0)))
     with suppress(ValueError):
@@ -39,7 +50,7 @@ def _quotas(root: Path) -> list[float]:
     return quotas
 
 
-def available_memory(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
+def available_memory(cgroups: Path = _CGROUPS) -> int:
     """The bytes that could be taken now without swapping or passing a container's limit. Cached files count as free."""
     sources = [(group, "memory.max", "memory.current", "") for group in _own_groups(cgroups)]
     sources.append((cgroups / "memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"))  # cgroup v1

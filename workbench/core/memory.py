@@ -1,5 +1,6 @@
-"""Measuring the memory that a process has taken."""
+"""Measuring the memory that a process has taken, and giving back what it has freed."""
 
+import ctypes
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -19,3 +20,9 @@ def peak_memory(pid: int | None = None) -> int | None:
     with suppress(psutil.Error):
         return psutil.Process(pid).memory_info().rss or None
     return None
+
+
+def release_freed_memory() -> None:
+    """glibc keeps small freed blocks for the process, however many there are. Other C libraries lack the call."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

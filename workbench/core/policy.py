@@ -40,7 +40,7 @@ class Policy:
         """A message for strangers: a path under the server's own folders is cut down to its last name."""
         settings = self.settings
         refs = (*self.listed_models, settings.tokenizer or "")
-        places = [Path.home(), Path.cwd(), settings.cache, tempfile.gettempdir(), settings.hub_mirror]
+        places = [Path.home(), Path.cwd(), settings.cache, settings.data, tempfile.gettempdir(), settings.hub_mirror]
         places += [os.environ.get(name) for name in ("HF_HOME", "HF_HUB_CACHE")]
         places += [Path(ref).parent for ref in refs if ref.startswith(("/", "~"))]
         folders = sorted({str(place).rstrip("/") for place in places if place} - {""}, key=len, reverse=True)

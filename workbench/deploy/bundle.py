@@ -11,7 +11,13 @@ from workbench.core.policy import Policy
 from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.deploy.bundle_models import add_model, copy_files
 from workbench.deploy.bundle_settings import CONFIG_NAME as CONFIG_NAME
-from workbench.deploy.bundle_settings import check_named_files, settings_left_out, warnings_about, write_settings
+from workbench.deploy.bundle_settings import (
+    check_named_files,
+    check_room_in,
+    settings_left_out,
+    warnings_about,
+    write_settings,
+)
 from workbench.deploy.checksums import write_checksums
 from workbench.deploy.folders import new_folder
 from workbench.deploy.wheels import add_wheels
@@ -61,6 +67,8 @@ def write_bundle(
     presets = PRESETS if kiosk.page and "tokens" in kiosk.shown_tabs else ()
     with new_folder(folder, here) as draft:
         paths = [add_model(ref, draft / "models", here, progress) for ref in wanted]
+        for path in paths:
+            check_room_in(path, here)
         models = [path.relative_to(draft).as_posix() for path in paths]
         engines = {"axera" if path.is_dir() else "llamacpp" for path in paths}
         wheel_count = add_wheels(draft / "wheels", engines, progress) if wheels else 0

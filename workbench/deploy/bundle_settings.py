@@ -6,20 +6,24 @@ from pathlib import Path
 import msgspec
 
 from workbench.chat.reply_defaults import ReplyDefaults
+from workbench.chat.room import check_room
 from workbench.chat.welcome import example_picture_urls, logo_url
 from workbench.configuration.file import FILE_SETTINGS
 from workbench.configuration.update import as_text
 from workbench.core.progress import no_progress
 from workbench.deploy.bundle_models import copy_files, vacant_path
+from workbench.errors import WorkbenchError
 from workbench.messages import Message
 from workbench.settings import CONFIG_VERSION, KEY_SETTINGS, Settings
+from workbench.tokens.api import count, open_model
+from workbench.tokens.model import Model
 
 CONFIG_NAME = "workbench.yaml"
 _HEADING = "# Start with: workbench --config FOLDER/workbench.yaml\n# Paths are relative to this file.\n"
 # The bundle has its own in place of these.
 _REPLACED = ("profile", "model", "models", "tokenizer", "hub_mirror")
 # A bundle is copied around and readable by all, so it holds no key. This machine's folders are not the kiosk's.
-_LEFT_OUT = (*KEY_SETTINGS, "cache_dir", "runs_dir")
+_LEFT_OUT = (*KEY_SETTINGS, "cache_dir", "data_dir", "runs_dir")
 # Written even at their defaults, as the lines that an operator most often edits.
 _ALWAYS = ("title", "system_prompt", "language", "idle_seconds", "device_name", "context")
 
@@ -29,6 +33,23 @@ def check_named_files(settings: Settings) -> None:
     ReplyDefaults.of(settings)
     logo_url(settings)
     example_picture_urls(settings)
+
+
+def check_room_in(model: Path, settings: Settings) -> None:
+    """Refuse a system prompt that the kiosk's engine would refuse."""
+    if not settings.system_prompt:
+        return
+    try:
+        opened = open_model(model, settings=settings)
+    except WorkbenchError:  # a bundle can be made without llama.cpp, and then the count is an estimate
+        opened = Model(model.name, why_no_tokenizer=Message("{text}", text=model.name))
+    if opened.tokenizer and not opened.tokenizer.facts.chat_template:  # it makes embeddings
+        return
+    messages = [{"role": "system", "content": settings.system_prompt}, {"role": "user", "content": "A"}]
+    # An NPU's context is compiled in.
+    contexts = [opened.context, None if model.is_dir() else settings.context]
+    if context := min(filter(None, contexts), default=None):
+        check_room(count(opened, messages).total, context)
 
 
 def write_settings(folder: Path, own: dict[str, object], settings: Settings, given: Collection[str]) -> None:

@@ -111,7 +111,7 @@ def _try_embedding(chat: ChatService) -> Check:
 
 def check_threads(chosen: int | None, usable: int) -> Check:
     found = f"{usable} usable of {os.cpu_count()}" + (f"; the setting is {chosen}" if chosen else "")
-    too_many = f"Lower the threads setting to {usable}: one thread too many makes llama.cpp many times slower."
+    too_many = f"Lower the threads setting to {usable}: threads that share a core slow llama.cpp down."
     return Check("Threads", found, too_many if chosen and chosen > usable else "")
 
 

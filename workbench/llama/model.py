@@ -11,6 +11,8 @@ from workbench.errors import WorkbenchError
 from workbench.llama.library import library
 from workbench.messages import Message
 
+_UNKNOWN, _CONTROL = 1 << 0, 1 << 3  # llama.h's attributes of a token
+
 
 class Model:
     """For a split model, give the first part. A hostile file can abort the process: open those in a child."""
@@ -98,6 +100,13 @@ class Model:
         """Every id that ends generation; chat models often have several."""
         is_end = self._api.llama_vocab_is_eog
         return frozenset(token for token in range(self.vocabulary_size) if is_end(self._vocabulary, token))
+
+    @cached_property
+    def markers(self) -> frozenset[str]:
+        """The spellings that `encode` reads as tokens only with `parse_special`."""
+        kind_of, special = self._api.llama_vocab_get_attr, _CONTROL | _UNKNOWN
+        tokens = (token for token in range(self.vocabulary_size) if kind_of(self._vocabulary, token) & special)
+        return frozenset(map(self.token_text, tokens))
 
     def encode(self, text: str, *, add_special: bool = False, parse_special: bool = True) -> list[int]:
         """`add_special` adds the BOS and EOS that the model asks for; `parse_special` reads markers as tokens."""

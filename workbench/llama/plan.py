@@ -1,6 +1,6 @@
 """How the chat engine sizes its llama.cpp context. Memory estimates use the same rules, without loading llama.cpp."""
 
-from workbench.core.machine import usable_threads
+from workbench.core.machine import threads_for
 from workbench.settings import ENGINE_SETTINGS, Settings
 
 _MOST_UNDOABLE_TOKENS = 7
@@ -8,9 +8,9 @@ _MOST_UNDOABLE_TOKENS = 7
 
 def settings_in_effect(settings: Settings) -> dict[str, int | bool | str]:
     """The engine settings, with this machine's thread counts in place of those that are not set."""
-    threads = settings.threads or usable_threads()
+    threads = threads_for(settings.threads)
     values = {name: getattr(settings, name) for name in ENGINE_SETTINGS}
-    return values | {"threads": threads, "prefill_threads": settings.prefill_threads or threads}
+    return values | {"threads": threads, "prefill_threads": threads_for(settings.prefill_threads or threads)}
 
 
 def logits_rows(settings: Settings) -> int:

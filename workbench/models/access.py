@@ -1,5 +1,7 @@
 """Which references a visitor may have read, under the server's profile."""
 
+from dataclasses import replace
+
 from workbench.core.policy import Policy
 from workbench.errors import NotAllowedError
 from workbench.models.locate import read_ref
@@ -14,7 +16,7 @@ def look_up(ref: str, policy: Policy) -> Ref:
     if "/" in ref and not ref.lstrip(" \"'").startswith(("/", ".", "~")):
         parsed = parse_ref(ref, allow_local=False)
         if isinstance(parsed, HubRef) and not _escapes_the_cache(parsed):
-            return parsed
+            return replace(parsed, anonymous=True)
     raise NotAllowedError("This server opens no paths or addresses. Give a hub id such as owner/name.")
 
 

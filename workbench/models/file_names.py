@@ -39,7 +39,12 @@ VOCABULARY_FILES = (
 TOKENIZER_FILES = ("tokenizer.json", *VOCABULARY_FILES)
 SIDE_FILES = (*CONFIG_FILES, *TOKENIZER_FILES)
 # How a sentence-transformers model makes one vector of a text.
-POOLING_FILES = ("modules.json", "1_Pooling/config.json")
+DENSE_FOLDERS = ("2_Dense", "3_Dense")
+POOLING_FILES = (
+    "modules.json",
+    "1_Pooling/config.json",
+    *(f"{folder}/{name}" for folder in DENSE_FOLDERS for name in ("config.json", "model.safetensors")),
+)
 
 
 def split_parts(name: str) -> list[str]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from workbench.core.formatting import format_bytes
+from workbench.core.nesting import check_nesting
 from workbench.errors import LimitError, WorkbenchError
 from workbench.models.hub import Hub
 from workbench.models.refs import HubRef
@@ -119,4 +120,8 @@ def read_json(file: File) -> dict[str, Any]:
         document = None
     if not isinstance(document, dict):
         raise WorkbenchError("{name} does not hold a JSON object. Repair it or download it again.", name=file.name)
+    try:
+        check_nesting(document)
+    except WorkbenchError as error:
+        raise WorkbenchError("{file}: {reason}", file=file.name, reason=error.message) from error
     return document

@@ -60,7 +60,7 @@ class Hub:
 
         try:
             with self._online(ref):
-                info = HfApi().model_info(ref.repo, revision=ref.revision, timeout=10)
+                info = HfApi().model_info(ref.repo, revision=ref.revision, timeout=10, token=_token(ref))
         except HubError:
             if snapshot := self._snapshot(ref):
                 return _files_under(snapshot)
@@ -88,7 +88,7 @@ class Hub:
         from huggingface_hub.constants import HF_HUB_CACHE
 
         _check_names(ref)
-        if self._mirrored(ref):
+        if self._mirrored(ref) or (ref.anonymous and not self.cache):
             return []
         repo = Path(self.cache or HF_HUB_CACHE) / f"models--{ref.repo.replace('/', '--')}"
         pointers = [path for path in (repo / "refs").rglob("*") if path.is_file()]
@@ -117,7 +117,9 @@ class Hub:
         # A cache without links keeps no record, so ask about the commit that the copy's folder is named for.
         commit = path.parents[name.count("/")].name
         with suppress(HubError), self._online(ref, name):
-            return _as_sha256(get_hf_file_metadata(hf_hub_url(ref.repo, name, revision=commit)).etag or "")
+            return _as_sha256(
+                get_hf_file_metadata(hf_hub_url(ref.repo, name, revision=commit), token=_token(ref)).etag or ""
+            )
         return None
 
     def fetch(
@@ -150,7 +152,11 @@ class Hub:
         from huggingface_hub.utils import build_hf_headers, hf_raise_for_status
 
         url = hf_hub_url(ref.repo, name, revision=ref.revision)
-        headers = {**build_hf_headers(), "Range": f"bytes={start}-{start + length - 1}", "Accept-Encoding": "identity"}
+        headers = {
+            **build_hf_headers(token=_token(ref)),
+            "Range": f"bytes={start}-{start + length - 1}",
+            "Accept-Encoding": "identity",
+        }
         with (
             self._online(ref, name),
             get_session().stream("GET", url, headers=headers, follow_redirects=True, timeout=30) as response,
@@ -189,11 +195,14 @@ class Hub:
             from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
 
             # Asked first because the download itself retries a dead network for half a minute.
-            self._check_size(name, get_hf_file_metadata(hf_hub_url(ref.repo, name, revision=ref.revision)).size or 0)
-            bar = _progress_bar(report)
-            return Path(
-                str(hf_hub_download(ref.repo, name, revision=ref.revision, cache_dir=self.cache, tqdm_class=bar))
-            )
+            url, token = hf_hub_url(ref.repo, name, revision=ref.revision), _token(ref)
+            self._check_size(name, get_hf_file_metadata(url, token=token).size or 0)
+            options: dict[str, Any] = {
+                "revision": ref.revision,
+                "cache_dir": self.cache,
+                "tqdm_class": _progress_bar(report),
+            }
+            return Path(str(hf_hub_download(ref.repo, name, token=token, **options)))
 
     def _check_size(self, name: str, size: float) -> None:
         if self.max_file_bytes is not None and size > self.max_file_bytes:
@@ -222,7 +231,7 @@ class Hub:
         except WorkbenchError:
             raise
         except Exception as error:  # the client's transport errors share no narrower base with its own
-            raise _explain(error, ref.repo, name) from error
+            raise _explain(error, ref, name) from error
 
 
 def recorded_sha256(path: Path) -> str | None:
@@ -254,12 +263,21 @@ def _files_under(folder: Path) -> list[str]:
     return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
 
 
-def _explain(error: BaseException, repo: str, name: str) -> HubError:
+def _token(ref: HubRef) -> bool | None:
+    """As huggingface_hub takes it: False is no token, and None is the operator's."""
+    return False if ref.anonymous else None
+
+
+def _explain(error: BaseException, ref: HubRef, name: str) -> HubError:
     from huggingface_hub import errors
+
+    repo = ref.repo
 
     if isinstance(error, errors.LocalEntryNotFoundError) and error.__cause__:
         error = error.__cause__
     status = error.response.status_code if isinstance(error, errors.HfHubHTTPError) else None
+    if ref.anonymous and isinstance(error, errors.RepositoryNotFoundError):  # which a gated one is a kind of
+        return HubError("{repo} is not a public model on the hub, and this server opens no others.", repo=repo)
     if isinstance(error, errors.GatedRepoError):
         return HubError("{repo} is gated. Accept its terms on huggingface.co and set HF_TOKEN.", repo=repo)
     if isinstance(error, errors.RevisionNotFoundError):

@@ -26,6 +26,8 @@ class HubRef:
     quant: str = ""
     """The part after the colon in `owner/name:Q4_K_M`."""
     revision: str | None = None
+    anonymous: bool = False
+    """A visitor named it, so it gets neither the operator's token nor what the operator has downloaded."""
 
     def __str__(self) -> str:
         return self.repo + (f":{self.quant}" if self.quant else "") + (f"/{self.path}" if self.path else "")

@@ -33,9 +33,9 @@ def variants_folder(cache: Path) -> Path:
     return cache / "variants"
 
 
-def uploads_folder(cache: Path) -> Path:
+def uploads_folder(settings: Settings) -> Path:
     """Each upload has a folder of its own here, named as the upload is listed."""
-    return cache / "uploads"
+    return settings.data.absolute() / "uploads"
 
 
 def file_stem(name: str) -> str:
@@ -64,7 +64,7 @@ def find_named(name: str, settings: Settings) -> NamedPath | None:
 
 
 def _candidates(settings: Settings) -> list[NamedPath]:
-    written = [named for named in _written(settings.cache) if not named.path.name.endswith(OWN_PROJECTOR_SUFFIX)]
+    written = [named for named in _written(settings) if not named.path.name.endswith(OWN_PROJECTOR_SUFFIX)]
     written_paths = {named.path for named in written}
     return [named for named in _configured(settings) if named.path not in written_paths] + written
 
@@ -76,9 +76,10 @@ def _configured(settings: Settings) -> Iterator[NamedPath]:
         yield NamedPath(path.name, f"settings-{number}:{path.name}", "settings", path)
 
 
-def _written(cache: Path) -> Iterator[NamedPath]:
-    cache = cache.absolute()
-    for folder in sorted(uploads_folder(cache).glob("[!.]*/")):
+def _written(settings: Settings) -> Iterator[NamedPath]:
+    cache = settings.cache.absolute()
+    not_yet_moved = [folder for folder in (cache / "uploads").glob("[!.]*/") if not folder.is_symlink()]
+    for folder in sorted({*uploads_folder(settings).glob("[!.]*/"), *not_yet_moved}):
         yield NamedPath(folder.name, f"upload:{folder.name}", "upload", folder)
     for path in sorted(variants_folder(cache).glob("[!.]*")):
         is_first_part = path.suffix.lower() == ".gguf" and split_parts(path.name)[0] == path.name

@@ -94,7 +94,7 @@ def _real_name(found: Located, archive_name: str, settings: Settings) -> str:
 
 
 def _keep(folder: Path, found: Located, name: str, settings: Settings) -> Path:
-    uploads, files = uploads_folder(settings.cache).absolute(), list(list_folder(folder, _DEPTH))
+    uploads, files = uploads_folder(settings), list(list_folder(folder, _DEPTH))
     for earlier in uploads.glob(f"{name}*/"):
         if _same_contents(folder, earlier):
             return earlier

@@ -42,6 +42,10 @@ def outcome_of(evaluation: Evaluation, budget: Budget) -> Outcome:
     best, first = evaluation.best(budget), evaluation.models[0]
     alone = Message("{name} passed {passed:,} of {total:,}.", name=first.name, passed=first.passed, total=first.total)
     headline, *pairs = report.verdicts(evaluation, budget) or [alone]
+    if evaluation.not_run:
+        done = len(evaluation.models)
+        counts = {"done": done, "count": done + len(evaluation.not_run)}
+        headline = Message("Unfinished: {done} of {count} models. {result}", **counts, result=headline)
     warnings = list(report.warnings(evaluation))
     notes = [note for note in report.notes(evaluation) if note not in warnings]
     if best and any(model is not best and model.passed == best.passed for model in evaluation.models):
@@ -55,7 +59,8 @@ def outcome_of(evaluation: Evaluation, budget: Budget) -> Outcome:
             {"name": entry["name"], **flat(entry), "interval_low": low, "interval_high": high}
             for entry in evaluation.to_dict(budget)["models"]
             for low, high in [entry["interval"] or (None, None)]
-        ],
+        ]
+        + [{"name": name, "error": "Not run."} for name in evaluation.not_run],
         chart=_chart(evaluation, best, budget),
         warnings=warnings,
         notes=[*notes, *_files_run(evaluation)],

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from workbench.core.nesting import check_nesting, too_deep
 from workbench.core.text import read_text
 from workbench.errors import WorkbenchError
 from workbench.quality.delimited import Delimited
@@ -53,13 +54,38 @@ def json_rows(text: str, name: str) -> Rows:
         else:
             try:
                 row, end = decoder.raw_decode(text, position)
-            except (ValueError, RecursionError):
+                check_nesting(row)
+            except ValueError:
                 row = None
+            except (RecursionError, WorkbenchError):
+                raise WorkbenchError(
+                    "Line {line} of {name}: {reason}", line=line, name=name, reason=too_deep().message
+                ) from None
             if not isinstance(row, dict):
                 raise WorkbenchError("Line {line} of {name} is not a JSON object. Correct it.", line=line, name=name)
             yield line, row
         line += text.count("\n", position, end)
         position = end
+
+
+def yaml_rows(text: str, name: str) -> Rows:
+    """One mapping or a list of them. Every value stays the text that was typed, so that `no` does not become false."""
+    import yaml
+
+    try:
+        if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text)):  # a few lines can expand to gigabytes
+            raise yaml.YAMLError("it has an alias")
+        loader = yaml.BaseLoader(text)
+        top = loader.get_single_node()
+        nodes = top.value if isinstance(top, yaml.SequenceNode) else [top] if top else []
+        rows = [(node.start_mark.line + 1, loader.construct_document(node)) for node in nodes]
+    except (yaml.YAMLError, RecursionError) as error:
+        raise WorkbenchError("{name} cannot be read as YAML: {reason}", name=name, reason=str(error)[:200]) from error
+    for line, row in rows:
+        check_nesting(row)
+        if not isinstance(row, dict):
+            raise WorkbenchError("Line {line} of {name} is not a JSON object. Correct it.", line=line, name=name)
+        yield line, row
 
 
 def find_header(text: str, *wanted: Collection[str]) -> Header | None:

@@ -76,7 +76,12 @@ def bundle_settings(runs: Sequence[SavedRun], settings: Settings, folder: Path) 
     if job := ScoredJob.of(runs):
         return job.as_settings(settings, folder)
     if len(runs) == 1 and runs[0].kind == "tune":
-        return with_changes(settings, _engine_of(runs[0]))
+        tuned, cores = _engine_of(runs[0]), runs[0].machine.get("usable_cores")
+        # "All the cores" is another number on the device.
+        tuned |= {
+            name: None for name in ("threads", "prefill_threads") if tuned.get("threads") == tuned.get(name) == cores
+        }
+        return with_changes(settings, tuned)
     return settings
 
 
@@ -84,7 +89,7 @@ def engine_warnings(runs: Sequence[SavedRun], settings: Settings) -> Iterator[Me
     """For a run that was measured with other engine settings than a bundle is about to get."""
     for run in runs:
         then = _engine_of(run)
-        if other := [name for name in then if then[name] != getattr(settings, name)]:
+        if other := [name for name in then if getattr(settings, name) not in (then[name], None)]:
             yield Message(
                 "This run was measured with {then}, and the bundle has Chat's {now}. Memory and answers may differ.",
                 then=describe({name: then[name] for name in other}),

@@ -10,6 +10,7 @@ from workbench.messages import Message
 from workbench.tokens.conversation import why_not_messages
 from workbench.tokens.fitting import Fit, find_fit
 from workbench.tokens.layout import Insert, Layout, lay_out_chat, lay_out_plain
+from workbench.tokens.markers import BREAK, without_breaks
 from workbench.tokens.media import Media, check_item_count
 from workbench.tokens.model import Model
 from workbench.tokens.notes import animation_notes, special_token_notes
@@ -157,10 +158,20 @@ def _tokenized(count: Count, model: Model, tokenizer: Tokenizer, contents: list[
         typed, added = ids, tokenizer.encode("", add_special=True)
         text_tokens = len(ids) - len(added)
     else:
-        typed, added = [token for content in contents for token in tokenizer.encode(content)], ()
+        as_sent = contents if plain else model.template.markers.as_text(contents)
+        typed, added = [token for content in as_sent for token in tokenizer.encode(content)], ()
         # A template may trim a turn, and newlines can merge with a wrapper's.
         text_tokens = min(len(typed), others)
     notes = [*count.notes, *special_token_notes(tokenizer, typed, contents, added)]
+    if not plain and BREAK in layout.text:
+        notes.append(
+            Message(
+                "Special-token markers in the conversation: {markers:,}. They are counted as text, as Chat sends them. "
+                "llama-server, vLLM and transformers read each as one control token, and count {fewer:,} fewer.",
+                markers=layout.text.count(BREAK),
+                fewer=len(tokenizer.encode(layout.text)) - len(tokenizer.encode(without_breaks(layout.text))),
+            )
+        )
     if count.prompt.tools and not Renderer(model.template).tool_support.lists_tools:
         notes.append(
             Message(

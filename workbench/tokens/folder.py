@@ -2,6 +2,7 @@
 
 import json
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import islice
@@ -12,6 +13,7 @@ import tokenizers
 from workbench.errors import WorkbenchError
 from workbench.models.config import ConfigFiles
 from workbench.models.files import list_folder
+from workbench.tokens.markers import BREAK, MARKER_LIKE
 from workbench.tokens.pieces import Spelling
 from workbench.tokens.tokenizer import Facts, Piece, Span
 
@@ -34,6 +36,14 @@ class FolderTokenizer:
         backend.no_truncation()
         backend.no_padding()
         self._added = backend.get_added_tokens_decoder()
+        self.markers = frozenset(
+            added.content for added in self._added.values() if added.special or MARKER_LIKE.fullmatch(added.content)
+        )
+        # Markers are looked for before a text is normalized, so this is the moment to take the breaks out of typed
+        # ones. A tokenizer that looks afterwards keeps them, as a few more tokens of text.
+        if not any(added.normalized and added.content in self.markers for added in self._added.values()):
+            steps = [tokenizers.normalizers.Replace(BREAK, ""), *filter(None, [backend.normalizer])]
+            backend.normalizer = tokenizers.normalizers.Sequence(steps)
         self._spelling = Spelling(json.loads(backend.decoder.__getstate__()) if backend.decoder else None)
         self.special_tokens = special_tokens or self._configs.special_tokens()
         self.chat_template = self._configs.chat_template()
@@ -57,7 +67,9 @@ class FolderTokenizer:
             if added.special and (added.content != unknown or unknown in in_use)
         )
         context = self._configs.context()
-        return Facts(self.bos_id, self.adds_bos, self.chat_template, self.special_tokens, control, context)
+        return Facts(
+            self.bos_id, self.adds_bos, self.chat_template, self.special_tokens, control, context, self.markers
+        )
 
     @property
     def vocabulary_size(self) -> int:
@@ -80,10 +92,15 @@ class FolderTokenizer:
         return ids + self._after if add_special else ids
 
     def offsets(self, text: str, *, add_special: bool = False) -> list[Span | None]:
+        breaks = [found.end() for found in re.finditer(BREAK, text)]
+
+        def shown(place: int) -> int:
+            return place - len(BREAK) * bisect_right(breaks, place)
+
         spans: list[Span | None] = []
         for base, chunk in self._chunks(text):
             encoding = self._backend.encode(chunk, add_special_tokens=False)
-            spans += [(base + start, base + end) for start, end in encoding.offsets]
+            spans += [(shown(base + start), shown(base + end)) for start, end in encoding.offsets]
         return [*(None for _ in self._before), *spans, *(None for _ in self._after)] if add_special else spans
 
     def describe(self, ids: Iterable[int]) -> list[Piece]:

@@ -1,9 +1,11 @@
 """A GGUF file's tokenizer, which is llama.cpp's vocabulary: the one that the chat engine counts with."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from workbench.llama.model import Model
+from workbench.tokens.markers import BREAK, without_breaks
 from workbench.tokens.pieces import align
 from workbench.tokens.tokenizer import Facts, Piece, Span
 
@@ -21,16 +23,33 @@ class GgufTokenizer:
             {name: model.token_text(token) for name, token in named.items() if token is not None},
             frozenset(filter(model.is_control, range(model.vocabulary_size))),
             model.trained_context or None,
+            model.markers,
         )
 
     def encode(self, text: str, *, add_special: bool = False) -> list[int]:
-        return self._model.encode(text, add_special=add_special)
+        return self._model.encode(text, add_special=True) if add_special else encode_prompt(self._model, text)
 
     def offsets(self, text: str, *, add_special: bool = False) -> list[Span | None]:
         ids = self.encode(text, add_special=add_special)
         pieces = {token: self._model.piece(token) for token in set(ids)}
         added = int(add_special and self._model.adds_bos and bool(ids))
-        return [*[None] * added, *align(text, (pieces[token] for token in ids[added:]))]
+        return [*[None] * added, *align(without_breaks(text), (pieces[token] for token in ids[added:]))]
 
     def describe(self, ids: Iterable[int]) -> list[Piece]:
         return [Piece(self._model.token_text(token), self._model.piece(token)) for token in ids]
+
+
+def encode_prompt(model: Model, text: str) -> list[int]:
+    """llama.cpp cuts a text at its markers and encodes each part alone. A part with a break is plain text."""
+    if BREAK not in text:
+        return model.encode(text)
+    longest_first = sorted((marker for marker in model.markers if marker in text), key=len, reverse=True)
+    parts = re.split(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})", text)
+    ids, unbroken = [], ""
+    for part in parts:
+        if BREAK in part:
+            ids += model.encode(unbroken) + model.encode(without_breaks(part), parse_special=False)
+            unbroken = ""
+        else:
+            unbroken += part
+    return ids + model.encode(unbroken)

@@ -13,6 +13,7 @@ from typing import Any
 
 from workbench.core.child import Child
 from workbench.errors import LimitError, WorkbenchError
+from workbench.tokens.markers import Markers
 from workbench.tokens.tokenizer import Facts, Piece, Span, Tokenizer, template_of
 
 PATIENCE_SECONDS = 180
@@ -28,6 +29,7 @@ class Isolated:
         self._stop = weakref.finalize(self, self._child.stop)
         try:
             self.facts: Facts = self._ask(None)
+            self.markers = Markers(self.facts.markers)
         except BaseException:
             self._stop()
             raise

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from workbench.tokens.grammar_schema import for_grammar
+
 ANY_TEXT = "/(?s:.*)/"
 # With the spacing fixed, about half of a typical reply is known beforehand, and need not be sampled.
 _JSON_OPTIONS = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
@@ -12,6 +14,9 @@ _ESCAPED_OR_SPECIAL = re.compile(r"\\.|[/\n\r]|\\\Z", re.DOTALL)
 _SPELLINGS = {"/": r"\/", "\n": r"\n", "\r": r"\r", "\\\n": r"\n", "\\\r": r"\r", "\\": "("}
 # Left alone, \d takes the digits of every script, which few programs read as a number.
 _SPELLINGS |= {r"\d": "[0-9]", r"\D": "[^0-9]"}
+
+
+_PARAMETER_BITS = 64
 
 
 def literal(text: str) -> str:
@@ -25,7 +30,7 @@ def pattern(regex: str) -> str:
 
 def json_value(schema: Mapping[str, Any]) -> str:
     """The schema's own options are replaced, since they can ask for keywords to be ignored."""
-    return "%json " + json.dumps({**schema, "x-guidance": _JSON_OPTIONS})
+    return "%json " + json.dumps({**for_grammar(schema), "x-guidance": _JSON_OPTIONS})
 
 
 def either(options: Iterable[str]) -> str:
@@ -88,11 +93,23 @@ class Rules:
             items = f"{item} ({separator} {item}){{{max(0, int(least) - 1)},{'' if most is None else int(most) - 1}}}"
         return f"({items})" if least else f"({items})?"
 
-    def in_order(self, items: Sequence[tuple[str, bool]], separator: str) -> str:
-        """Each item, paired with whether it is required, at most once and with the separator between them."""
-        from_here, after_another = '""', '""'
-        for item, required in reversed(items):
-            first = f"{item} {after_another}"
-            from_here = self.add(first if required else f"{first} | {from_here}")
-            after_another = self.add(f"({separator} {item}){'' if required else '?'} {after_another}")
-        return from_here
+    def in_any_order(self, items: Sequence[tuple[str, bool]], separator: str, other: str | None = None) -> str:
+        """Each item, paired with whether it is required, at most once. `other` may come any number of times.
+
+        A rule's parameter has a bit for each item that was written. Items past its 64 bits are left to the check of the
+        finished reply.
+        """
+        ordered = sorted(items, key=lambda item: not item[1])
+        counted, uncounted = ordered[:_PARAMETER_BITS], [item for item, _ in ordered[_PARAMETER_BITS:]]
+        required = sum(is_required for _, is_required in counted)
+        first, rest = self.new_name(), self.new_name()
+        steps = [
+            f"{self.add(item)} {rest}::set_bit({bit}) %if bit_clear({bit})" for bit, (item, _) in enumerate(counted)
+        ]
+        steps += [f"{self.add(item)} {rest}::_" for item in filter(None, [*uncounted, other])]
+        if not steps:
+            return '""'
+        end = f'"" %if is_ones([0:{required}])' if required else '""'
+        self.define(f"{first}::_", " | ".join(steps))
+        self.define(f"{rest}::_", " | ".join([end, *(f"{separator} {step}" for step in steps)]))
+        return self.add(f"{first}::0x0" if required else f'"" | {first}::0x0')

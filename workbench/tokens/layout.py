@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from workbench.errors import WorkbenchError
+from workbench.tokens.markers import broken
 from workbench.tokens.messages import Tool, Turn
 from workbench.tokens.model import Model
-from workbench.tokens.picture_slots import text_around_pictures
+from workbench.tokens.picture_slots import OWN_SLOT, text_around_pictures
 from workbench.tokens.prompt import Options
 from workbench.tokens.rendering import Renderer
 from workbench.tokens.vision.family import Family
@@ -66,13 +67,8 @@ def lay_out_chat(
         raise WorkbenchError("Images and videos go in a user turn, and this conversation has none. Add one.")
     slots = {"image": family.image_slot, "video": family.video_slot}
     pattern = "|".join(re.escape(slot) for slot in slots.values() if slot)
-    # A slot's marker that the user typed is no image: it is broken up until the real ones are filled.
-    mask = _unused_character("".join(turn.content for turn in turns))
-
-    def break_up(slot: re.Match[str]) -> str:
-        return slot[0][0] + mask + slot[0][1:]
-
-    masked = [replace(turn, content=re.sub(pattern, break_up, turn.content)) for turn in turns]
+    # A slot's marker that the user typed is no image.
+    masked = [replace(turn, content=re.sub(pattern, lambda slot: broken(slot[0]), turn.content)) for turn in turns]
     wanted = sorted(slots[insert.kind] for insert in inserts)
     try:
         pieces = re.split(f"({pattern})", render(masked, {holder: [insert.kind for insert in inserts]}))
@@ -80,19 +76,12 @@ def lay_out_chat(
         pieces = []
     if sorted(pieces[1::2]) != wanted:  # a template for text alone, whose user writes the slots
         written = "".join(slots[insert.kind] for insert in inserts)
-        masked[holder] = replace(masked[holder], content=written + masked[holder].content)
-        pieces = re.split(f"({pattern})", render(masked))
+        masked[holder] = replace(masked[holder], content=OWN_SLOT + masked[holder].content)
+        pieces = re.split(f"({pattern})", render(masked).replace(OWN_SLOT, written))
     if sorted(pieces[1::2]) != wanted:
         raise WorkbenchError("The model's chat template leaves out the images or videos. Count them as plain text.")
     queues = {slot: iter([insert for insert in inserts if insert.kind == kind]) for kind, slot in slots.items()}
-    return _join(
-        [next(queues[piece]) if at % 2 else piece.replace(mask, "") for at, piece in enumerate(pieces)], family
-    )
-
-
-def _unused_character(text: str) -> str:
-    used = set(text)
-    return next(chr(code) for code in range(0x10FFFD, 0, -1) if chr(code) not in used)
+    return _join([next(queues[piece]) if at % 2 else piece for at, piece in enumerate(pieces)], family)
 
 
 def _join(parts: Sequence[Insert | str], family: Family) -> Layout:

@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from workbench.core.nesting import check_nesting
 from workbench.core.text import clean_text
 from workbench.errors import WorkbenchError
 
@@ -72,7 +73,7 @@ class Turn(msgspec.Struct, frozen=True, omit_defaults=True):
     """Whose turn it is: system, user, assistant, or tool for the result of a call."""
     content: str
     reasoning: str = ""
-    """What the model thought before this reply. It is shown, and never sent back to the model."""
+    """What the model thought before this reply. Most templates keep it only inside a tool loop."""
     tool_calls: tuple[ToolCall, ...] = ()
     tool_call_id: str = ""
     """In a tool's turn, the call that it answers."""
@@ -85,6 +86,8 @@ class Turn(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def to_message(self) -> dict[str, Any]:
         message: dict[str, Any] = {"role": self.role, "content": self._parts() if self.pictures else self.content}
+        if self.reasoning:
+            message["reasoning_content"] = self.reasoning
         if self.tool_calls:
             message["tool_calls"] = [call.to_message() for call in self.tool_calls]
         if self.tool_call_id:
@@ -138,6 +141,8 @@ def read_tools(tools: object) -> tuple[Tool, ...]:
 def check_tools(tools: Sequence[Tool]) -> None:
     if len(tools) > MAX_TOOLS:
         raise WorkbenchError("{name} takes at most {count} functions.", name="tools", count=MAX_TOOLS)
+    for described in tools:
+        check_nesting(described.parameters)
     for tool, times in Counter(tool.name for tool in tools).items():
         if not TOOL_NAME.fullmatch(tool):
             raise WorkbenchError(
@@ -178,7 +183,7 @@ def _read_message(message: object, number: int) -> Turn:
     role, content = message["role"].strip().lower(), message.get("content")
     text, pictures = _read_parts(content if isinstance(content, list) else ["" if content is None else content], number)
     calls = message.get("tool_calls") or []
-    reasoning, answered = message.get("reasoning_content"), message.get("tool_call_id")
+    reasoning, answered = message.get("reasoning_content") or message.get("reasoning"), message.get("tool_call_id")
     return Turn(
         "system" if role == "developer" else role,
         text,
@@ -222,6 +227,7 @@ def _read_call(call: object, number: int) -> ToolCall:
     if not (isinstance(call, Mapping) and isinstance(function, Mapping) and isinstance(function.get("name"), str)):
         raise WorkbenchError("Message {number} holds a tool call that names no function.", number=number)
     arguments = function.get("arguments") or {}
+    check_nesting(arguments)
     text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
     return ToolCall(function["name"], text, str(call.get("id") or ""))
 

@@ -71,7 +71,7 @@ class Opener:
             raise WorkbenchError("A server's address gives no tokenizer. Name its model's hub id instead.")
         downloads = RecentDownloads(self.settings.cache / "tokenizers")
         header = downloads.folder_for(ref) / "vocabulary.gguf"
-        if not trusted:
+        if ref.anonymous or not trusted:
             hub = replace(hub, cache=header.parent, max_file_bytes=self.settings.limits.header_bytes // 2)
         try:
             found = locate(ref, hub, need_weights=False)

@@ -6,6 +6,7 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from workbench.errors import WorkbenchError
+from workbench.tokens.markers import broken
 from workbench.tokens.messages import Turn
 from workbench.tokens.rendering import Renderer
 
@@ -13,8 +14,8 @@ Render = Callable[[Sequence[Turn], Mapping[int, Sequence[str]]], str]
 """Takes turns, and `Renderer.render`'s `media`."""
 
 _QUESTION = "7f3a9c"
-_OWN_SLOT = "<picture 5b2c7e9e6d1a>"
-_MASK = "<typed 3c0f8d1d8e4b>"
+# Holds a picture's place inside a turn's text, where the template's own marker would be taken for a typed one.
+OWN_SLOT = "<picture 5b2c7e9e6d1a>"
 
 
 def text_around_pictures(renderer: Renderer, turns: Sequence[Turn], render: Render) -> list[str]:
@@ -23,21 +24,21 @@ def text_around_pictures(renderer: Renderer, turns: Sequence[Turn], render: Rend
     if not count:
         return [render(turns, {})]
     template_slot = _slot_of(renderer)
-    slot = template_slot or _OWN_SLOT
+    slot = template_slot or OWN_SLOT
     written, media = [], {}
     for index, turn in enumerate(turns):
         # Templates may punctuate a turn differently when it starts with a picture, so they place those themselves.
         leading = sum(picture.at == 0 for picture in turn.pictures) if template_slot else 0
         cuts = [0, *(picture.at for picture in turn.pictures[leading:]), len(turn.content)]
         texts = (turn.content[start:end] for start, end in pairwise(cuts))
-        # A slot's marker that the user typed is no picture: it is hidden until the real ones have been found.
-        written.append(replace(turn, content=slot.join(text.replace(slot, _MASK) for text in texts), pictures=()))
+        typed = (text.replace(slot, broken(slot)).replace(OWN_SLOT, broken(OWN_SLOT)) for text in texts)
+        written.append(replace(turn, content=OWN_SLOT.join(typed), pictures=()))
         if leading:
             media[index] = ["image"] * leading
-    pieces = render(written, media).split(slot)
+    pieces = render(written, media).replace(OWN_SLOT, slot).split(slot)
     if len(pieces) != count + 1:
         raise WorkbenchError("The model's chat template leaves out some of the pictures. Put them in user turns.")
-    return [piece.replace(_MASK, slot) for piece in pieces]
+    return pieces
 
 
 def _slot_of(renderer: Renderer) -> str | None:

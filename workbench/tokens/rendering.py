@@ -13,13 +13,16 @@ from typing import Any, Protocol
 
 from msgspec.structs import replace
 
+from workbench.core.nesting import parse_json
 from workbench.core.text import clean_text
 from workbench.errors import WorkbenchError
+from workbench.tokens.markers import Markers
 from workbench.tokens.messages import SHORT_ID, Tool, ToolCall, Turn
 from workbench.tokens.tool_formats import FALLBACK, FORMATS, qwen
 from workbench.tokens.tool_formats.format import ToolFormat
 
 _QUESTION, _SYSTEM, _DESCRIPTION, _ARGUMENT, _RESULT = "7f3a9c", "1d8e4b", "5b2c7e", "9e6d1a", "3c0f8d"
+_LATER_SYSTEM = "6a4e2f"
 _PROBE_TOOL = Tool(
     "probe", _DESCRIPTION, {"type": "object", "properties": {"key": {"type": "string", "description": "A key"}}}
 )
@@ -41,6 +44,9 @@ class Template(Protocol):
 
     @property
     def source(self) -> str: ...
+
+    @property
+    def markers(self) -> Markers: ...
 
     def render(
         self,
@@ -77,11 +83,14 @@ class Renderer:
         media: Mapping[int, Sequence[str]] | None = None,
     ) -> str:
         """`media` gives, by the index of a turn, the types of the parts that go before its text, such as "image"."""
+        as_text = self._template.markers.as_text
+        turns = [_as_text(turn, self._template.markers, number) for number, turn in enumerate(turns, 1)]
+        tools = [Tool(*as_text([tool.name, tool.description, tool.parameters])) for tool in tools]
         variables: dict[str, Any] = {}
         if reasoning_effort == "none":
             thinking = thinking or False
         elif reasoning_effort:
-            variables["reasoning_effort"] = reasoning_effort
+            variables["reasoning_effort"] = as_text(reasoning_effort)
         messages = [turn.to_message() for turn in turns]
         for index, kinds in (media or {}).items():
             messages[index]["media"] = list(kinds)
@@ -92,12 +101,16 @@ class Renderer:
                 variables[support.format.tools_variable] = [tool.to_message() for tool in tools]
             elif tools:
                 messages = _with_tools_in_words(messages, tools)
+        if any(message["role"] == "system" for message in messages[1:]) and self._loses_later_system:
+            messages = _with_one_system(messages)
         if messages and messages[0]["role"] == "system" and self._loses_system:
             messages = _without_system_role(messages)
         as_parts = bool(media) or self._wants_parts
         text = self._template.render(
             _finished(messages, as_parts), generation_prompt=generation_prompt, thinking=thinking, variables=variables
         )
+        if generation_prompt and turns and turns[-1].role == "tool":
+            text = self.tool_support.format.after_results(text)
         return clean_text(text)  # a schema or an argument can spell half a character
 
     @cached_property
@@ -125,11 +138,32 @@ class Renderer:
         as_parts = self._wants_parts
         return _SYSTEM not in self._try([system, user], as_parts) and _QUESTION in self._try([user], as_parts)
 
+    @cached_property
+    def _loses_later_system(self) -> bool:
+        first, later, user = Turn("system", _SYSTEM), Turn("system", _LATER_SYSTEM), Turn("user", _QUESTION)
+        probes = [first, later, user], [first, user, Turn("assistant", _RESULT), later, user]
+        written = (self._try([turn.to_message() for turn in probe], self._wants_parts) for probe in probes)
+        return not all(_SYSTEM in text and _LATER_SYSTEM in text for text in written)
+
     def _try(self, messages: list[dict[str, Any]], as_parts: bool, variables: Mapping[str, Any] | None = None) -> str:
         try:
             return self._template.render(_finished(messages, as_parts), variables=variables)
         except WorkbenchError:
             return ""
+
+
+def _as_text(turn: Turn, markers: Markers, number: int) -> Turn:
+    """Arguments are parsed first, since JSON can spell a marker with escapes."""
+    calls = tuple(
+        ToolCall(
+            markers.as_text(call.name),
+            json.dumps(markers.as_text(_arguments_of(call, number))),
+            markers.as_text(call.id),
+        )
+        for call in turn.tool_calls
+    )
+    texts = {name: markers.as_text(getattr(turn, name)) for name in ("role", "content", "reasoning", "tool_call_id")}
+    return replace(turn, tool_calls=calls, **texts)
 
 
 def _with_calls(messages: list[dict[str, Any]], turns: Sequence[Turn], support: ToolSupport) -> list[dict[str, Any]]:
@@ -141,7 +175,7 @@ def _with_calls(messages: list[dict[str, Any]], turns: Sequence[Turn], support: 
             unanswered = list(turn.tool_calls)
             if len(unanswered) > 1 or support.format.short_ids:  # templates pair results with calls by their ids
                 unanswered = [replace(call, id=call.id or f"{index}-{at}") for at, call in enumerate(unanswered)]
-            message = _calling(message, unanswered, support, index + 1)
+            message = _calling(message, unanswered, support)
         elif turn.role == "tool" and support.writes_results:
             # A result that names no call answers the first that is still open.
             call = next((call for call in unanswered if turn.tool_call_id in (call.id, "")), None)
@@ -159,8 +193,8 @@ def _with_calls(messages: list[dict[str, Any]], turns: Sequence[Turn], support: 
     return written
 
 
-def _calling(message: dict[str, Any], calls: Sequence[ToolCall], support: ToolSupport, number: int) -> dict[str, Any]:
-    arguments = [_arguments_of(call, number) for call in calls]
+def _calling(message: dict[str, Any], calls: Sequence[ToolCall], support: ToolSupport) -> dict[str, Any]:
+    arguments = [json.loads(call.arguments) for call in calls]
     if support.writes_calls or not support.format.write:
         entries = [
             {
@@ -174,16 +208,14 @@ def _calling(message: dict[str, Any], calls: Sequence[ToolCall], support: ToolSu
     tidy = [
         ToolCall(call.name, json.dumps(value, ensure_ascii=False)) for call, value in zip(calls, arguments, strict=True)
     ]
-    return {
-        "role": message["role"],
-        "content": "\n".join(filter(None, [message["content"], support.format.write(tidy)])),
-    }
+    content = "\n".join(filter(None, [message["content"], support.format.write(tidy)]))
+    return {name: value for name, value in message.items() if name != "tool_calls"} | {"content": content}
 
 
 def _arguments_of(call: ToolCall, number: int) -> dict[str, Any]:
     try:
-        arguments = json.loads(call.arguments or "{}")
-    except (ValueError, RecursionError):
+        arguments = parse_json(call.arguments or "{}")
+    except ValueError:
         arguments = None
     if not isinstance(arguments, dict):
         raise WorkbenchError(
@@ -211,10 +243,14 @@ def _with_tools_in_words(messages: list[dict[str, Any]], tools: Sequence[Tool]) 
     return [{"role": "system", "content": words}, *messages]
 
 
+def _with_one_system(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    system = "\n\n".join(message["content"] for message in messages if message["role"] == "system")
+    return [{"role": "system", "content": system}, *(message for message in messages if message["role"] != "system")]
+
+
 def _without_system_role(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """The system prompt goes at the start of the first user turn, as Gemma's makers advise."""
-    count = next((index for index, message in enumerate(messages) if message["role"] != "system"), len(messages))
-    system, rest = "\n\n".join(message["content"] for message in messages[:count]), messages[count:]
+    system, rest = messages[0]["content"], messages[1:]
     if rest and rest[0]["role"] == "user":
         return [rest[0] | {"content": f"{system}\n\n{rest[0]['content']}"}, *rest[1:]]
     return [{"role": "user", "content": system}, *rest]

@@ -10,6 +10,7 @@ from workbench.core.tables import Table
 from workbench.errors import LimitError
 from workbench.messages import Message
 from workbench.tokens.fitting import Fit
+from workbench.tokens.markers import without_breaks
 from workbench.tokens.pricing import Priced
 from workbench.tokens.prompt import Options, Prompt
 from workbench.tokens.tokenizer import Tokenizer
@@ -121,7 +122,7 @@ class Count:
             "settings": {**chosen, "chat": turns is not None, "vision": self.family and self.family.settings},
             "text": self.prompt.text,
             "messages": turns and [turn.to_message() for turn in turns],
-            "prompt": self.encoded and self.encoded.text,
+            "prompt": self.encoded and without_breaks(self.encoded.text),
             "tokens": self._tokens(self.encoded) if self.encoded else [],
         }
         return msgspec.json.encode(document).decode()

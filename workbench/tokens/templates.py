@@ -4,7 +4,7 @@ import json
 import re
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from types import FrameType
@@ -17,6 +17,7 @@ from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
 
 from workbench.errors import WorkbenchError
+from workbench.tokens.markers import Markers
 
 _RENDER_SECONDS = 2.0
 _MAX_REPEATED = 1_000_000
@@ -26,8 +27,11 @@ _MAX_CHARACTERS = 64_000_000
 class ChatTemplate:
     """`special_tokens` holds the variables that templates expect, such as `bos_token` and `eos_token`."""
 
-    def __init__(self, source: str, special_tokens: Mapping[str, str] | None = None) -> None:
-        self.source = source
+    def __init__(
+        self, source: str, special_tokens: Mapping[str, str] | None = None, markers: Iterable[str] = ()
+    ) -> None:
+        """`markers` are the spellings of the vocabulary's control tokens, which only the template may write."""
+        self.source, self.markers = source, Markers(markers)
         self._special_tokens = {"bos_token": "", "eos_token": "", **(special_tokens or {})}
         self._thinking_switch = _thinking_switch(source)
         try:

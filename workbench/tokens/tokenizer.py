@@ -25,12 +25,14 @@ class Facts:
     """The variables that chat templates expect, such as `bos_token`."""
     control_ids: frozenset[int]
     context: int | None = None
+    markers: frozenset[str] = frozenset()
+    """The spellings that `encode` reads as control tokens."""
 
 
 def template_of(facts: Facts) -> "ChatTemplate":
     from workbench.tokens.templates import ChatTemplate  # a plain count need not wait for Jinja's import
 
-    return ChatTemplate(facts.chat_template or "", facts.special_tokens)
+    return ChatTemplate(facts.chat_template or "", facts.special_tokens, facts.markers)
 
 
 class Tokenizer(Protocol):
@@ -38,9 +40,9 @@ class Tokenizer(Protocol):
     def facts(self) -> Facts: ...
 
     def encode(self, text: str, *, add_special: bool = False) -> Sequence[int]:
-        """Markers in the text become their tokens. `add_special` adds the BOS and EOS that the model asks for."""
+        """Markers become their tokens, unless they hold a break. `add_special` adds the model's BOS and EOS."""
 
     def offsets(self, text: str, *, add_special: bool = False) -> Sequence[Span | None]:
-        """For each id of `encode`, the characters that it came from; None for a token that came from none."""
+        """For each id of `encode`, its characters in the text without breaks; None for a token that has none."""
 
     def describe(self, ids: Iterable[int]) -> list[Piece]: ...

@@ -10,6 +10,7 @@ from fastapi import FastAPI
 from workbench.chat.exchange import LiveReplies
 from workbench.chat.service import ChatService
 from workbench.core.policy import Policy
+from workbench.errors import reported
 from workbench.settings import Settings
 from workbench.web.api import add_routes
 from workbench.web.downloads import Downloads
@@ -33,10 +34,11 @@ def create_app(settings: Settings, tabs: Collection[str] = TABS, chat: ChatServi
     async def sweep() -> None:
         while True:
             await asyncio.sleep(_SWEEP_SECONDS)
-            uploads.sweep()
-            downloads.sweep()
-            sessions.sweep()
-            replies.sweep()
+            for kept in (uploads, downloads, sessions, replies):
+                try:
+                    kept.sweep()
+                except Exception as error:  # noqa: BLE001 - the others, and later rounds, must still be swept
+                    reported(error)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:

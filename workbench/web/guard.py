@@ -18,6 +18,8 @@ from workbench.web.request_body import read_body, replay
 _CONTENT_POLICY = "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'; object-src 'none'; form-action 'self'"
 
 
+_PROXY_HEADERS = ("forwarded", "via", "x-forwarded-", "x-real-ip", "x-original-", "cf-", "true-client-ip", "tailscale-")
+
 Gate = Callable[[Request, ASGIApp], Awaitable[tuple[ASGIApp, Receive]]]
 
 
@@ -77,6 +79,11 @@ class Guard:
         name = _hostname(f"//{host}")
         if settings.on_loopback and not (is_loopback(name) or name in settings.allowed_hosts):
             raise NotAllowedError("This server does not answer to that host name. Add it to the allowed_hosts setting.")
+        if settings.active_profile == "local" and not settings.api_key and not _is_direct(request, name):
+            raise NotAllowedError(
+                "The local profile opens this machine's files, so through a proxy it needs a key. "
+                "Set api_key, or set the profile to public."
+            )
         if self._origins.may_call(request.scope):
             return
         origin = request.headers.get("origin", "").lower()
@@ -85,6 +92,14 @@ class Guard:
             raise NotAllowedError(
                 "This server takes no requests from other sites' pages. For the routes, list the site in cors_origins."
             )
+
+
+def _is_direct(request: Request, host_name: str) -> bool:
+    """nginx, left at its defaults, adds no header and rewrites Host. It shows only by speaking HTTP/1.0."""
+    is_proxied = request.scope["http_version"] == "1.0" or any(
+        name.startswith(_PROXY_HEADERS) for name in request.headers
+    )
+    return not is_proxied and is_loopback(host_name)
 
 
 def _hostname(url: str) -> str:

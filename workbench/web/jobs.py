@@ -6,7 +6,6 @@ values, and returns updates. It runs in a thread of its own and never talks to t
 """
 
 import asyncio
-import logging
 import threading
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -21,7 +20,7 @@ from workbench.core.child import GRACE_SECONDS
 from workbench.core.jobs import Job
 from workbench.core.progress import Progress
 from workbench.core.staging import remove_leftovers
-from workbench.errors import WorkbenchError
+from workbench.errors import reported
 from workbench.messages import Message
 from workbench.web import markup, widgets
 from workbench.web.events import QUIET, Updates
@@ -191,11 +190,8 @@ class Runner:
                 self._group.places.release()
         except _Stopped:
             pass
-        except WorkbenchError as error:
-            return widgets.error_notice(self._page, error)
-        except Exception:
-            logging.getLogger(__name__).exception("The job %s failed", self._name)
-            return markup.notice("error", self._page.t("The work failed unexpectedly. The server's log has details."))
+        except Exception as error:  # noqa: BLE001
+            return widgets.error_notice(self._page, reported(error))
         return ""
 
     async def _cancel(self, request: gr.Request) -> Any:

@@ -10,6 +10,7 @@ from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Re
 from workbench.settings import Settings
 from workbench.web.api.failures import UnauthorizedError
 from workbench.web.i18n import Translator, choose_language
+from workbench.web.key_attempts import KeyAttempts
 from workbench.web.request_body import read_body
 
 _FORM_BYTES = 10_000
@@ -30,6 +31,7 @@ class Login:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._key = settings.api_key or ""
+        self._attempts = KeyAttempts()
         # Cookies ignore ports, so two workbenches on one host need two names. The cookie is not the key itself.
         self._cookie = f"workbench-{settings.port}"
         self._ticket = hmac.new(self._key.encode(), b"browser", "sha256").hexdigest()
@@ -41,15 +43,25 @@ class Login:
             return await self._log_in(request, in_browser)
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
         sent = bearer.strip() if scheme.lower() == "bearer" else request.headers.get("x-api-key", "")
-        if _same(sent, self._key) or _same(request.cookies.get(self._cookie, ""), self._ticket):
+        if await self._is_right(request, sent, request.cookies.get(self._cookie, "")):
             return None
         if in_browser:
             return self._form(request, failed=False)
         raise _refusal()
 
+    async def _is_right(self, request: Request, key: str, ticket: str = "") -> bool:
+        """A ticket counts as a guess too, since anyone can work out the ticket for a guessed key."""
+        if not (key or ticket):
+            return False
+        address = request.client.host if request.client else ""
+        await self._attempts.wait_for_turn(address)
+        if not (is_right := _same(key, self._key) or _same(ticket, self._ticket)):
+            self._attempts.note_wrong(address, (key, ticket))
+        return is_right
+
     async def _log_in(self, request: Request, in_browser: bool) -> Response:
         fields = parse_qs((await read_body(request, _FORM_BYTES)).decode(errors="replace"))
-        if not _same(fields.get("password", [""])[0], self._key):
+        if not await self._is_right(request, fields.get("password", [""])[0]):
             if in_browser:
                 return self._form(request, failed=True)
             raise _refusal()

@@ -16,8 +16,10 @@ from types import FrameType
 import uvicorn
 from fastapi import FastAPI
 
-from workbench.chat.service import ChatService
+from workbench.chat.contract import NoRoomError
+from workbench.chat.service import ChatService, LoadAttempt
 from workbench.core.child import kill_children, signal_children
+from workbench.core.data_folder import move_out_of_cache
 from workbench.core.staging import remove_leftovers
 from workbench.errors import WorkbenchError
 from workbench.settings import Settings
@@ -49,7 +51,8 @@ def serve(settings: Settings) -> None:
     ):
         if settings.active_profile == "local":
             remove_leftovers(settings)
-        chat.start_loading(settings.model)  # while Gradio, which takes seconds, is imported
+            move_out_of_cache(settings)
+        first_load = chat.start_loading(settings.model)  # while Gradio, which takes seconds, is imported
         os.environ.update(GRADIO_ANALYTICS_ENABLED="False", GRADIO_TEMP_DIR=scratch)
         tempfile.tempdir = scratch  # so that every visitor's folder goes with this one
         app = _app_with_page(chat) if settings.page else create_routes_app(chat)
@@ -57,7 +60,7 @@ def serve(settings: Settings) -> None:
         config = uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=1)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         logger.info("Serving http://%s:%d in the %s profile", host, listener.getsockname()[1], settings.active_profile)
-        _Server(config, chat, scratch).run([listener])
+        _Server(config, chat, scratch, first_load).run([listener])
 
 
 def _app_with_page(chat: ChatService) -> FastAPI:
@@ -67,10 +70,19 @@ def _app_with_page(chat: ChatService) -> FastAPI:
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, chat: ChatService, scratch: str) -> None:
+    def __init__(self, config: uvicorn.Config, chat: ChatService, scratch: str, first_load: LoadAttempt) -> None:
         super().__init__(config)
         self._chat = chat
         self._scratch = scratch
+        self._first_load = first_load
+
+    @property
+    def _was_refused(self) -> bool:
+        """Only the loaded model can tell that the settings leave no room to answer. The reason has been logged."""
+        return isinstance(self._first_load.error, NoRoomError)
+
+    async def on_tick(self, counter: int) -> bool:
+        return self._was_refused or await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """Open replies are told first, so that they end with a message and not a cut connection."""
@@ -87,7 +99,7 @@ class _Server(uvicorn.Server):
         """Python would wait for every thread, even one in a long download, and then free its modules slowly."""
         kill_children()
         shutil.rmtree(self._scratch, ignore_errors=True)
-        os._exit(0)
+        os._exit(2 if self._was_refused else 0)
 
 
 def _exit_cleanly(number: int, frame: FrameType | None) -> None:

@@ -2,16 +2,19 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.chat.contract import DEFAULT_SAMPLING, Sampling
 from workbench.chat.text_stream import shown_markers
 from workbench.chat.worker.backend import Backend, Capabilities, Feed, State
 from workbench.chat.worker.embedding import Embedder
-from workbench.core.machine import usable_threads
+from workbench.core.machine import threads_for
 from workbench.core.progress import OnProgress
 from workbench.errors import WorkbenchError
 from workbench.llama import plan
@@ -19,9 +22,11 @@ from workbench.llama.context import Context
 from workbench.llama.embedding import makes_embeddings
 from workbench.llama.library import library
 from workbench.llama.model import Model
+from workbench.models.gguf_sampling import SAMPLING_KEYS
 from workbench.models.identify import projector_of
 from workbench.models.locate import Located
 from workbench.settings import Settings
+from workbench.tokens.gguf import encode_prompt
 from workbench.tokens.templates import ChatTemplate, with_one_bos
 
 # A new request cannot start during a step, so on a slow machine a prefill step is cut to about this long.
@@ -53,16 +58,27 @@ def load(prepared: Path, settings: Settings, progress: OnProgress) -> Backend | 
     return LlamaBackend(model, prepared, settings)
 
 
+def _own_sampling(model: Model) -> Sampling:
+    """What the file's makers advise. A value that is out of range is passed over."""
+    sampling = DEFAULT_SAMPLING
+    for name, key in SAMPLING_KEYS.items():
+        with suppress(ValueError, WorkbenchError):
+            value: Any = key.kind(model.metadata(key.in_gguf) or "")
+            sampling = Sampling(**{name: value}).over(sampling)
+    return sampling
+
+
 class GgufVocabulary:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._pieces: dict[int, bytes] = {}
         self.size, self.end_ids = model.vocabulary_size, model.end_ids
-        self.template = ChatTemplate(source, model.template_markers) if (source := model.chat_template) else None
+        source = model.chat_template
+        self.template = ChatTemplate(source, model.template_markers, model.markers) if source else None
         self._shown_markers = shown_markers(source)
 
     def encode_prompt(self, text: str) -> list[int]:
-        return with_one_bos(self._model.encode(text), self._model.bos_id, self._model.adds_bos)
+        return with_one_bos(encode_prompt(self._model, text), self._model.bos_id, self._model.adds_bos)
 
     def piece(self, token: int) -> bytes:
         if token not in self._pieces:
@@ -81,8 +97,8 @@ class LlamaBackend(Backend):
             Context,
             model,
             cells=context,
-            threads=settings.threads or usable_threads(),
-            prefill_threads=settings.prefill_threads,
+            threads=threads_for(settings.threads),
+            prefill_threads=threads_for(settings.prefill_threads or settings.threads),
             slots=settings.slots,
             batch_size=plan.tokens_per_batch(settings),
             max_outputs=outputs,
@@ -113,8 +129,10 @@ class LlamaBackend(Backend):
             saves_sequences=True,
             state_format=repr((path.name, file.st_size, file.st_mtime_ns, *written_by)),
             needs_checkpoints=window > 0 or not model.keeps_every_position,
+            has_window=window > 0,
             copied_window=window if plan.window_cells(window, settings) > context else 0,  # or else all have room
             tokenizer_path=str(path),
+            sampling=_own_sampling(model),
             settings=plan.settings_in_effect(settings) | {"context": context},
         )
         self._prefill_room = 2 * _TILE

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.chat.worker.embedding import EmbedderCapabilities
-from workbench.core.machine import usable_threads
+from workbench.core.machine import threads_for
 from workbench.llama.embedding import EmbeddingContext
 from workbench.llama.library import library
 from workbench.llama.model import Model
@@ -32,7 +32,7 @@ class LlamaEmbedder:
         self._model = model
         self._wordpiece = rebuild_wordpiece(model) if uses_wordpiece(model) else None
         context = min(settings.context, model.trained_context or settings.context)
-        threads = settings.threads or usable_threads()
+        threads = threads_for(settings.threads)
         make_context = partial(EmbeddingContext, model, flash_attention=settings.flash_attention)
         self._context = make_context(tokens=context, threads=threads)
         # A decoder would need a cache for each lane, and a GPU runs one batch at a time anyway.

@@ -15,7 +15,7 @@ from workbench.chat.contract import InvalidRequestError
 from workbench.chat.engines.llamacpp import LlamaBackend
 from workbench.chat.worker.backend import Feed, State
 from workbench.chat.worker.vision import Tile, Vision
-from workbench.core.machine import usable_threads
+from workbench.core.machine import threads_for
 from workbench.errors import WorkbenchError
 from workbench.llama.model import Model
 from workbench.llama.projector import ImageChunk, Projector
@@ -84,7 +84,7 @@ class LlamaVision(Vision[LlamaTile]):
         self.projector = Projector(
             path,
             model,
-            threads=settings.prefill_threads or settings.threads or usable_threads(),
+            threads=threads_for(settings.prefill_threads or settings.threads),
             use_gpu=settings.gpu_layers != 0,
             most_tokens=self._idefics.tile_tokens if self._idefics else self._budget,
             batch_size=batch_size,

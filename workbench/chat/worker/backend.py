@@ -66,6 +66,8 @@ class Capabilities:
     """Differs between back ends that cannot load what the other saved."""
     needs_checkpoints: bool = False
     """Hybrid and sliding-window models: `keep` undoes at most a draft, and `restore` goes further back."""
+    has_window: bool = False
+    """A sliding window is restored into other cells than it had, which changes the rounding."""
     copied_window: int = 0
     """`restore` gives a slot its own copy of this many latest tokens, in cells that count against the context."""
     image_tokens: int | None = None

@@ -43,11 +43,11 @@ def _between_turns(request: ChatRequest, prompt: Prompt, backend: Backend) -> se
 
 
 def system_prompt_ids(system_prompt: str, backend: Backend) -> list[int]:
-    """What every conversation with this system prompt starts with."""
-    system = Turn("system", system_prompt)
-    request = ChatRequest(messages=(system, Turn("user", "A")))
+    """What every conversation with this system prompt, or with none, starts with."""
+    system = (Turn("system", system_prompt),) if system_prompt else ()
+    request = ChatRequest(messages=(*system, Turn("user", "A")))
     ids = build_prompt(request, backend.vocabulary, _ANY_CONTEXT).ids
-    return ids[: common_length(ids, _ids_with_another_question(request, (system,), backend))]
+    return ids[: common_length(ids, _ids_with_another_question(request, system, backend))]
 
 
 def _ids_with_another_question(request: ChatRequest, opening: tuple[Turn, ...], backend: Backend) -> list[int]:

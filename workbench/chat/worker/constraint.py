@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.chat.contract import EngineUnavailableError, InvalidRequestError
+from workbench.chat.contract import InvalidRequestError
 from workbench.chat.worker.backend import Vocabulary
 from workbench.core.text import clean_text
 
@@ -56,9 +56,10 @@ class Constraint:
     def _check(self) -> None:
         # A matcher that has failed allows only the end, which would pass for a finished reply.
         if self._matcher.is_error():
-            raise EngineUnavailableError(
+            raise InvalidRequestError(
                 "The reply could not be held to its format: {reason}. Make the format simpler.",
                 reason=_reason(self._matcher),
+                name="response_format",
             )
 
 

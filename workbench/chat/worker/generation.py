@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.chat.contract import (
+    CallPart,
     ChatRequest,
     Encoding,
     Event,
@@ -21,12 +22,15 @@ from workbench.chat.contract import (
     TokenLogprob,
     decode_rate,
 )
+from workbench.chat.reply import Completion
 from workbench.chat.text_stream import TextStream
 from workbench.chat.worker.backend import Backend
 from workbench.chat.worker.boundaries import checkpoint_lengths
 from workbench.chat.worker.constraint import Constraint
 from workbench.chat.worker.drafting import Drafter, StepCosts
+from workbench.chat.worker.json_keys import JsonKeys
 from workbench.chat.worker.prompt import Prompt
+from workbench.chat.worker.reuse_keys import ReuseKeys
 from workbench.chat.worker.sampling import Sampler, log_probabilities
 from workbench.core.steplog import RequestRecord
 
@@ -63,9 +67,13 @@ class Generation:
         self.encoding: Encoding | None = None
         """The progress that its caller was last told of."""
         # Logits shift a little with the shape of their batch, which is enough to change a seeded draw or a near tie.
-        self._seeded = request.sampling.seed is not None and not self.sampler.greedy
-        self.must_repeat_exactly = self._seeded or (self.sampler.greedy and not constraint)
-        self._earlier_replies = None if self._seeded else earlier_replies
+        self.seeded = request.sampling.seed is not None
+        self.keys = ReuseKeys(request)
+        self._written = Completion()
+        self._json_keys = JsonKeys()
+        self._answers_in_json = bool(request.format and request.format.schema is not None)
+        self.must_repeat_exactly = self.seeded or (self.sampler.greedy and not constraint)
+        self._earlier_replies = None if self.seeded else earlier_replies
         may_quote = self.sampler.rarely_strays and not constraint
         self._drafter = Drafter(list(self._earlier_replies or ()), quotable=self.prompt_tokens if may_quote else 0)
         self.finish_reason: FinishReason | None = None
@@ -95,7 +103,7 @@ class Generation:
 
     def draft(self, limit: int, costs: StepCosts, others: int) -> list[int]:
         """A guess at the next tokens, for the model to check in the same step."""
-        draft = self._drafter.propose(self.tokens, limit, StepCosts() if self._seeded else costs, others)
+        draft = self._drafter.propose(self.tokens, limit, StepCosts() if self.seeded else costs, others)
         draft = list(takewhile(lambda token: token not in self._end_ids, draft))
         return self._constraint.allowed_start(draft) if draft and self._constraint else draft
 
@@ -125,6 +133,11 @@ class Generation:
     def _sample(self, row: NDArray[np.float32]) -> int:
         allowed = self._constraint.allowed(len(row)) if self._constraint else None
         token = self.sampler.sample(row, self.tokens, generated=self.completion_tokens, allowed=allowed)
+        while allowed is not None and self._json_keys.would_repeat(self._vocabulary.piece(token)):
+            allowed[token] = False
+            if not allowed.any():  # the check of the finished reply will name the key
+                break
+            token = self.sampler.sample(row, self.tokens, generated=self.completion_tokens, allowed=allowed)
         if self._alternatives is not None and token not in self._end_ids:
             scored = log_probabilities(row, token, self._alternatives)
             own, *others = (TokenLogprob(self._vocabulary.piece(one), logprob) for one, logprob in scored)
@@ -142,7 +155,7 @@ class Generation:
         self.tokens.append(token)
         ended = token in self._end_ids
         if not ended:
-            self._events += self._text.add(self._vocabulary.piece(token))
+            self._write(self._text.add(self._vocabulary.piece(token)))
             if self._constraint:
                 self._constraint.accept(token)
                 ended = self._constraint.complete
@@ -151,7 +164,21 @@ class Generation:
         elif not self.room:
             self.finish_reason = "length"
 
+    def _write(self, parts: Sequence[Event]) -> None:
+        self._events += parts
+        for part in parts:
+            self._written.add(part)
+            if isinstance(part, CallPart):
+                self._json_keys.add(part.arguments)
+            elif isinstance(part, Text) and self._answers_in_json:
+                self._json_keys.add(part.text)
+
+    def next_turns_key(self) -> bytes | None:
+        """Once it has finished."""
+        return self.keys.after_reply(self._written.text, self._written.tool_calls)
+
     def finish(self, reason: FinishReason) -> list[Event]:
+        self._write(self._text.finish())
         if self._earlier_replies is not None:
             self._earlier_replies += self.tokens[max(0, self.prompt_tokens - _LEAD_IN) :]
         first, started = self.first_token, self.started
@@ -164,7 +191,7 @@ class Generation:
             prefill_seconds=first - started if first and started else None,
             decode_seconds=self._last_token - first if first else None,
         )
-        return [*self.take_events(), *self._text.finish(), finished]
+        return [*self.take_events(), finished]
 
     def record(self, reason: str) -> RequestRecord:
         return RequestRecord(

@@ -1,5 +1,6 @@
 """The grammar that a request holds its reply to: reasoning if the model reasons, then an answer or tool calls."""
 
+import re
 from collections.abc import Sequence
 
 from workbench.chat.contract import InvalidRequestError, ReplyFormat
@@ -10,6 +11,9 @@ from workbench.tokens import lark
 from workbench.tokens.lark import Rules, either, literal
 
 MAX_GRAMMAR_BYTES = 200_000
+# Each of these spans hundreds of Unicode ranges, which take about 7 kB to compile.
+MAX_LARGE_CLASSES = 2_000
+_LARGE_CLASS = re.compile(r"\\[wWpP]")
 _LINE_BREAKS = r"/\n{1,2}/?"
 
 
@@ -32,7 +36,13 @@ def reply_grammar(form: ReplyFormat | None, shape: ReplyShape) -> str:
             name="response_format" if form else "tools",
             limit=format_bytes(MAX_GRAMMAR_BYTES),
         ) from error
-    return rules.text()
+    if len(_LARGE_CLASS.findall(grammar := rules.text())) > MAX_LARGE_CLASSES:
+        raise InvalidRequestError(
+            "{name} holds more than {limit:,} classes such as \\w. Repeat one with a count, as in \\w{{20}}.",
+            name="response_format" if form else "tools",
+            limit=MAX_LARGE_CLASSES,
+        )
+    return grammar
 
 
 def _calls(rules: Rules, calls: CallOptions) -> str:

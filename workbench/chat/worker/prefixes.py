@@ -1,9 +1,12 @@
 """Sequences of tokens that have been computed, and those of them that wait in RAM outside the back end's cache."""
 
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from workbench.chat.worker.backend import State
+
+ALL_TOKENS = sys.maxsize
 
 
 @dataclass(eq=False)
@@ -11,6 +14,14 @@ class Prefix:
     tokens: list[int] = field(default_factory=list)
     checkpoints: dict[int, State] = field(default_factory=dict)
     """For a model that cannot simply drop its latest tokens: its running state at some earlier lengths."""
+
+    opened_by: dict[bytes, int] = field(default_factory=dict)
+    """How many of its tokens the holder of each key may reuse. See reuse_keys.py."""
+    repeatable: int = 0
+    """How many of its tokens were computed alone and in fixed steps, so that a seeded request may start from them."""
+
+    def open_to(self, keys: Iterable[bytes]) -> int:
+        return max((self.opened_by.get(key, 0) for key in keys), default=0)
 
     def checkpoint_within(self, length: int) -> int:
         return max((earlier for earlier in self.checkpoints if earlier <= length), default=0)
@@ -37,7 +48,11 @@ class ParkingLot:
 
     def add(self, entry: Parked) -> None:
         """It replaces the earlier states of its conversation."""
-        self._entries = [old for old in self._entries if entry.tokens[: len(old.tokens)] != old.tokens]
+
+        def is_earlier(old: Parked) -> bool:
+            return entry.tokens[: len(old.tokens)] == old.tokens and bool(old.open_to(entry.opened_by))
+
+        self._entries = [old for old in self._entries if not is_earlier(old)]
         self._entries.append(entry)
 
     def touch(self, entry: Parked) -> None:

@@ -1,7 +1,6 @@
 """The engine's own process: it loads a back end, then runs the scheduler on what its parent sends."""
 
 import importlib
-import logging
 import os
 import pickle
 import queue
@@ -19,7 +18,6 @@ from workbench.chat.contract import (
     CallPart,
     Encoding,
     EngineInfo,
-    EngineUnavailableError,
     InvalidRequestError,
     Logprobs,
     Reasoning,
@@ -36,13 +34,15 @@ from workbench.chat.worker.scheduler import Scheduler
 from workbench.chat.worker.system_prefix import warm_system_prompt
 from workbench.chat.worker.turns import Turns
 from workbench.core.jobs import throttled
+from workbench.core.memory import release_freed_memory
 from workbench.core.steplog import Header, StepLog
-from workbench.errors import WorkbenchError
+from workbench.errors import WorkbenchError, reported
 from workbench.messages import Message
 
 # Each message wakes the server, which then takes a core from the model's threads; so text is gathered this long.
 GATHER_SECONDS = 0.06
 _QUICK_BYTES = 20_000
+_LARGE_GRAMMAR_BYTES = 4_000
 
 
 def run_worker(connection: Connection, launch: Launch) -> None:
@@ -133,9 +133,12 @@ class _Worker:
             memory_bytes=settings.prefix_memory,
         )
         self._settings = settings
+        self._used_grammar = False
+        """Whether a large one has been compiled since the engine was last idle."""
         self._turns = Turns(launch.turns)
-        # With strangers, the speed of one's reply would hint at what another was told.
-        self._earlier_replies = EarlierReplies() if settings.active_profile == "local" else None
+        self._earlier_replies = EarlierReplies()
+        if backend.vision and settings.active_profile != "local":
+            backend.vision.kept_pictures = 0  # a picture that needs no encoding is one that somebody has sent
         # Templates, tokenizers and grammars run beside the decode loop. Large inputs have a line of their own.
         self._quick_line, self._slow_line = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._preparing: dict[int, Future[None]] = {}
@@ -145,6 +148,7 @@ class _Worker:
 
     def run(self) -> None:
         threading.Thread(target=self._listen, daemon=True).start()
+        order: Generation | Cancel | None
         while True:
             if not self._scheduler.busy:
                 self._turns.give_back()
@@ -156,6 +160,9 @@ class _Worker:
             else:
                 self._scheduler.add(order)
             self._outbox.send_if_due()
+            if self._used_grammar and not self._scheduler.busy:
+                self._used_grammar, order = False, None
+                release_freed_memory()
 
     def _listen(self) -> None:
         try:
@@ -199,12 +206,8 @@ class _Worker:
                     )
                 case SendLog(number):
                     self._send([(number, self._log.dump())])
-        except WorkbenchError as error:
-            self._send([(command.number, error)])
-        except Exception:  # nobody reads this thread's result, so the caller would wait forever
-            logging.getLogger(__name__).exception("A request could not be prepared")
-            failure = EngineUnavailableError("The work failed unexpectedly. The server's log has details.")
-            self._send([(command.number, failure)])
+        except BaseException as error:  # noqa: BLE001 - a panic in Rust is no Exception, and the caller would wait for ever
+            self._send([(command.number, reported(error))])
 
     def _accept(self, submit: Submit) -> None:
         number, request, arrived = submit
@@ -213,9 +216,11 @@ class _Worker:
         prompt = build_prompt(
             request, self._backend.vocabulary, self._backend.capabilities.context, self._backend.vision
         )
+        self._used_grammar |= len(prompt.grammar or "") > _LARGE_GRAMMAR_BYTES
         constraint = self._constraints.compile(prompt.grammar) if prompt.grammar else None
         earlier = None
-        if self._earlier_replies and request.messages and request.messages[0].role == "system":
+        # With strangers, the speed of one's reply would hint at what another was told.
+        if not request.private and request.messages and request.messages[0].role == "system":
             earlier = self._earlier_replies.to(request.messages[0].content)
         generation = Generation(number, request, prompt, self._backend, arrived, constraint, earlier)
         self._send([(number, Accepted(prompt.dropped_messages, self._slow_prompt_notice(len(prompt.ids))))])

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.chat.contract import Encoding, EngineUnavailableError, Event, FinishReason
+from workbench.chat.contract import Encoding, EngineUnavailableError, Event, FinishReason, InvalidRequestError
 from workbench.chat.worker.backend import Backend, Feed
 from workbench.chat.worker.drafting import StepCosts
 from workbench.chat.worker.encoding import TileQueue
 from workbench.chat.worker.generation import Generation
-from workbench.chat.worker.prefixes import common_length
+from workbench.chat.worker.prefixes import Prefix
 from workbench.chat.worker.slots import Slot, Slots
 from workbench.chat.worker.vision import Tile
 from workbench.core.steplog import Step, StepLog
@@ -31,6 +31,8 @@ _WORTH_WAITING = 32
 # tokens gets a call of its own, and so do the decodes once their sequences are this long together.
 _FED_ALONE = 48
 _DEEP_DECODES = 1024
+# A seeded prompt goes in by steps that end at multiples of this, however fast the machine is just now.
+_REPEATABLE_STEP = 128
 
 
 @dataclass(slots=True)
@@ -78,6 +80,7 @@ class Scheduler:
         self._pushed_out_at: dict[Generation, float] = {}
         self._fed_alone: int | None = None
         self._interrupted: set[int] = set()
+        self._repeatable_step = min(_REPEATABLE_STEP, self._limits.batch_size)
 
     @property
     def busy(self) -> bool:
@@ -133,25 +136,39 @@ class Scheduler:
         for generation in list(self._waiting):
             if not self.slots.any_idle:
                 return
-            match = self.slots.find(generation.tokens)
+            repeats = self._must_repeat(generation)
+            if repeats:
+                match = self.slots.find_repeatable(generation.tokens, generation.keys.held, self._repeatable_step)
+            else:
+                match = self.slots.find(generation.tokens, generation.keys.held)
             if self._awaits_prefix(generation, match.length):
                 continue
             needed = len(generation.tokens) - match.shared_with_running + _GROWING_ROOM * len(self._running)
             if self._reserved + needed > self._limits.context:
                 return
             self._waiting.remove(generation)
-            slot = self._running[generation] = self.slots.claim(match)
+            slot = self._running[generation] = self.slots.claim(match, generation.keys)
+            if repeats:
+                slot.repeatable = 0 if self._limits.has_window else len(slot.tokens)
+                steps = range(self._repeatable_step, generation.prompt_tokens, self._repeatable_step)
+                generation.checkpoint_lengths = set(steps[-2:])  # any others would cut its steps short
             slot.one_off = generation.one_off
             if generation.started is None:
                 generation.started = time.time()
                 generation.cached_tokens = min(len(slot.tokens), generation.prompt_tokens)
+
+    def _must_repeat(self, generation: Generation) -> bool:
+        """A seeded request is computed the same way every time, as long as it has the engine to itself."""
+        is_alone = all(other is generation for other in self._running)
+        return generation.seeded and is_alone and self._limits.batch_dependent
 
     def _awaits_prefix(self, generation: Generation, reusable_now: int) -> bool:
         if not self._limits.shares_cells:
             return False
         for other, slot in self._running.items():
             if other.first_token is None:
-                common = min(common_length(other.tokens, generation.tokens), len(generation.tokens) - 1)
+                coming = Prefix(other.tokens, opened_by=slot.opened_by)
+                common = self.slots.may_reuse(coming, generation.tokens[:-1], generation.keys.held)
                 if len(slot.tokens) < common and common - reusable_now >= _WORTH_WAITING:
                     other.checkpoint_lengths.add(common)
                     return True
@@ -203,6 +220,8 @@ class Scheduler:
         for generation, slot in pending:
             start, length = len(slot.tokens), len(generation.tokens)
             end = min(length, start + min(budget, self._backend.prefill_room(start)) - taken)
+            if self._must_repeat(generation):
+                end = min(length, start - start % self._repeatable_step + self._repeatable_step)
             if self._limits.needs_checkpoints:
                 end = min([end, *(stop for stop in generation.checkpoint_lengths if stop > start)])
             if end == length > start + 1 and self._limits.batch_dependent and generation.must_repeat_exactly:
@@ -285,6 +304,10 @@ class Scheduler:
     def _apply(self, work: _Work, logits: NDArray[np.float32]) -> None:
         generation, slot = work.generation, self._running[work.generation]
         self.slots.extend(slot, work.feed.tokens)
+        is_whole_step = len(slot.tokens) < generation.prompt_tokens and not len(slot.tokens) % self._repeatable_step
+        goes_on = slot.repeatable == work.feed.position and not self._limits.has_window
+        if is_whole_step and goes_on and self._must_repeat(generation):
+            slot.repeatable = len(slot.tokens)
         if self._limits.needs_checkpoints and len(slot.tokens) in generation.checkpoint_lengths and not work.draft:
             self.slots.checkpoint(slot)
         if not work.feed.outputs:
@@ -303,14 +326,18 @@ class Scheduler:
             self._finish(generation, generation.finish_reason)
 
     def _finish(self, generation: Generation, reason: FinishReason) -> None:
+        events, slot = generation.finish(reason), self._running.get(generation)
+        if slot and (key := generation.next_turns_key()):
+            slot.opened_by[key] = len(slot.tokens)
         self._remove(generation, reason)
-        for event in generation.finish(reason):
+        for event in events:
             self._emit(generation.number, event)
 
     def _fail(self, generation: Generation, error: WorkbenchError) -> None:
         self.slots.forget(self._running[generation])  # it is unknown what the back end holds
         self._remove(generation, "error")
-        self._emit(generation.number, EngineUnavailableError.of(error.message))
+        is_requests_fault = isinstance(error, InvalidRequestError)
+        self._emit(generation.number, error if is_requests_fault else EngineUnavailableError.of(error.message))
 
     def _remove(self, generation: Generation, reason: str) -> None:
         if generation in self._running:

@@ -2,11 +2,12 @@
 
 import itertools
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from workbench.chat.worker.backend import Backend
-from workbench.chat.worker.prefixes import Parked, ParkingLot, Prefix, common_length
+from workbench.chat.worker.prefixes import ALL_TOKENS, Parked, ParkingLot, Prefix, common_length
+from workbench.chat.worker.reuse_keys import ReuseKeys
 
 # Copying a sequence out of the cache or back costs about as much as computing a few tokens, and takes memory.
 _WORTH_PARKING = 64
@@ -48,6 +49,8 @@ class Slots:
         self._cell_numbers = itertools.count()
         self._memory_bytes = memory_bytes
         self.parked = ParkingLot()
+        self.public_tokens: Sequence[int] = ()
+        """What the operator's conversations start with, which anyone may reuse."""
 
     @property
     def any_idle(self) -> bool:
@@ -61,22 +64,42 @@ class Slots:
     def running_tokens(self) -> int:
         return _distinct_cells(self._running())
 
-    def find(self, tokens: Sequence[int]) -> Match:
+    def may_reuse(self, prefix: Prefix, tokens: Sequence[int], keys: Collection[bytes]) -> int:
+        """How far the prefix equals the tokens, as far as these keys open it."""
+        allowed = max(prefix.open_to(keys), common_length(self.public_tokens, tokens))
+        return min(allowed, common_length(prefix.tokens, tokens))
+
+    def find_repeatable(self, tokens: Sequence[int], keys: Collection[bytes], step: int) -> Match:
+        """Empties the cache, since llama.cpp's rounding depends on a sequence's cells and on how it was batched."""
+        for slot in self._idle:
+            self._evict(slot)
+        matches = [Match(self._idle[0], 0, 0)]
+        for entry in self.parked:
+            length = self._reusable(entry, tokens, keys)
+            if entry is not self.parked.pinned:
+                length = min(length, entry.repeatable) // step * step
+                length = entry.checkpoint_within(length) if self._limits.needs_checkpoints else length
+            matches.append(Match(entry, length, 0))
+        return max(matches, key=lambda match: match.length)
+
+    def find(self, tokens: Sequence[int], keys: Collection[bytes] = ()) -> Match:
         running = self._running()
         donors = [*self._idle, *running] if self._limits.shares_cells else self._idle
-        lengths = {slot: self._reusable(slot, tokens) for slot in donors}
+        lengths = {slot: self._reusable(slot, tokens, keys) for slot in donors}
         # Among equals, one that can simply be continued, and then one whose cells are in use anyway.
         donor = max(donors, key=lambda slot: (lengths[slot], self._continues(slot, lengths[slot]), slot in running))
-        parked_lengths = {entry: self._reusable(entry, tokens) for entry in self.parked}
+        parked_lengths = {entry: self._reusable(entry, tokens, keys) for entry in self.parked}
         entry = max(parked_lengths, key=parked_lengths.__getitem__, default=None)
         if entry and parked_lengths[entry] >= lengths[donor] + _WORTH_FETCHING:
             return Match(entry, parked_lengths[entry], 0)
         shared = max((_shared_cells(donor, slot) for slot in running), default=0)
         return Match(donor, lengths[donor], min(shared, max(0, lengths[donor] - self._limits.copied_window)))
 
-    def claim(self, match: Match) -> Slot:
+    def claim(self, match: Match, keys: ReuseKeys | None = None) -> Slot:
         """An idle slot that holds the match, or as much of it as could be had."""
         source = match.source
+        held = keys.held if keys else ()
+        inherited = {key: length for key, length in source.opened_by.items() if key in held}
         if isinstance(source, Slot) and self._continues(source, match.length):
             slot = source
         else:
@@ -95,6 +118,10 @@ class Slots:
                 if self._limits.needs_checkpoints:  # the state that changes with every token cannot be shared
                     self._return_to_checkpoint(slot, match.length)
         self._cut(slot, match.length)
+        slot.opened_by = {key: min(length, len(slot.tokens)) for key, length in inherited.items()}
+        if keys and keys.standing:
+            slot.opened_by[keys.standing] = ALL_TOKENS
+        slot.repeatable = min(source.repeatable, len(slot.tokens))
         return slot
 
     def release(self, slot: Slot) -> None:
@@ -138,9 +165,9 @@ class Slots:
     def _running(self) -> list[Slot]:
         return [slot for slot in self._all if slot not in self._idle]
 
-    def _reusable(self, prefix: Prefix, tokens: Sequence[int]) -> int:
+    def _reusable(self, prefix: Prefix, tokens: Sequence[int], keys: Collection[bytes]) -> int:
         """The last token is always fed again, for its logits."""
-        length = min(common_length(prefix.tokens, tokens), len(tokens) - 1)
+        length = min(self.may_reuse(prefix, tokens, keys), len(tokens) - 1)
         is_at_rest = isinstance(prefix, Parked) or prefix in self._idle
         if not self._limits.needs_checkpoints or (is_at_rest and length == len(prefix.tokens)):
             return length
@@ -187,13 +214,16 @@ class Slots:
         if slot.one_off or not (self._limits.saves_sequences and self._memory_bytes):
             return
         elsewhere = [*self.parked, *(other for other in self._all if other is not slot)]
-        kept = max([staying, *(common_length(slot.tokens, other.tokens) for other in elsewhere)])
+        kept = max([staying, *(self.may_reuse(other, slot.tokens, slot.opened_by) for other in elsewhere)])
         # A conversation that came back once will probably come back again, so even one more turn of it is kept.
-        earlier = [entry.tokens for entry in self.parked if entry is not self.parked.pinned]
+        earlier = [entry.tokens for entry in self.parked if entry.open_to(slot.opened_by)]
         came_back = any(len(tokens) - common_length(slot.tokens, tokens) <= _SHORT_TAIL for tokens in earlier)
         worth = _WORTH_FETCHING if came_back else _WORTH_PARKING
         if len(slot.tokens) - kept >= worth and self._backend.saved_size(slot.index) <= self._memory_bytes:
-            self.parked.add(Parked(slot.tokens[:], dict(slot.checkpoints), self._backend.save(slot.index)))
+            state = self._backend.save(slot.index)
+            self.parked.add(
+                Parked(slot.tokens[:], dict(slot.checkpoints), dict(slot.opened_by), slot.repeatable, state)
+            )
             self._stay_within_memory()
 
     def _fetch(self, entry: Parked, slot: Slot) -> None:

@@ -8,6 +8,7 @@ import logging
 from contextlib import suppress
 from pathlib import Path
 
+from workbench.chat.room import check_room
 from workbench.chat.worker.backend import Backend, Feed, State
 from workbench.chat.worker.boundaries import system_prompt_ids
 from workbench.chat.worker.prefixes import Parked
@@ -27,7 +28,11 @@ _KEPT_FILES = 4
 def warm_system_prompt(backend: Backend, slots: Slots, settings: Settings, progress: OnProgress) -> None:
     """Leave the system prompt in the cache, and pinned in RAM for when it has been pushed out."""
     limits = backend.capabilities
-    if not (settings.system_prompt and limits.saves_sequences and (tokens := _tokens(backend, settings))):
+    slots.public_tokens = tokens = _tokens(backend, settings)
+    if not (settings.system_prompt and tokens):
+        return
+    check_room(len(tokens), limits.context)
+    if not limits.saves_sequences:
         return
     key = hashlib.sha256(repr((_VERSION, limits.state_format, tokens)).encode()).hexdigest()[:32]
     path = settings.cache / "prefixes" / f"{key}.state"
@@ -45,17 +50,16 @@ def warm_system_prompt(backend: Backend, slots: Slots, settings: Settings, progr
         _write(path, state, settings)
     if limits.needs_checkpoints:
         slots.checkpoint(slot)
-    slots.parked.pinned = Parked(tokens, dict(slot.checkpoints), state)
+    slots.parked.pinned = Parked(tokens, dict(slot.checkpoints), state=state)
     slots.release(slot)
 
 
 def _tokens(backend: Backend, settings: Settings) -> list[int]:
     """No tokens for a prompt that cannot be used. Each request will be told why."""
     try:
-        tokens = system_prompt_ids(settings.system_prompt, backend)
+        return system_prompt_ids(settings.system_prompt, backend)
     except WorkbenchError:
         return []
-    return tokens if len(tokens) < backend.capabilities.context else []
 
 
 def _read(path: Path) -> State | None:

@@ -19,8 +19,6 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 _ROW_BITS = 16
-# Tiles are kept, encoded, for this many of the latest pictures, and for longer while a request uses them.
-_KEPT_PICTURES = 8
 
 
 class Tile(ABC):
@@ -46,6 +44,9 @@ class Vision(ABC, Generic[OwnTile]):
     picture_limit: int | None = None
     """If set, a prompt's pictures must all lie within this many tokens of its start."""
 
+    kept_pictures = 8
+    """Tiles are kept, encoded, for this many of the latest pictures, and for longer while a request uses them."""
+
     def __init__(self) -> None:
         self._recent: OrderedDict[bytes, tuple[list[int], list[OwnTile]]] = OrderedDict()
         self._tiles: weakref.WeakValueDictionary[int, OwnTile] = weakref.WeakValueDictionary()
@@ -63,7 +64,7 @@ class Vision(ABC, Generic[OwnTile]):
         with self._lock:
             read = self._recent.pop(digest, None) or self._numbered(self.split(open_picture(picture)), digest)
             self._recent[digest] = read
-            if len(self._recent) > _KEPT_PICTURES:
+            if len(self._recent) > self.kept_pictures:
                 self._recent.popitem(last=False)
         return read
 

@@ -10,6 +10,8 @@ from workbench.convert.calibration.imatrix import is_imatrix
 from workbench.core.text import read_text
 from workbench.errors import WorkbenchError
 from workbench.llama.model import Model
+from workbench.messages import Message
+from workbench.tokens.gguf import encode_prompt
 from workbench.tokens.messages import Turn, read_messages
 from workbench.tokens.rendering import Renderer
 from workbench.tokens.templates import ChatTemplate
@@ -36,6 +38,8 @@ class Calibration:
     """An importance matrix in one of llama.cpp's formats."""
     name: str = ""
     """Of the file that it came from."""
+    read_as: Message | None = None
+    """Which of that file's columns were used."""
 
     @classmethod
     def from_file(cls, path: Path, limit: int) -> "Calibration":
@@ -75,7 +79,9 @@ def take_sample(calibration: Calibration, model: Model) -> Sample:
             for start in range(0, len(text), _PIECE_CHARACTERS)
         ]
         pieces = spread(pieces, _MOST_PIECES)
-    tokens = [token for text, has_markers in pieces for token in model.encode(text, parse_special=has_markers)]
+    tokens: list[int] = []
+    for text, is_rendered in pieces:
+        tokens += encode_prompt(model, text) if is_rendered else model.encode(text, parse_special=False)
     if len(tokens) < _FEWEST_TOKENS:
         raise WorkbenchError(
             "The calibration text has only {count} tokens. Give a few thousand, or use the bundled text.",
@@ -95,7 +101,7 @@ def spread(items: Sequence[Item], most: int) -> list[Item]:
 def _rendered(conversations: Sequence[Sequence[Turn]], model: Model) -> list[str]:
     if not (conversations and model.chat_template):
         return ["".join(f"{turn.content}\n\n" for turn in turns) for turns in conversations]
-    renderer = Renderer(ChatTemplate(model.chat_template, model.template_markers))
+    renderer = Renderer(ChatTemplate(model.chat_template, model.template_markers, model.markers))
     return [renderer.render(turns, generation_prompt=False) for turns in conversations]
 
 

@@ -4,12 +4,12 @@ import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
-from workbench.chat.contract import EngineUnavailableError, QueueFullError
-from workbench.chat.reply import Completion
+from workbench.chat.contract import EngineUnavailableError, InvalidReplyError, QueueFullError
 from workbench.chat.service import ChatService
 from workbench.core.progress import OnProgress, Progress
-from workbench.errors import WorkbenchError
+from workbench.errors import reported
 from workbench.messages import Message
 from workbench.quality.cases.case import Case, Task, spell_calls
 from workbench.quality.cases.checks import passes
@@ -58,28 +58,19 @@ class Answering:
         if self._stopped.is_set():
             return CaseResult(error=Message("Not run."))
         try:
-            reply, seconds = self._ask_patiently(case)
+            result = self._ask_patiently(case)
         except (EngineUnavailableError, QueueFullError) as error:
             self._failures_in_a_row += 1
             if self._failures_in_a_row >= self._concurrency + _FAILURES_AFTER_A_CRASH:
                 self.gave_up = error.message
                 self._stopped.set()
             return CaseResult(error=error.message)
-        except WorkbenchError as error:  # this case's own fault, such as a prompt that is too long
-            return CaseResult(error=error.message)
+        except Exception as error:  # noqa: BLE001 - such as a prompt that is too long. The other cases go on
+            return CaseResult(error=reported(error).message)
         self._failures_in_a_row = 0
-        assert reply.finished
-        return CaseResult(
-            answer="\n".join(filter(None, (reply.text, spell_calls(tuple(reply.tool_calls))))),
-            passed=passes(case, reply.text, reply.tool_calls, ignore_case=self._task.ignore_case),
-            seconds=seconds,
-            finish_reason=reply.finished.finish_reason,
-            prompt_tokens=reply.finished.prompt_tokens,
-            cached_tokens=reply.finished.cached_tokens,
-            completion_tokens=reply.finished.completion_tokens,
-        )
+        return result
 
-    def _ask_patiently(self, case: Case) -> tuple[Completion, float]:
+    def _ask_patiently(self, case: Case) -> CaseResult:
         """A busy server has said nothing about the model, so it is asked again."""
         for pause in _PAUSES_WHEN_BUSY:
             try:
@@ -89,7 +80,21 @@ class Answering:
                     raise
         return self._ask(case)
 
-    def _ask(self, case: Case) -> tuple[Completion, float]:
+    def _ask(self, case: Case) -> CaseResult:
         started = time.perf_counter()
-        reply = self._chat.submit(self._task.request(case)).collect()
-        return reply, time.perf_counter() - started
+        running = self._chat.submit(self._task.request(case))
+        with suppress(InvalidReplyError):  # that is a wrong answer, and no fault of the run
+            running.collect()
+        reply, seconds = running.completion, time.perf_counter() - started
+        answer = "\n".join(filter(None, (reply.text, spell_calls(tuple(reply.tool_calls)))))
+        if not reply.finished:
+            return CaseResult(answer=answer, seconds=seconds, finish_reason="invalid")
+        return CaseResult(
+            answer=answer,
+            passed=passes(case, reply.text, reply.tool_calls, ignore_case=self._task.ignore_case),
+            seconds=seconds,
+            finish_reason=reply.finished.finish_reason,
+            prompt_tokens=reply.finished.prompt_tokens,
+            cached_tokens=reply.finished.cached_tokens,
+            completion_tokens=reply.finished.completion_tokens,
+        )

@@ -20,6 +20,8 @@ class Case(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     expected: Any
     """Text for `exact` and `regex`, a list of texts for `contains`, JSON for `json` and `fields`, calls for `tool`."""
     check: Check
+    alternatives: tuple[Any, ...] = ()
+    """Other answers that are right too, each in the form of `expected`."""
     fields: tuple[str, ...] = ()
     """For the `fields` check: those to compare. With none named, all that `expected` has."""
     schema: dict[str, Any] | None = None
@@ -31,17 +33,24 @@ class Case(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def expected_text(self) -> str:
+        if self.alternatives:
+            return " | ".join(one.expected_text for one in self.each_accepted())
         if self.check == "tool":
             return spell_calls(self._expected_calls())
         if self.check == "contains":
             return "\n".join(self.expected)
         return self.expected if isinstance(self.expected, str) else json.dumps(self.expected, ensure_ascii=False)
 
+    def each_accepted(self) -> list["Case"]:
+        return [
+            msgspec.structs.replace(self, expected=one, alternatives=()) for one in (self.expected, *self.alternatives)
+        ]
+
     def turns_with_answer(self) -> tuple[Turn, ...]:
         """The conversation as it would stand after a right answer."""
         if self.check == "tool":
             return (*self.messages, Turn("assistant", "", tool_calls=self._expected_calls()))
-        return (*self.messages, Turn("assistant", self.expected_text))
+        return (*self.messages, Turn("assistant", self.each_accepted()[0].expected_text))
 
     def _expected_calls(self) -> tuple[ToolCall, ...]:
         return tuple(

@@ -6,12 +6,16 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import regex
+
 from workbench.chat.contract import ToolCall
+from workbench.core.nesting import parse_json
 from workbench.errors import WorkbenchError
 from workbench.quality.cases.case import CHECKS, Case, Check
 
 _CODE_FENCE = re.compile(r"\A```\w*\s(.*)```\Z", re.DOTALL)
 _STARTS_AS_JSON = re.compile(r"""\{\s*["'“}]|\[\s*[\[{"]""")
+_REGEX_SECONDS = 1.0
 _NOT_THERE = object()
 """Stands for text that is not JSON, and for a field that an object lacks. It equals no JSON value."""
 
@@ -64,6 +68,9 @@ def prepare_expected(expected: object, check: Check, fields: Sequence[str], tool
 
 
 def passes(case: Case, text: str, calls: Sequence[ToolCall] = (), *, ignore_case: bool = False) -> bool:
+    if case.alternatives:
+        return any(passes(one, text, calls, ignore_case=ignore_case) for one in case.each_accepted())
+
     def plain(value: Any) -> Any:
         return _comparable(value, ignore_case)
 
@@ -74,9 +81,9 @@ def passes(case: Case, text: str, calls: Sequence[ToolCall] = (), *, ignore_case
         case "contains":
             return all(plain(part) in plain(text) for part in case.expected)
         case "regex":
-            return bool(re.search(case.expected, text, re.IGNORECASE if ignore_case else 0))
+            return _finds(case.expected, text, ignore_case)
         case "json":
-            answer = _parse(text)
+            answer = _parse_answer(text)
             # A cell cannot say whether 17 is a number or a text, and spreadsheets save true as TRUE.
             if isinstance(answer, bool):
                 return json.dumps(answer) == case.expected_text.casefold()
@@ -84,10 +91,10 @@ def passes(case: Case, text: str, calls: Sequence[ToolCall] = (), *, ignore_case
                 return bool(plain(answer) == plain(case.expected_text))
             return bool(plain(answer) == plain(case.expected))
         case "fields":
-            answer = _parse(text)
+            answer = _parse_answer(text)
             names = case.fields or case.expected
             return all(plain(_field(answer, name)) == plain(_field(case.expected, name)) for name in names)
-    left = [(call.name, plain(_parse(call.arguments or "{}"))) for call in calls]
+    left = [(call.name, plain(_parse_answer(call.arguments or "{}"))) for call in calls]
     # In any order. Calls whose arguments are given go first, since those without would match their replies too.
     for wanted in sorted(case.expected, key=lambda call: "arguments" not in call):
         named = [call for call in left if call[0] == wanted["name"]]
@@ -96,6 +103,16 @@ def passes(case: Case, text: str, calls: Sequence[ToolCall] = (), *, ignore_case
             return False
         left.remove(matches[0])
     return not left
+
+
+def _finds(pattern: str, text: str, ignore_case: bool) -> bool:
+    """The regex package reads what `re` reads, and can be given a time limit."""
+    try:
+        return bool(regex.search(pattern, text, regex.IGNORECASE if ignore_case else 0, timeout=_REGEX_SECONDS))
+    except TimeoutError:
+        raise WorkbenchError(
+            "Its regular expression took over a second on this answer. Avoid a repeat inside a repeat, as in (a+)+."
+        ) from None
 
 
 def _comparable(value: Any, ignore_case: bool) -> Any:
@@ -120,10 +137,18 @@ def _field(value: object, name: str) -> object:
     return _field(value.get(outer), inner) if dot else _NOT_THERE
 
 
+def _parse_answer(text: str) -> Any:
+    """A reply that is nested too deeply is simply wrong, where such a case is an error in the file."""
+    try:
+        return _parse(text)
+    except WorkbenchError:
+        return _NOT_THERE
+
+
 def _parse(text: object) -> Any:
     try:
-        return json.loads(_CODE_FENCE.sub(r"\1", str(text)))
-    except (ValueError, RecursionError):
+        return parse_json(_CODE_FENCE.sub(r"\1", str(text)))
+    except ValueError:
         return _NOT_THERE
 
 

@@ -18,7 +18,7 @@ from workbench.messages import Message
 from workbench.models.refs import names_server
 from workbench.quality.cases.answering import Answering
 from workbench.quality.cases.case import DEFAULT_MAX_TOKENS, Case, Task
-from workbench.quality.cases.reading import read_cases
+from workbench.quality.cases.reading import read_case_file, read_cases
 from workbench.quality.cases.result import CaseResult, Evaluation, ModelResult
 from workbench.settings import Settings, load_settings, without_reply_defaults
 
@@ -67,7 +67,7 @@ def evaluate(
     )
     if examples:
         task = msgspec.structs.replace(task, examples=_example_turns(read_cases(Path(examples), limit, task)))
-    read = read_cases(Path(cases), limit, task, check, fields)
+    read, columns = read_case_file(Path(cases), limit, task, check, fields)
     task = msgspec.structs.replace(task, system=task.system or settings.system_prompt)
     task.request(read[0])  # refuse a bad option before any model is loaded
 
@@ -77,7 +77,10 @@ def evaluate(
         for ref in refs:
             models.append(_run_model(chat, str(ref), task, read, concurrency, progress))
             chat.close()
-            evaluation = Evaluation(task=task, cases=read, models=_with_distinct_names(models))
+            not_run = tuple(public_name(str(later), settings) for later in refs[len(models) :])
+            evaluation = Evaluation(
+                task=task, cases=read, models=_with_distinct_names(models), not_run=not_run, columns=columns
+            )
             if on_model:
                 on_model(evaluation)
     if all(model.error for model in models):

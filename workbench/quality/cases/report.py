@@ -1,11 +1,14 @@
 """An evaluation as tables and sentences, for the terminal, the page and a spreadsheet."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from workbench.core.formatting import format_bytes, format_number, one_line
 from workbench.core.tables import Cell, Table, table_of
+from workbench.errors import WorkbenchError
 from workbench.messages import Message
 from workbench.quality.budget import NO_BUDGET, Budget
+from workbench.quality.cases.case import Case
 from workbench.quality.cases.checks import passes
 from workbench.quality.cases.result import CaseResult, Difference, Evaluation, ModelResult
 from workbench.quality.cases.statistics import spell_p_value
@@ -88,7 +91,11 @@ def _in_words(evaluation: Evaluation, difference: Difference) -> Message:
 
 
 def warnings(evaluation: Evaluation) -> Iterator[Message]:
-    """What kept a model from passing, other than a wrong answer."""
+    """What was left out, and what kept a model from passing, other than a wrong answer."""
+    if evaluation.not_run:
+        yield Message("These models have not been run: {names}.", names=", ".join(evaluation.not_run))
+    if evaluation.columns.unused:
+        yield evaluation.columns.describe()
     for model in evaluation.models:
         if model.error:
             yield Message("{name} could not be run. {reason}", name=model.name, reason=model.error)
@@ -107,7 +114,7 @@ def warnings(evaluation: Evaluation) -> Iterator[Message]:
                 name=model.name,
                 count=cut,
             )
-        near = [case.check != "tool" and passes(case, result.answer, ignore_case=True) for case, result in failed]
+        near = [_fails_only_by_case(case, result) for case, result in failed]
         if any(near):
             yield Message(
                 "Answers of {name} that fail only by letter case: {count:,}.", name=model.name, count=sum(near)
@@ -117,6 +124,8 @@ def warnings(evaluation: Evaluation) -> Iterator[Message]:
 def notes(evaluation: Evaluation) -> list[Message]:
     """The warnings, and then how to read the figures."""
     lines = list(warnings(evaluation))
+    if evaluation.columns.prompt and not evaluation.columns.unused:
+        lines.append(evaluation.columns.describe())
     lines.append(Message("The interval is where the pass rate on many more such cases would likely lie."))
     if (together := max(model.concurrency or 1 for model in evaluation.models)) > 1:
         lines.append(
@@ -164,7 +173,14 @@ def as_csv(evaluation: Evaluation) -> str:
             result = model.cases[number]
             answered: list[Cell] = [result.answer, int(result.passed), result.seconds, str(result.error or "")]
             rows.append([number + 1, case.prompt, case.expected_text, case.check, model.name, *answered])
+    rows += [[None, None, None, None, name, None, None, None, "Not run."] for name in evaluation.not_run]
     return Table(header, rows).to_csv()
+
+
+def _fails_only_by_case(case: Case, result: CaseResult) -> bool:
+    with suppress(WorkbenchError):
+        return not result.error and case.check != "tool" and passes(case, result.answer, ignore_case=True)
+    return False
 
 
 def _answered(evaluation: Evaluation) -> list[ModelResult]:

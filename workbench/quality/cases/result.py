@@ -9,6 +9,7 @@ import msgspec
 from workbench.messages import Message
 from workbench.quality.budget import NO_BUDGET, Budget
 from workbench.quality.cases.case import Case, Task
+from workbench.quality.cases.columns import Columns
 from workbench.quality.cases.statistics import SIGNIFICANCE, holm_adjusted, mcnemar_p_value, wilson_interval
 
 
@@ -95,6 +96,9 @@ class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
     task: Task
     cases: list[Case]
     models: list[ModelResult]
+    not_run: tuple[str, ...] = ()
+    """The names of the models that have had no turn yet. With any, the evaluation is unfinished."""
+    columns: Columns = Columns()
 
     def best(self, budget: Budget = NO_BUDGET) -> ModelResult | None:
         """Of those within the budget, the one that passes most, and among equals the one that takes least memory."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.core.machine import usable_threads
+from workbench.core.machine import threads_for
 from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
@@ -55,7 +55,7 @@ class Classifier:
     def __init__(self, checkpoint: Checkpoint, device: str, dtype: str, settings: Settings) -> None:
         self.name = checkpoint.name
         self._model, self._tokenizer = load_checkpoint(checkpoint, device, dtype)
-        self._threads = settings.threads or usable_threads()
+        self._threads = threads_for(settings.threads)
         config = self._model.config
         self.labels = [str(label) for _, label in sorted(config.id2label.items())]
         self.independent_labels = len(self.labels) == 1 or config.problem_type == "multi_label_classification"

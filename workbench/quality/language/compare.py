@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 from numpy.typing import NDArray
 
-from workbench.core.machine import usable_threads
+from workbench.core.machine import threads_for
 from workbench.core.progress import OnProgress, Progress
 from workbench.errors import WorkbenchError
 from workbench.llama.model import Model
@@ -83,7 +83,7 @@ def compare_language_models(
         measured = _score_together(group, passage, settings, progress)
         scores += measured[1:] if scores else measured
     scores[0] = replace(scores[0], kl_divergence=None, kl_divergence_p99=None, top1_agreement=None)
-    threads = settings.threads or usable_threads()
+    threads = threads_for(settings.threads)
     notes = [
         passage.describe(),
         Message(

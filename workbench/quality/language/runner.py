@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.core.machine import usable_threads
+from workbench.core.machine import threads_for
 from workbench.llama.context import Context, Feed
 from workbench.llama.model import Model
 from workbench.quality.scoring import Logits
@@ -25,7 +25,7 @@ class Runner:
         self._context = Context(
             self._model,
             cells=context,
-            threads=settings.threads or usable_threads(),
+            threads=threads_for(settings.threads),
             batch_size=BATCH_TOKENS,
             flash_attention=settings.flash_attention,
         )

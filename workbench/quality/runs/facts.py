@@ -11,7 +11,7 @@ from workbench.core.tables import Table
 from workbench.messages import Message
 from workbench.models.refs import names_server
 from workbench.quality.runs.outcome import Section
-from workbench.quality.runs.saved import SavedRun
+from workbench.quality.runs.saved import RunSummary, SavedRun
 
 _KINDS = {
     "eval": Message("Cases"),
@@ -22,12 +22,13 @@ _KINDS = {
 _FILE, _INPUT, _SETTING, _MACHINE = Message("File"), Message("Input"), Message("Setting"), Message("Machine")
 
 
-def title(run: SavedRun) -> Message:
+def title(run: SavedRun | RunSummary) -> Message:
+    when = f"{run.created.astimezone():%Y-%m-%d %H:%M}"
     kind = _KINDS.get(run.kind, run.kind)
-    return Message("{when} · {kind} · {models}", when=run.when, kind=kind, models=_models(run))
+    return Message("{when} · {kind} · {models}", when=when, kind=kind, models=_models(run))
 
 
-def listing(runs: Sequence[SavedRun]) -> Table:
+def listing(runs: Sequence[RunSummary]) -> Table:
     header = [Message("Run"), Message("Kind"), Message("Models"), Message("Result")]
     return Table(header, [[run.id, run.kind, _models(run), run.outcome.headline] for run in runs])
 
@@ -37,7 +38,7 @@ def how_made(run: SavedRun) -> Section:
     return Section(Message("How it was run"), ["", Message("Name"), Message("Value")], rows)
 
 
-def _models(run: SavedRun) -> str:
+def _models(run: SavedRun | RunSummary) -> str:
     return one_line(", ".join(ref if names_server(ref) else PurePath(ref).name for ref in run.models), 80)
 
 

@@ -70,6 +70,20 @@ def record(
     return from_plain(_fit_to_keep(as_plain(run), sorted(addresses, key=len, reverse=True)))
 
 
+def is_as_measured(run: SavedRun, ref: str, settings: Settings, *, quickly: bool = False) -> bool:
+    """Whether the model's files are still those of the run. `quickly` trusts a file that is older than the run."""
+    recorded = {file.name: file for file in run.files if file.given_as == ref}
+    present = {path.name: path for path in _weights(ref, settings, prefer_checkpoint=run.kind == "compare")}
+
+    def is_same(path: Path, file: HashedFile) -> bool:
+        status = path.stat()
+        if status.st_size != file.bytes:
+            return False
+        return (quickly and status.st_ctime < run.created.timestamp()) or _hashed(ref, path) == file
+
+    return not recorded or all(name in present and is_same(present[name], file) for name, file in recorded.items())
+
+
 def _hashed(given_as: str, path: Path) -> HashedFile:
     return HashedFile(given_as, path.name, path.stat().st_size, sha256_of(LocalFile(path), no_progress))
 

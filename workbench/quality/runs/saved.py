@@ -22,6 +22,24 @@ class HashedFile(msgspec.Struct, frozen=True):
     sha256: str
 
 
+class _Versioned(msgspec.Struct):
+    version: Any = None
+
+
+class _Headline(msgspec.Struct, frozen=True):
+    headline: Message
+
+
+class RunSummary(msgspec.Struct, frozen=True, kw_only=True):
+    """What a list of runs shows."""
+
+    id: str
+    kind: str
+    created: datetime
+    models: Sequence[str]
+    outcome: _Headline
+
+
 class SavedRun(msgspec.Struct, frozen=True, kw_only=True):
     version: int = VERSION
     id: str
@@ -36,10 +54,6 @@ class SavedRun(msgspec.Struct, frozen=True, kw_only=True):
     result: Mapping[str, Any]
     """What the command prints as JSON."""
     outcome: Outcome
-
-    @property
-    def when(self) -> str:
-        return f"{self.created.astimezone():%Y-%m-%d %H:%M}"
 
     def judged(self, outcome: Outcome, result: Mapping[str, Any]) -> "SavedRun":
         """The same measurements with this ranking, such as that under another budget."""
@@ -62,12 +76,42 @@ def as_plain(value: object) -> Any:
 
 def from_plain(document: Any) -> SavedRun:
     """Raises ValueError if it is no run."""
-    version = document.get("version") if isinstance(document, dict) else None
-    if isinstance(version, int) and version > VERSION:
-        raise WorkbenchError("A later release saved it, in format {version}. Upgrade to open it.", version=version)
+    _check_version(document.get("version") if isinstance(document, dict) else None)
     run = msgspec.convert(document, SavedRun, dec_hook=lambda _, sentence: _message(sentence))
+    _check_shape(run)
     sections = [_with_messages(section) for section in run.outcome.sections]
     return msgspec.structs.replace(run, outcome=msgspec.structs.replace(run.outcome, sections=sections))
+
+
+def read_summary(content: bytes) -> RunSummary:
+    """Raises ValueError if it is no run. The answers, which are most of a large file, are passed over."""
+    _check_version(msgspec.json.decode(content, type=_Versioned).version)
+    summary = msgspec.json.decode(content, type=RunSummary, dec_hook=lambda _, sentence: _message(sentence))
+    _check_date(summary.created)
+    return summary
+
+
+def _check_version(version: object) -> None:
+    if isinstance(version, int) and version > VERSION:
+        raise WorkbenchError("A later release saved it, in format {version}. Upgrade to open it.", version=version)
+
+
+def _check_date(created: datetime) -> None:
+    if not 1971 <= created.year <= 9998:  # beyond these, converting to the local time can overflow
+        raise ValueError("its date is out of range")
+
+
+def _check_shape(run: SavedRun) -> None:
+    """What showing a run relies on, and its types do not say."""
+    _check_date(run.created)
+    if not run.outcome.sections:
+        raise ValueError("it has no table")
+    for section in run.outcome.sections:
+        rows = [row for row in (section.header, *section.rows, *section.marks) if row or row is not section.header]
+        if len(set(map(len, rows))) > 1:
+            raise ValueError("a row has a cell too few or too many")
+        if any(isinstance(cell, list) for row in rows for cell in row):
+            raise ValueError("a cell holds a list")
 
 
 def _written(value: object) -> Any:

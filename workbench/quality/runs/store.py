@@ -1,20 +1,33 @@
 """The folder of saved runs: one file for each, named by its id."""
 
-from collections.abc import Sequence
+import codecs
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self, TypeVar
 
 import msgspec
 
+from workbench.core.data_folder import move_out_of_cache
 from workbench.core.staging import write_output
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
-from workbench.quality.runs.saved import SavedRun, from_plain
+from workbench.quality.runs.saved import RunSummary, SavedRun, from_plain, read_summary
+from workbench.settings import Settings
+
+Read = TypeVar("Read", SavedRun, RunSummary)
 
 
 @dataclass(frozen=True)
 class RunStore:
     folder: Path
+    earlier_folder: Path | None = None
+    """Where release 0.1 kept runs. It is read too, for any that could not be moved."""
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        move_out_of_cache(settings)
+        return cls(settings.runs, None if settings.runs_dir else settings.cache / "runs")
 
     def save(self, run: SavedRun) -> None:
         try:
@@ -26,19 +39,19 @@ class RunStore:
                 path=str(self.folder),
             ) from error
 
-    def read_all(self) -> tuple[list[SavedRun], list[Message]]:
+    def read_all(self) -> tuple[list[RunSummary], list[Message]]:
         """The runs, latest first, and a sentence for each file that cannot be read."""
         runs, problems = [], []
         for path in self._files():
             try:
-                runs.append(_read(path))
+                runs.append(_read(path, read_summary))
             except WorkbenchError as error:
                 problems.append(error.message)
         return sorted(runs, key=lambda run: run.created.timestamp(), reverse=True), problems
 
     def open(self, name: str) -> SavedRun:
         """By its id, the start or the end of that, or "last"."""
-        return _read(self._find(name))
+        return _read(self._find(name), lambda content: from_plain(msgspec.json.decode(content)))
 
     def remove(self, names: Sequence[str]) -> list[str]:
         """Returns the whole ids. A damaged file can be removed too, and one wrong name keeps them all."""
@@ -48,7 +61,8 @@ class RunStore:
         return [path.stem for path in paths]
 
     def _files(self) -> list[Path]:
-        return sorted(self.folder.glob("[!.]*.json"))
+        folders = filter(None, (self.earlier_folder, self.folder))
+        return sorted({path.name: path for folder in folders for path in folder.glob("[!.]*.json")}.values())
 
     def _find(self, name: str) -> Path:
         typed, files = name.strip().lower().removesuffix(".json"), self._files()
@@ -64,9 +78,9 @@ class RunStore:
         return matches[0]
 
 
-def _read(path: Path) -> SavedRun:
+def _read(path: Path, parse: Callable[[bytes], Read]) -> Read:
     try:
-        run = from_plain(msgspec.json.decode(path.read_text(encoding="utf-8-sig")))
+        run = parse(path.read_bytes().removeprefix(codecs.BOM_UTF8))
     except WorkbenchError as error:
         reason = error.message
     except (OSError, ValueError, RecursionError, msgspec.MsgspecError) as error:

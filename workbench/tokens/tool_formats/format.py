@@ -24,6 +24,8 @@ class ToolFormat:
     """Reads one call. The grammar has checked the text, so this only has to find its way in it."""
     write: Callable[[Sequence[ToolCall]], str] | None = None
     """For families with templates that drop the calls of earlier turns."""
+    after_results: Callable[[str], str] = str
+    """Mends a prompt that ends with the results of calls, where the template leaves the model no turn to answer in."""
     ends_reasoning: bool = False
     """Whether the model may go from its reasoning straight into a call."""
     tools_variable: str = "tools"

@@ -1,4 +1,4 @@
-"""Gemma 4: `<|tool_call>call:f{k:<|"|>text<|"|>,n:2}<tool_call|>`, with the keys in alphabetical order."""
+"""Gemma 4: `<|tool_call>call:f{k:<|"|>text<|"|>,n:2}<tool_call|>`."""
 
 import json
 from collections.abc import Sequence
@@ -16,7 +16,6 @@ _NOTATION = Notation(
     exact_string=lambda text: literal(json.dumps(text) if _QUOTE in text else _QUOTE + text + _QUOTE),
     key=lambda name: literal(bare_key(name) + ":"),
     any_key=f"/{BARE_KEY}:/",
-    sorts_keys=True,
 )
 
 
@@ -32,7 +31,13 @@ def _read(reader: CallReader, tools: Sequence[Tool]) -> Reading[None]:
     yield from reader.copy_arguments(_QUOTE)
 
 
+def _after_results(prompt: str) -> str:
+    """The template closes a turn that has text beside its calls, and opens no other."""
+    return f"{prompt}<|turn>model\n" if prompt.endswith("<turn|>\n") else prompt
+
+
 FORMAT = ToolFormat(
+    after_results=_after_results,
     signs=(_OPENING + "call:probe{",),
     markers=(_OPENING, _CLOSING, _QUOTE),
     opening=_OPENING,

@@ -6,7 +6,7 @@ from workbench.tokens.lark import Rules, either
 from workbench.tokens.messages import Tool
 from workbench.tokens.tool_formats import qwen
 from workbench.tokens.tool_formats.format import ToolFormat
-from workbench.tokens.tool_formats.schemas import Arguments
+from workbench.tokens.tool_formats.notation import json_arguments
 
 # The models often put this before a call, though their templates do not.
 _TAG = "<|python_tag|>"
@@ -20,7 +20,7 @@ def _grammar(rules: Rules, tools: Sequence[Tool], most: int) -> str:
     calls = []
     for tool in tools:
         head = either(qwen.bare_head(rules, opening) for opening in _openings([tool]))
-        calls.append(f'{head} {rules.add(Arguments(tool).as_json())} "}}"')
+        calls.append(f'{head} {json_arguments(rules, tool)} "}}"')
     return either(calls)
 
 

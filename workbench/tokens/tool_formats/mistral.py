@@ -13,8 +13,8 @@ from workbench.tokens.lark import Rules, either, literal
 from workbench.tokens.messages import SHORT_ID, Tool
 from workbench.tokens.tool_formats import qwen
 from workbench.tokens.tool_formats.format import ToolFormat
+from workbench.tokens.tool_formats.notation import json_arguments
 from workbench.tokens.tool_formats.reader import CallReader, Reading
-from workbench.tokens.tool_formats.schemas import Arguments
 
 _CALLS, _ID, _ARGUMENTS = "[TOOL_CALLS]", "[CALL_ID]", "[ARGS]"
 
@@ -25,7 +25,7 @@ def _list_grammar(rules: Rules, tools: Sequence[Tool], most: int) -> str:
 
 
 def _marker_grammar(before_arguments: str, rules: Rules, tools: Sequence[Tool], most: int) -> str:
-    calls = (f"{literal(tool.name)} {before_arguments} {rules.add(Arguments(tool).as_json())}" for tool in tools)
+    calls = (f"{literal(tool.name)} {before_arguments} {json_arguments(rules, tool)}" for tool in tools)
     return rules.repeated(either(calls), literal(_CALLS), 1, most)
 
 

@@ -1,4 +1,4 @@
-"""Grammars for arguments that are written like JSON but with other quotes and keys, as by Gemma 4 and LFM2.
+"""Grammars for a call's arguments, in any order: as JSON, or with other quotes and keys, as by Gemma 4 and LFM2.
 
 A value whose schema asks for more than these rules can hold, such as a pattern, is written as JSON instead,
 where llguidance holds it. `CallReader.copy_arguments` reads both.
@@ -25,13 +25,21 @@ class Notation:
     """Each function gives a Lark expression."""
 
     comma: str
-    string: Callable[[str], str]
-    """Any string of these lengths, such as `{0,}`."""
+    string: Callable[[str], str] | None
+    """Any string of these lengths, such as `{0,}`. None is JSON's own way with all but objects and arrays."""
     exact_string: Callable[[str], str]
     key: Callable[[str], str]
     """A nested object's key, with its colon."""
     any_key: str
-    sorts_keys: bool = False
+
+
+_JSON = Notation(
+    comma=", ",
+    string=None,
+    exact_string=lambda text: literal(json.dumps(text, ensure_ascii=False)),
+    key=lambda name: literal(json.dumps(name, ensure_ascii=False) + ": "),
+    any_key=r'/"([^"\\\x00-\x1f]|\\["\\\x2fbfnrt])*": /',
+)
 
 
 def bare_key(name: str) -> str:
@@ -53,16 +61,25 @@ class ValueRules:
 
     def _members(self, schema: Schema, key: Callable[[str], str]) -> str:
         members = schemas.members(schema)
-        if not members and schema.get("additionalProperties") is not False:
-            value = self._value(schema.get("additionalProperties", True))
-            return self._rules.repeated(f"{self._notation.any_key} {value}", self._comma, 0, None)
-        if self._notation.sorts_keys:
-            members.sort(key=lambda member: member[0].lower())
-        written = [(f"{key(name)} {self._value(part)}", required) for name, part, required in members]
-        return self._rules.in_order(written, self._comma)
+        other = None
+        if (part := schema.get("additionalProperties", True)) is not False and not (members and self._notation.string):
+            named = "".join(f" & ~{self._notation.key(name)}" for name, _, _ in members)
+            any_key = self._rules.terminal(self._notation.any_key + named) if named else self._notation.any_key
+            other = f"{any_key} {self.value(part)}"
+        written = [(f"{key(name)} {self.value(part)}", required) for name, part, required in members]
+        return self._rules.in_any_order(written, self._comma, other)
 
-    def _value(self, schema: Schema | bool) -> str:
+    def as_json(self) -> str:
+        """The arguments with their braces. With a rule that spans several, they keep the schema's order."""
+        if not self._arguments.is_plain:
+            return self._arguments.as_json()
+        return f'"{{" {self.arguments(self._notation.key)} "}}"'
+
+    def value(self, schema: Schema | bool) -> str:
         text = json.dumps(schema)
+        # Only an object with named properties has an order. llguidance holds any other JSON value better by itself.
+        if not self._notation.string and '"properties"' not in text and '"$ref"' not in text:
+            return self._rules.add(self._arguments.as_json(schema if isinstance(schema, dict) else {}))
         if text not in self._names:
             self._names[text] = name = self._rules.new_name()  # before its body, which may refer to it
             self._rules.define(name, lark.either(map(self._alternative, self._arguments.alternatives(schema))))
@@ -70,11 +87,13 @@ class ValueRules:
 
     def _alternative(self, schema: Schema) -> str:
         kind, used = schema.get("type"), schemas.keywords(schema)
+        if not self._notation.string and kind not in ("object", "array"):
+            return self._rules.add(self._arguments.as_json(schema))
         if not used:
-            return self._value({"type": ["string", "number", "boolean", "null", "array", "object"]})
+            return self.value({"type": ["string", "number", "boolean", "null", "array", "object"]})
         if values := schemas.listed_values(schema):
             return lark.either(map(self._exactly, values))
-        if lengths := schemas.string_lengths(schema):
+        if self._notation.string and (lengths := schemas.string_lengths(schema)):
             return self._rules.terminal(self._notation.string(lengths))
         if used == {"type"} and kind in ("boolean", "null"):
             return WORDS["null"] if kind == "null" else lark.either([WORDS["true"], WORDS["false"]])
@@ -82,7 +101,7 @@ class ValueRules:
             return f'"{{" {self._members(schema, self._notation.key)} "}}"'
         if kind == "array" and used <= {"type", "items", "minItems", "maxItems"}:
             item, least, most = (
-                self._value(schema.get("items", True)),
+                self.value(schema.get("items", True)),
                 schema.get("minItems", 0),
                 schema.get("maxItems"),
             )
@@ -93,6 +112,14 @@ class ValueRules:
         if isinstance(value, str):
             return self._notation.exact_string(value)
         return WORDS.get(json.dumps(value)) or self._rules.add(lark.json_value({"const": value}))
+
+
+def json_values(rules: Rules, tool: Tool) -> ValueRules:
+    return ValueRules(rules, _JSON, tool)
+
+
+def json_arguments(rules: Rules, tool: Tool) -> str:
+    return rules.add(json_values(rules, tool).as_json())
 
 
 def named_call(

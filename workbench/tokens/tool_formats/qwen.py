@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from workbench.tokens.lark import Rules, either, literal
 from workbench.tokens.messages import Tool, ToolCall
 from workbench.tokens.tool_formats.format import ToolFormat
+from workbench.tokens.tool_formats.notation import json_arguments
 from workbench.tokens.tool_formats.reader import CallReader, Reading
-from workbench.tokens.tool_formats.schemas import Arguments
 
 OPENING, CLOSING = "<tool_call>", "</tool_call>"
 
@@ -19,9 +19,7 @@ def json_head(name: str, key: str = "arguments") -> str:
 
 def json_call(rules: Rules, tools: Sequence[Tool]) -> str:
     """A call in JSON to any of the tools, less its last brace."""
-    return rules.add(
-        either(f"{literal(json_head(tool.name))} {rules.add(Arguments(tool).as_json())}" for tool in tools)
-    )
+    return rules.add(either(f"{literal(json_head(tool.name))} {json_arguments(rules, tool)}" for tool in tools))
 
 
 def bare_head(rules: Rules, text: str) -> str:

@@ -13,7 +13,7 @@ from workbench.tokens.lark import Rules, either, literal
 from workbench.tokens.messages import Tool
 from workbench.tokens.tool_formats import qwen, schemas
 from workbench.tokens.tool_formats.format import ToolFormat
-from workbench.tokens.tool_formats.notation import WORDS
+from workbench.tokens.tool_formats.notation import WORDS, ValueRules, json_values
 from workbench.tokens.tool_formats.reader import PYTHON_WORDS, CallReader, Reading
 from workbench.tokens.tool_formats.schemas import Arguments, Schema
 
@@ -41,11 +41,11 @@ def _is_unquoted(alternatives: Sequence[Schema]) -> bool:
     return all(map(fits, alternatives))
 
 
-def _value(rules: Rules, arguments: Arguments, schema: Schema | bool) -> str:
+def _value(rules: Rules, arguments: Arguments, as_json: ValueRules, schema: Schema | bool) -> str:
     alternatives = arguments.alternatives(schema)
     if _is_unquoted(alternatives):
         return rules.terminal(f"{either(map(_unquoted, alternatives))} {literal(_END_OF_VALUE)}")
-    options = [rules.add(arguments.as_json(schema if isinstance(schema, dict) else {}))]
+    options = [as_json.value(schema)]
     # Some templates write Python's words, and so do the models that were trained on them.
     listed = [json.dumps(value) for one in alternatives for value in _listed(one) or ()]
     options += [literal(python) for python, word in PYTHON_WORDS.items() if word in listed]
@@ -61,12 +61,13 @@ def _unquoted(schema: Schema) -> str:
 def _grammar(rules: Rules, tools: Sequence[Tool], most: int) -> str:
     calls = []
     for tool in tools:
-        arguments = Arguments(tool)
-        parameters = (
-            f"({literal(_tag(name))} {_value(rules, arguments, schema)}){'' if required else '?'}"
+        arguments, as_json = Arguments(tool), json_values(rules, tool)
+        parameters = [
+            (f"{literal(_tag(name))} {_value(rules, arguments, as_json, schema)}", required)
             for name, schema, required in schemas.members(arguments.top_level())
-        )
-        calls.append(" ".join([literal(f"<function={tool.name}>\n"), *parameters, literal(_END_OF_CALL)]))
+        ]
+        head = literal(f"<function={tool.name}>\n")
+        calls.append(f"{head} {rules.in_any_order(parameters, '')} {literal(_END_OF_CALL)}")
     return qwen.tagged_calls(rules, rules.add(either(calls)), most)
 
 

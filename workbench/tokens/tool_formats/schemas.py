@@ -63,11 +63,17 @@ class Arguments:
         whole = {name: value for name, value in self.schema.items() if name != "$id"}
         return lark.json_value({**_relocated(part), "$defs": {"arguments": _relocated(whole)}})
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether no rule spans several arguments."""
+        return keywords(self._outermost()) <= PLAIN_OBJECT
+
+    def _outermost(self) -> Any:
+        return self._resolve(self.schema["$ref"]) if keywords(self.schema) == {"type", "$ref"} else self.schema
+
     def top_level(self) -> Schema:
         """For formats that write each argument by itself, and so cannot hold rules that span several."""
-        schema = self.schema
-        if keywords(schema) == {"type", "$ref"}:
-            schema = self._resolve(schema["$ref"])
+        schema: Schema = self._outermost()
         if others := sorted(keywords(schema) - PLAIN_OBJECT):
             raise WorkbenchError(
                 "This model's calls cannot be held to '{keyword}' at the top of the parameters of {tool}. "

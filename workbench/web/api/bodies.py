@@ -2,9 +2,10 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from workbench.chat.contract import ChatRequest, InvalidRequestError, Sampling, Turn
+from workbench.core.nesting import check_nesting
 from workbench.messages import Message
 from workbench.tokens.messages import read_messages
 from workbench.web.api.reply_formats import FormatOptions
@@ -53,6 +54,12 @@ def unsupported(name: str, remedy: Message | None = None) -> InvalidRequestError
 class Body(BaseModel):
     model_config = ConfigDict(extra="allow", strict=True)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _within_nesting_limit(cls, given: Any) -> Any:
+        check_nesting(given)
+        return given
+
     def refuse_unsupported(self) -> None:
         for name, value in (self.model_extra or {}).items():
             if value is not None and name not in _LABELS and value not in _HARMLESS.get(name, ()):
@@ -77,6 +84,9 @@ class Options(Body, FormatOptions):
     seed: int | None = None
     stop: str | list[str] | None = None
     ignore_eos: bool = False
+    prompt_cache_key: str | None = None
+    cache_salt: str | None = None
+    """vLLM's name for the same. It also keeps the request apart from others in the local profile."""
 
     def _request(self, *, max_tokens: int | None = None, **fields: Any) -> ChatRequest:
         """`max_tokens` is for a protocol's own name for that option, which goes first."""
@@ -101,6 +111,8 @@ class Options(Body, FormatOptions):
             logit_bias=self._biases(),
             format=self.reply_format(),
             free_text=self.asks_for_text(),
+            private=bool(self.cache_salt),
+            cache_key=self.cache_salt or self.prompt_cache_key or "",
             **fields,
         )
 
@@ -131,7 +143,6 @@ class ChatMessage(Body):
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
     content: str | list[dict[str, Any]] | None = None
     reasoning_content: str | None = None
-    """Accepted, since clients send our replies back whole. Templates leave earlier reasoning out of the prompt."""
     reasoning: str | None = None
     """The same, by the name that vLLM and Ollama give it."""
     parsed: Any = None

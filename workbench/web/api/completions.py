@@ -38,13 +38,17 @@ class ChoicesBody(OpenAiBody):
 
     def _repeated(self, requests: Sequence[ChatRequest]) -> list[ChatRequest]:
         """Each request `n` times. With one seed for all, the replies would be the same."""
-        return [
-            request
-            if self.seed is None
-            else replace(request, sampling=replace(request.sampling, seed=self.seed + copy))
-            for request in requests
-            for copy in range(self.n or 1)
-        ]
+        if (self.n or 1) == 1:
+            return list(requests)
+        key, copies = secrets.token_hex(16), []  # with one key, the copies read their prompt once
+        for request in requests:
+            for copy in range(self.n or 1):
+                seed = request.sampling.seed
+                sampling = replace(
+                    request.sampling, seed=None if seed is None else seed + (-copy if seed < 0 else copy)
+                )
+                copies.append(replace(request, sampling=sampling, cache_key=request.cache_key or key))
+        return copies
 
 
 class CompletionBody(ChoicesBody):

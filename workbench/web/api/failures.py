@@ -9,11 +9,18 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 
-from workbench.chat.contract import ContextOverflowError, EngineUnavailableError, InvalidRequestError, QueueFullError
+from workbench.chat.contract import (
+    ContextOverflowError,
+    EngineUnavailableError,
+    InvalidReplyError,
+    InvalidRequestError,
+    QueueFullError,
+)
 from workbench.chat.model_names import UnknownModelError
+from workbench.core.nesting import too_deep
 from workbench.core.policy import Policy
 from workbench.core.text import clean_text
-from workbench.errors import LimitError, NotAllowedError, WorkbenchError
+from workbench.errors import LimitError, NotAllowedError, UnexpectedError, WorkbenchError
 
 
 class UnauthorizedError(WorkbenchError):
@@ -43,6 +50,8 @@ _KINDS: tuple[tuple[type[WorkbenchError], int, str, str | None], ...] = (
     (UnauthorizedError, 401, "authentication_error", "invalid_api_key"),
     (NotAllowedError, 403, "permission_error", None),
     (UnknownModelError, 404, "invalid_request_error", "model_not_found"),
+    (InvalidReplyError, 422, "invalid_reply_error", "invalid_reply"),
+    (UnexpectedError, 500, "server_error", None),
     (QueueFullError, 429, "rate_limit_error", "queue_full"),
     (LimitError, 413, "invalid_request_error", "request_too_large"),
     (EngineUnavailableError, 503, "server_error", "engine_unavailable"),
@@ -56,7 +65,7 @@ _TYPE_NAMES = ("str", "int", "bool")
 def describe(error: WorkbenchError, censor: Callable[[str], str] = str) -> tuple[int, dict[str, Any]]:
     """The status, and the body."""
     status, kind, code = next(row[1:] for row in _KINDS if isinstance(error, row[0]))
-    option = str(error.values.get("name", "")) if status == 400 else ""
+    option = str(error.values.get("name", "")) if status in (400, 422) else ""
     # A message may quote the request, which can hold any text.
     return status, _body(clean_text(censor(str(error))), kind, clean_text(option) or None, code)
 
@@ -82,6 +91,8 @@ def install(app: FastAPI, policy: Policy) -> None:
 
     @app.exception_handler(HTTPException)
     async def other(_: Request, error: HTTPException) -> JSONResponse:
+        if isinstance(error.__cause__, RecursionError):
+            return error_response(too_deep())
         return JSONResponse(_body(error.detail), error.status_code, error.headers)
 
 

@@ -10,7 +10,6 @@ from workbench.chat.contract import ChatRequest, Event, Finished, InvalidRequest
 from workbench.chat.service import ChatService
 from workbench.core.policy import Policy
 from workbench.errors import WorkbenchError
-from workbench.settings import Settings
 from workbench.web.api.bodies import Options
 from workbench.web.api.failures import describe
 from workbench.web.api.streaming import STREAMS, Answer, Payload, Writer
@@ -22,10 +21,13 @@ class GenerateBody(Options):
     temperature: float | None = 0.6
     top_p: float | None = 0.9
 
-    def under(self, settings: Settings) -> Self:
-        """The operator's defaults go before this route's own."""
+    def under(self, chat: ChatService) -> Self:
+        """The operator's defaults, and then the model's, go before this route's own."""
+        of_model = chat.info.sampling.given() if chat.info else {}
         left_open = {"max_tokens", "temperature", "top_p"} - self.model_fields_set
-        return self.model_copy(update={name: None for name in left_open if getattr(settings, name) is not None})
+        defaults = {name: of_model[name] for name in left_open if name in of_model}
+        defaults_of_operator = {name: None for name in left_open if getattr(chat.settings, name) is not None}
+        return self.model_copy(update=defaults | defaults_of_operator)
 
     def to_request(self) -> ChatRequest:
         if not self.prompt.strip():
@@ -39,7 +41,7 @@ def router(chat: ChatService) -> APIRouter:
     @routes.post("/generate", response_class=Response, responses=STREAMS)
     async def generate(body: GenerateBody) -> Response:
         """Stream the reply to one user turn."""
-        return Answer(chat, [body.under(chat.settings).to_request()], _TokenWriter(), stream=True)
+        return Answer(chat, [body.under(chat).to_request()], _TokenWriter(), stream=True)
 
     @routes.get("/health")
     async def health() -> Response:

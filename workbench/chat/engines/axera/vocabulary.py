@@ -31,7 +31,7 @@ class FolderVocabulary:
             )
         self._tokenizer, self.size = tokenizer, model_size
         source = tokenizer.chat_template
-        self.template = ChatTemplate(source, tokenizer.special_tokens) if source else None
+        self.template = ChatTemplate(source, tokenizer.special_tokens, tokenizer.markers) if source else None
         self.end_ids = tokenizer.end_ids | {token for token in self._ids(_END_MARKERS) if tokenizer.is_control(token)}
         self._shown_ids = self._ids(shown_markers(source))
 

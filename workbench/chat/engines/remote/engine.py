@@ -26,7 +26,7 @@ from workbench.chat.engines.remote.exchange import Exchange
 from workbench.chat.engines.remote.protocol import ModelCard, ModelList
 from workbench.chat.engines.remote.unopened_reasoning import Habits
 from workbench.chat.reply import Reply
-from workbench.errors import WorkbenchError
+from workbench.errors import WorkbenchError, reported
 from workbench.settings import Settings, is_loopback
 
 MAX_OPEN_REPLIES = 256
@@ -128,16 +128,23 @@ class RemoteEngine:
             )
             return
         exchange: Exchange | EmbeddingExchange
-        if isinstance(request, ChatRequest):
-            exchange = Exchange(self._client, self._base, self._model, request, reply, self._habits)
-        else:
-            exchange = EmbeddingExchange(self._client, self._base, self._model, request, reply)
+        try:
+            if isinstance(request, ChatRequest):
+                exchange = Exchange(self._client, self._base, self._model, request, reply, self._habits)
+            else:
+                exchange = EmbeddingExchange(self._client, self._base, self._model, request, reply)
+        except Exception as error:  # noqa: BLE001
+            reply.push(reported(error))
+            return
         self._tasks[reply] = task = self._loop.create_task(exchange.run(self._timeout))
         task.add_done_callback(partial(self._end, reply, exchange))
 
     def _end(self, reply: Reply, exchange: Exchange | EmbeddingExchange, task: asyncio.Task[None]) -> None:
         del self._tasks[reply]
-        exchange.end(cancelled=task.cancelled(), error=None if task.cancelled() else task.exception())
+        try:
+            exchange.end(cancelled=task.cancelled(), error=None if task.cancelled() else task.exception())
+        except Exception as error:  # noqa: BLE001 - its reader would otherwise wait for ever
+            reply.push(reported(error))
 
     def _cancel(self, reply: Reply) -> None:
         def cancel() -> None:

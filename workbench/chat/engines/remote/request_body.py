@@ -2,10 +2,12 @@
 
 import json
 import re
+import secrets
 from typing import Any
 
 from workbench.chat.contract import ChatRequest, InvalidRequestError, ReplyFormat
 from workbench.chat.engines.remote.protocol import ModelCard
+from workbench.tokens.markers import defuse_for_server
 
 Body = dict[str, Any]
 _DEFAULT_TEXT_TOKENS = 16
@@ -16,7 +18,7 @@ def request_body(request: ChatRequest, model: ModelCard) -> Body:
     """Only what the request sets is sent, so the server's defaults hold and a strict one finds nothing to refuse."""
     body: Body = {"model": model.id, "stream": True, "stream_options": {"include_usage": True}}
     if request.prompt is None:
-        body["messages"] = [turn.to_message() for turn in request.messages]
+        body["messages"] = _messages(request)
     else:
         body["prompt"] = request.prompt
     optional = {
@@ -30,7 +32,28 @@ def request_body(request: ChatRequest, model: ModelCard) -> Body:
     body |= {name: value for name, value in optional.items() if value}
     if request.format:
         body |= _format(request.format, model, is_chat=request.prompt is None)
-    return body | _sampling(request, model) | _tools(request, model) | _logprobs(request)
+    body |= _sampling(request, model) | _tools(request, model) | _logprobs(request) | _privacy(request, model)
+    if model.owned_by != "workbench":  # which keeps users' text as text by itself
+        body |= {name: defuse_for_server(body[name]) for name in ("messages", "tools") if name in body}
+    return body
+
+
+def _messages(request: ChatRequest) -> list[Body]:
+    """Reasoning goes back only inside a tool loop. Before that templates drop it, and some servers refuse it."""
+    messages = [turn.to_message() for turn in request.messages]
+    last_question = max((index for index, turn in enumerate(request.messages) if turn.role == "user"), default=0)
+    for message in messages[:last_question]:
+        message.pop("reasoning_content", None)
+    return messages
+
+
+def _privacy(request: ChatRequest, model: ModelCard) -> Body:
+    """The server's own cache of prompts would tell one visitor what another has sent."""
+    if request.private and model.is_llama_server:
+        return {"cache_prompt": False}
+    if request.private and model.owned_by in ("vllm", "sglang", "workbench"):
+        return {"cache_salt": request.cache_key or secrets.token_hex(16)}
+    return {}
 
 
 def _room_after_prompt(request: ChatRequest, model: ModelCard) -> int | None:

@@ -73,6 +73,8 @@ class ResponsesBody(OpenAiBody, ToolOptions):
 
 def _add_item(messages: list[Payload], item: Payload) -> None:
     match item.get("type") or "message":
+        case "message" if item.get("role") == "assistant" and messages and _only_reasons(messages[-1]):
+            messages[-1]["content"] = _content(item.get("content"))
         case "message" if item.get("role") in _ROLES:
             messages.append({"role": item["role"], "content": _content(item.get("content"))})
         case "message":
@@ -90,11 +92,19 @@ def _add_item(messages: list[Payload], item: Payload) -> None:
             output = _content(item.get("output"))
             messages.append({"role": "tool", "content": output, "tool_call_id": item.get("call_id")})
         case "reasoning":
-            pass  # clients send our output back whole, and templates leave earlier reasoning out
+            parts = item.get("content") or item.get("summary")
+            texts = [part.get("text") for part in parts if isinstance(part, dict)] if isinstance(parts, list) else []
+            if reasoning := "\n".join(text for text in texts if isinstance(text, str)):
+                messages.append({"role": "assistant", "content": "", "reasoning_content": reasoning})
         case "item_reference":
             raise unsupported("item_reference")
         case other:
             raise unsupported(str(other), Message("Send messages, function_call and function_call_output items."))
+
+
+def _only_reasons(message: Payload) -> bool:
+    """Reasoning is an item of its own, before the text and the calls of the same turn."""
+    return "reasoning_content" in message and not (message["content"] or message.get("tool_calls"))
 
 
 def _content(content: object) -> object:

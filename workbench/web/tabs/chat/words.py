@@ -42,6 +42,7 @@ def _for_the_list(page: Page) -> dict[str, str]:
         "undo": t("Undo"),
         "close": t("Close"),
         "export": t("Export"),
+        "exportedEarly": t("This reply was still being written when it was exported."),
         "exportAll": t("Export all"),
         "import": t("Import"),
         "imported": t("Conversations imported: {count}.", count="{count}"),

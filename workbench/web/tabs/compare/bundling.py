@@ -14,6 +14,7 @@ from workbench.deploy.bundle import CONFIG_NAME, write_bundle
 from workbench.errors import WorkbenchError
 from workbench.quality.runs import SavedRun
 from workbench.quality.scored_job import bundle_settings, engine_warnings
+from workbench.quality.shipping import check_measured, shipping_warnings
 from workbench.web import markup, widgets
 from workbench.web.events import QUIET, Updates
 from workbench.web.jobs import Run, Runner
@@ -48,6 +49,7 @@ class BundlePanel:
         page.policy.check_local()
         if not (folder := typed_folder(typed)):
             raise WorkbenchError("Name the folder to write.")
+        check_measured(runs, str(ref or ""), page.settings)
         with tempfile.TemporaryDirectory() as scratch:
             settings = bundle_settings(runs, page.chat.settings, Path(scratch))
             bundle = run.in_process(partial(write_bundle, folder, [str(ref or "")], settings))
@@ -58,7 +60,7 @@ class BundlePanel:
         )
         command = f"workbench --config {shlex.quote(f'{folder.name}/{CONFIG_NAME}')}"
         html = f"{markup.notice('ok', done)}<pre>{escape(command)}</pre>"
-        warnings = (*bundle.warnings, *engine_warnings(runs, settings))
+        warnings = (*shipping_warnings(runs, ref), *bundle.warnings, *engine_warnings(runs, settings))
         html += "".join(markup.notice("warning", t(warning)) for warning in warnings)
         if bundle.skipped:
             title = t(

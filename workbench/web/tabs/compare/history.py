@@ -19,7 +19,7 @@ _MOST_LISTED = 200
 class History:
     def __init__(self, page: Page) -> None:
         self._page, t = page, page.t
-        self._store = RunStore(page.settings.runs)
+        self._store = RunStore.of(page.settings)
         self._remarks = widgets.html(elem_id="runs-remarks", elem_classes="compare-optional")
         with gr.Column(visible=False) as self._area:
             self._list = gr.CheckboxGroup([], label=t("Saved runs"), container=False, elem_id="runs-list")

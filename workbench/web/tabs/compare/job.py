@@ -13,8 +13,9 @@ from workbench.chat.formats import read_schema, read_typed_tools
 from workbench.core.formatting import one_line
 from workbench.core.text import clean_text
 from workbench.errors import WorkbenchError
-from workbench.quality.cases import EXAMPLE_CASES, Task, read_cases
+from workbench.quality.cases import EXAMPLE_CASES, Task
 from workbench.quality.cases.case import DEFAULT_MAX_TOKENS
+from workbench.quality.cases.reading import read_case_file
 from workbench.web import markup, widgets
 from workbench.web.events import QUIET, Updates, Values
 from workbench.web.page import Page
@@ -166,7 +167,9 @@ class JobForm:
             with self.cases.path(values) as path:
                 if path is None:
                     return ""
-                cases = read_cases(path, page.settings.limits.request_bytes, task, given["check"], given["fields"])
+                cases, columns = read_case_file(
+                    path, page.settings.limits.request_bytes, task, given["check"], given["fields"]
+                )
         except WorkbenchError as error:
             return markup.notice("warning", t(error))
         summary = t(
@@ -177,4 +180,4 @@ class JobForm:
             checks=" / ".join(dict.fromkeys(self._checks[case.check] for case in cases)),
         )
         held = t("Answers are held to the JSON schema below.") if given["schema"] else ""
-        return markup.notice("ok", f"{summary} {held}")
+        return markup.notice("warning" if columns.unused else "ok", f"{summary} {t(columns.describe())} {held}")

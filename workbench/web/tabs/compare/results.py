@@ -3,19 +3,17 @@
 from collections.abc import Sequence
 from functools import partial
 from html import escape
-from pathlib import PurePath
 
 import gradio as gr
 
 from workbench.errors import WorkbenchError
-from workbench.models.refs import names_server
 from workbench.quality.runs import SavedRun, facts, pairs, views
 from workbench.quality.runs.chart import draw
 from workbench.quality.runs.export import FORMATS, export
 from workbench.quality.scored_job import ScoredJob
+from workbench.quality.shipping import choices_of
 from workbench.web import widgets
 from workbench.web.events import Updates
-from workbench.web.i18n import Translator
 from workbench.web.page import Page
 from workbench.web.tabs.compare.bundling import BundlePanel
 from workbench.web.tabs.compare.controls import buttons, folded
@@ -66,13 +64,14 @@ class RunView:
         main, *others = (views.section(section, t, _MOST_ROWS) for section in outcome.sections)
         chart = outcome.chart if outcome.chart and len(outcome.chart.points) > 1 else None
         made = facts.how_made(run)
-        usable, job = _usable_models(run, t), ScoredJob.of([run])
+        usable, job = choices_of(run, self._page.settings), ScoredJob.of([run])
+        advised = next((choice.ref for choice in usable if choice.is_advised), None)
         return {
             self._headline: (self._title(run) if titled else "") + views.headline(outcome, t),
             self._chart: gr.update(value=widgets.themed(draw(chart, t), 360) if chart else None, visible=bool(chart)),
             self._table: views.notes([chart.caption if chart else None], t) + main + views.notes(outcome.notes, t),
             self._next: gr.update(visible=bool(usable)),
-            self.chosen: gr.update(choices=usable, value=usable[0][1] if usable else None),
+            self.chosen: gr.update(choices=[(t(choice.label), choice.ref) for choice in usable], value=advised),
             self._carried: views.notes(job.remarks() if job else (), t),
             self._details: "".join(others) + folded(t(made.title or ""), views.section(made.untitled(), t)),
         }
@@ -103,15 +102,3 @@ class RunView:
         if not runs:
             raise WorkbenchError("There is no run to export. Open one under Saved runs.")
         return f"{'-and-'.join(f'{run.kind}-{run.id}' for run in runs)}.{kind}", export(runs, kind, self._page.t)
-
-
-def _usable_models(run: SavedRun, t: Translator) -> list[tuple[str, str]]:
-    """As a box's choices, the best first. A server's address was saved without its key, so it is left out."""
-    refs = [ref for ref in dict.fromkeys((run.outcome.best, *run.models)) if ref and not names_server(ref)]
-    if run.result.get("kind") == "classifier":
-        return []
-    names = [PurePath(ref).name for ref in refs]
-    labels = [name if names.count(name) == 1 else ref for name, ref in zip(names, refs, strict=True)]
-    if refs and refs[0] == run.outcome.best:
-        labels[0] = t("{name} (the best)", name=labels[0])
-    return list(zip(labels, refs, strict=True))

@@ -89,7 +89,7 @@ class Running:
             if not all(model.error for model in so_far.models):
                 inputs = {"cases": path, "check": options["check"], "fields": options["fields"]}
                 saved = evaluation_run.record_evaluation(so_far, budget, settings, inputs, saved)
-                run.show(self._keep(so_far, saved, len(refs)))
+                run.show(self._keep(so_far, saved))
 
         with self._job.cases.path(values) as path:
             if path is None:
@@ -104,14 +104,12 @@ class Running:
             work = partial(compare, refs, path, measure_memory=True, settings=settings)
             comparison = run.in_process(work, background=False)
             saved = comparison_run.record_comparison(comparison, budget, settings, {"text": path})
-        return self._keep(comparison, saved, len(refs))
+        return self._keep(comparison, saved)
 
-    def _keep(self, result: Evaluation | Comparison, saved: SavedRun, wanted: int) -> Updates:
+    def _keep(self, result: Evaluation | Comparison, saved: SavedRun) -> Updates:
         t, remark = self._page.t, ""
-        if (done := len(result.models)) < wanted:
-            remark = markup.notice("info", t("So far: {done} of {count} models.", done=done, count=wanted))
         try:
-            RunStore(self._page.settings.runs).save(saved)
+            RunStore.of(self._page.settings).save(saved)
         except WorkbenchError as error:
             remark += markup.notice("warning", t(error))
         return {self.measured: _Measured(result, saved), self._remark: remark, self._answers: ""}

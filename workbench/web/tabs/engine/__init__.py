@@ -80,7 +80,7 @@ class EnginePanel:
             *(markup.note(t(note)) for note in found.notes()),
         ]
         run.show({self._found: found, self._area: gr.update(visible=True), self._report: "".join(report)})
-        RunStore(chat.settings.runs).save(found.as_run(chat.settings))
+        RunStore.of(chat.settings).save(found.as_run(chat.settings))
         return {}
 
 

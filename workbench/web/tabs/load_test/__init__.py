@@ -45,7 +45,7 @@ def build(page: Page, traces: TraceOpener) -> None:
         loaded = Loaded.of(page.chat, port)
         report = run.in_process(partial(measure_loaded, loaded, plan), background=False)
         run.show(results.show(report))
-        RunStore(page.settings.runs).save(record_load_test(report, loaded.ref, loaded.settings))
+        RunStore.of(page.settings).save(record_load_test(report, loaded.ref, loaded.settings))
         if not report.step_log:
             return {}
         return traces.open_log(run, t("Load test of {model}", model=report.model), report.step_log, opened)

@@ -25,7 +25,7 @@ class Models:
     def default(self) -> str:
         """A kiosk downloads nothing, so without the preset's files it opens on its own model."""
         page, preset = self._page, DEFAULT_PRESET.repo
-        if page.policy.is_kiosk and not page.hub.cached(HubRef(preset), "tokenizer.json"):
+        if page.policy.is_kiosk and not page.hub.cached(self._preset(preset), "tokenizer.json"):
             return next(iter(operator_files(page.policy)), preset)
         return preset
 
@@ -40,6 +40,10 @@ class Models:
             return replace(model, name=info.model, context=info.context or model.context, image_tokens=budget)
         return model
 
+    def _preset(self, repo: str) -> HubRef:
+        """Some presets are gated, and the operator's token is not for visitors."""
+        return HubRef(repo, anonymous=not self._page.policy.trusts(repo))
+
     def _resolve(self, name: str) -> tuple[Ref, bool]:
         policy = self._page.policy
         if name == self.loaded:
@@ -50,7 +54,7 @@ class Models:
                 raise WorkbenchError("A server's address gives no tokenizer. Name its model's hub id instead.")
             return LocalRef(Path(info.tokenizer_path)), True
         if name in self._presets:
-            return HubRef(name), True
+            return self._preset(name), True
         ref = ref_of(name.encode(errors="replace").decode()[:4096], policy)
         if policy.is_kiosk:
             policy.check_model(ref)

@@ -4,6 +4,7 @@ function startChat(host, config, styles) {
   const { words, kiosk } = config;
   const app = { config, words, model: { name: "", sampling: {}, sight: "", snippets: "" } };
   const main = h("", { id: "chat-main" });
+  const LOAD_ARRIVES_MS = 5000;
   let online = true;
   let drawDue = false;
 
@@ -91,4 +92,10 @@ function startChat(host, config, styles) {
   addEventListener("beforeunload", (event) => app.store.holdsUnsaved() && event.preventDefault());
   // By then the load has begun, and its progress can be shown.
   root.addEventListener("click", ({ target }) => target.closest("#chat-picker button") && setTimeout(app.gauges.watchModel, 400, true));
+  // Gradio's call can reach the server later than a message that is sent right after it. Once there, the server waits.
+  root.addEventListener("click", ({ target }) => {
+    if (!target.closest("#chat-load, #chat-anyway")) return;
+    const ended = new Promise((done) => addEventListener("chat-model-changed", done, { once: true }));
+    app.loadRequested = Promise.race([ended, sleep(LOAD_ARRIVES_MS)]);
+  }, true);
 }

@@ -15,15 +15,16 @@ function createComposer(app, zone) {
   const sources = pictureSources({
     zone,
     words,
+    takesFiles: !config.kiosk, // a kiosk's files are its desktop user's, and not the visitor's
     mostBytes: config.mostPictureBytes,
     mostPixels: config.mostPixels,
     onProblem: turnAway,
     onPicture: attach,
   });
   const pictureButtons = [
-    iconButton("picture", words.attach, () => sources.pick(), { id: "chat-attach" }),
+    !config.kiosk && iconButton("picture", words.attach, () => sources.pick(), { id: "chat-attach" }),
     iconButton("camera", words.camera, () => sources.camera(), { id: "chat-camera" }),
-  ];
+  ].filter(Boolean);
   const sendButton = iconButton("send", words.send, () => send(), { id: "chat-send" });
   const stopButton = iconButton("stop", words.stop, () => { stop(); focus(); }, { id: "chat-stop", hidden: true });
   const row = h(".chat-compose-row", {}, h(".chat-attaching", {}, pictureButtons), h("", { id: "chat-message" }, box), stopButton, sendButton);

@@ -36,7 +36,7 @@ function createConversations(app) {
   }
 
   function startNew() {
-    if (!current() || current().opening || current().title) start();
+    if (!current() || current().opening || current().title || current().wasSetUp) start();
     app.composer.focus();
   }
 
@@ -49,7 +49,19 @@ function createConversations(app) {
   // It is only marked at first, so that Undo also works after a reload.
   function offerUndo(conversation) {
     const { id } = conversation;
-    const undo = () => { update(id, { deleted: 0 }); open(id); };
+    // Another tab that shows the same notice may erase it meanwhile, so this one keeps what it takes to put it back.
+    const kept = store.load(id).then(() => store.messagesOf(id));
+    const draft = drafts.get(id);
+    const undo = async () => {
+      const erased = (await kept).filter((node) => !store.messages.has(node.id));
+      const fields = store.conversations.has(id) ? { deleted: 0 } : { ...conversation, deleted: 0 };
+      store.write([
+        { table: "conversations", id, create: true, fields },
+        ...erased.map((node) => ({ table: "messages", id: node.id, create: true, fields: node })),
+      ]);
+      drafts.set(id, draft);
+      open(id);
+    };
     const onGone = () => store.load(id).then(() => store.conversations.get(id)?.deleted && erase(id));
     app.notices.toast(fill(words.deleted, { name: nameOf(conversation) }), { undo, onGone, seconds: UNDO_SECONDS });
   }

@@ -12,10 +12,10 @@ function requestOf(conversation, path) {
   return { ...CONVERSATION_FORM, ...setupOf(conversation), messages };
 }
 
-function documentOf(store, conversation) {
+function documentOf(store, conversation, messageOf) {
   const { path, after } = treeOf(store, conversation);
   const numbers = new Map([["", 0], ...path.map((node, index) => [node.id, index + 1])]);
-  const dated = (node) => ({ ...node.message, time: node.time });
+  const dated = (node) => ({ ...messageOf(node), time: node.time });
   const branches = [];
   for (const [id, number] of numbers) { // it grows as it is walked
     for (const node of after(id).filter((child) => !numbers.has(child.id))) {

@@ -12,14 +12,14 @@ function createFiles(app) {
   async function exportOne(id) {
     await store.load(id);
     const conversation = store.conversations.get(id);
-    download(conversation.title || "conversation", documentOf(store, conversation));
+    download(conversation.title || "conversation", documentOf(store, conversation, app.replies.messageToExport));
   }
 
   async function exportAll() {
     await store.loadAll();
     const kept = app.conversations.listed().filter((one) => one.opening || one.title || one.wasSetUp);
     const presets = [...store.presets.values()].map((preset) => ({ name: preset.id, ...setupOf(preset) }));
-    download("conversations", { ...COLLECTION_FORM, conversations: kept.map((one) => documentOf(store, one)), presets });
+    download("conversations", { ...COLLECTION_FORM, conversations: kept.map((one) => documentOf(store, one, app.replies.messageToExport)), presets });
   }
 
   async function checked(body) {

@@ -6,7 +6,8 @@
 //
 // `zone` takes pastes and drops, and has the class picture-drop while a file is held over it.
 // `words` has: unreadable and tooLarge (each with {name}), noCamera, take and cancel.
-function pictureSources({ zone, words, mostBytes, mostPixels, onPicture, onProblem }) {
+// Without `takesFiles` there is only the camera.
+function pictureSources({ zone, words, takesFiles, mostBytes, mostPixels, onPicture, onProblem }) {
   const KEPT_TYPES = ["image/jpeg", "image/png", "image/webp", "image/gif"];
   const LONGEST_SIDE = 2048;
   const create = (tag, properties) => Object.assign(document.createElement(tag), properties);
@@ -69,7 +70,7 @@ function pictureSources({ zone, words, mostBytes, mostPixels, onPicture, onProbl
 
   async function camera() {
     // Over plain HTTP a page gets no camera, but a phone still offers its own camera app.
-    if (!navigator.mediaDevices) return pick("environment");
+    if (!navigator.mediaDevices) return takesFiles ? pick("environment") : onProblem(words.noCamera);
     if (zone.querySelector(".picture-camera")) return;
     const dialog = create("dialog", { className: "picture-camera" });
     const video = create("video", { autoplay: true, muted: true, playsInline: true });
@@ -99,7 +100,7 @@ function pictureSources({ zone, words, mostBytes, mostPixels, onPicture, onProbl
   zone.addEventListener("paste", (event) => {
     const { files, types } = event.clipboardData;
     // Office programs copy text together with a picture of it, and the text is what was meant.
-    if (!files.length || (types.includes("text/html") && types.includes("text/plain"))) return;
+    if (!takesFiles || !files.length || (types.includes("text/html") && types.includes("text/plain"))) return;
     event.preventDefault();
     add([...files]);
   });
@@ -107,6 +108,7 @@ function pictureSources({ zone, words, mostBytes, mostPixels, onPicture, onProbl
     zone.addEventListener(type, (event) => {
       if (!event.dataTransfer.types.includes("Files")) return;
       event.preventDefault();
+      if (!takesFiles) return;
       zone.classList.toggle("picture-drop", type === "dragover");
       if (type === "drop") add([...event.dataTransfer.files]);
     });

@@ -4,6 +4,7 @@ function createReplies(app) {
   const { store, drafts, words } = app;
   const SAVE_SECONDS = 3;
   const followed = new Set();
+  const onScreen = new Map(); // a running reply is saved only every few seconds
 
   const change = (id, fields) => ({ table: "messages", id, fields, whilePending: true });
   const isQueued = (node) => pathTo(store, node.parent).some((earlier) => earlier.pending);
@@ -78,6 +79,7 @@ function createReplies(app) {
         else await sleep(3000).then(() => end(id, { ...message, error: frame.problem }));
       } else {
         ({ message } = frame);
+        onScreen.set(id, message);
         app.setOnline(true);
         app.transcript.showFrame(id, frame);
         if (frame.ended) end(id, message);
@@ -91,10 +93,11 @@ function createReplies(app) {
     if (!store.messages.has(id)) app.server.call("DELETE", "reply", { key: id });
   }
 
-  function nextFrame(node, wait) {
+  async function nextFrame(node, wait) {
     const { call } = app.server;
     if (node.stop) return call("DELETE", "reply", { key: node.id });
     if (node.started) return call("GET", `reply?wait=${wait}`, { key: node.id });
+    await app.loadRequested;
     const body = requestOf(store.conversations.get(node.conversation), pathTo(store, node.parent));
     return call("POST", "reply", { key: node.id, body });
   }
@@ -103,9 +106,11 @@ function createReplies(app) {
     for (const { id, pending } of store.messages.values()) {
       if (!pending || followed.has(id)) continue;
       followed.add(id);
-      follow(id).finally(() => followed.delete(id));
+      follow(id).finally(() => { followed.delete(id); onScreen.delete(id); });
     }
   }
 
-  return { ask, stop, followAll, isQueued, anyUnderWay: () => followed.size > 0 };
+  const messageToExport = (node) => (node.pending ? { ...(onScreen.get(node.id) ?? node.message), error: words.exportedEarly } : node.message);
+
+  return { messageToExport, ask, stop, followAll, isQueued, anyUnderWay: () => followed.size > 0 };
 }
