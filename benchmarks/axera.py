@@ -18,18 +18,18 @@ import psutil
 from ml_dtypes import bfloat16
 
 from benchmarks.timing import alternate
-from workbench.chat.contract import DEFAULT_SAMPLING, ChatRequest
-from workbench.chat.engines.axera.architecture import LayerKind
-from workbench.chat.engines.axera.backend import AxeraBackend
-from workbench.chat.engines.axera.driver import Driver, Layer
-from workbench.chat.engines.axera.embeddings import map_embeddings
-from workbench.chat.engines.axera.inputs import Inputs
-from workbench.chat.engines.axera.runtime import Array, Signature, Tensor
-from workbench.chat.engines.axera.shapes import PostShapes, read_layer
-from workbench.chat.worker.generation import Generation
-from workbench.chat.worker.prompt import Prompt
-from workbench.chat.worker.scheduler import Scheduler
 from workbench.core.steplog import Header, StepLog
+from workbench.engines.axera.architecture import LayerKind
+from workbench.engines.axera.backend import AxeraBackend
+from workbench.engines.axera.driver import Driver, Layer
+from workbench.engines.axera.embeddings import map_embeddings
+from workbench.engines.axera.inputs import Inputs
+from workbench.engines.axera.runtime import Array, Signature, Tensor
+from workbench.engines.axera.shapes import PostShapes, read_layer
+from workbench.engines.worker.generation import Generation
+from workbench.engines.worker.prompt import Prompt
+from workbench.engines.worker.scheduler import Scheduler
+from workbench.prompts.request import DEFAULT_SAMPLING, ChatRequest
 
 LAYERS, CONTEXT, VOCABULARY, HIDDEN, WIDTH = 28, 2559, 151_936, 1024, 1024
 PROMPT, TOKENS = 64, 200

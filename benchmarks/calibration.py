@@ -23,7 +23,7 @@ from workbench.core.memory import peak_memory
 from workbench.llama.context import Context, Feed
 from workbench.llama.model import Model
 from workbench.quality import compare
-from workbench.quality.texts import SAMPLE_PASSAGE
+from workbench.quality.samples import SAMPLE_PASSAGE
 from workbench.settings import load_settings
 
 TYPES = ("IQ4_NL", "Q4_K_M")

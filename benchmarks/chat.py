@@ -17,7 +17,8 @@ from statistics import median
 from benchmarks import chat_cases as cases
 from benchmarks.servers import Running, running, workbench_command
 from benchmarks.timing import in_turn
-from workbench.convert import resolve_gguf
+from workbench.convert.resolve import runnable_gguf
+from workbench.models.locate import find_model
 from workbench.settings import Settings
 
 EIGHT_SLOTS = ["-np", "8", "-c", "12288"]
@@ -92,7 +93,7 @@ def main() -> None:
     parser.add_argument("--config", help="settings for the workbench, such as `workbench tune` writes")
     parser.add_argument("--intents", type=Path, help="a folder with intents.jsonl, .system.txt and .schema.json")
     arguments = parser.parse_args()
-    model = resolve_gguf(arguments.model, Settings())
+    model = runnable_gguf(find_model(arguments.model, Settings()), Settings())
     ours = [*workbench_command(model), "--no-page", *(("--config", arguments.config) if arguments.config else ())]
     peer, known = [arguments.peer, "-m", model], contests(arguments.intents)
     for name in arguments.case or [*known, "restart"]:

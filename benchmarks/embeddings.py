@@ -14,8 +14,9 @@ from pathlib import Path
 
 from benchmarks.servers import Running, running, workbench_command
 from benchmarks.timing import alternate
-from workbench.convert import resolve_gguf
+from workbench.convert.resolve import runnable_gguf
 from workbench.core.machine import usable_threads
+from workbench.models.locate import find_model
 from workbench.settings import Settings
 
 
@@ -58,7 +59,7 @@ def main() -> None:
     parser.add_argument("--model", default="sentence-transformers/all-MiniLM-L6-v2")
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
-    model = resolve_gguf(arguments.model, Settings())
+    model = runnable_gguf(find_model(arguments.model, Settings()), Settings())
     threads = usable_threads()
     with (
         running([*workbench_command(model), "--no-page", "--threads", threads]) as ours,

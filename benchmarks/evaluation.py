@@ -12,11 +12,14 @@ from pathlib import Path
 
 from benchmarks.servers import running
 from benchmarks.timing import alternate
-from workbench.chat.formats import read_schema
-from workbench.convert import resolve_gguf
+from workbench.cases.checks import passes
+from workbench.cases.reading import EXAMPLE_CASES
+from workbench.convert.resolve import runnable_gguf
 from workbench.core.machine import usable_threads
-from workbench.quality.cases import EXAMPLE_CASES, Evaluation, evaluate
-from workbench.quality.cases.checks import passes
+from workbench.models.locate import find_model
+from workbench.prompts.formats import read_schema
+from workbench.quality.evaluation.evaluate import evaluate
+from workbench.quality.evaluation.result import Evaluation
 from workbench.settings import load_settings
 
 
@@ -48,7 +51,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     settings = load_settings()
-    model = resolve_gguf(arguments.model, settings)
+    model = runnable_gguf(find_model(arguments.model, settings), settings)
     run = partial(
         evaluate,
         [model],

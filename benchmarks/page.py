@@ -16,9 +16,10 @@ from benchmarks.servers import running, workbench_command
 from benchmarks.timing import alternate
 from scripts.chromium import launch_chromium
 from tests.browser.actions import downloaded, import_file, reload, replies, set_sampling
-from workbench.chat.contract import ChatRequest, Sampling, Turn
 from workbench.chat.conversation import Conversation, Entry, read_conversation
 from workbench.chat.service import ChatService
+from workbench.prompts.messages import Turn
+from workbench.prompts.request import ChatRequest, Sampling
 from workbench.settings import Settings
 
 QUESTION = "Write a long story about a lighthouse."

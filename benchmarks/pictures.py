@@ -15,11 +15,12 @@ from PIL import Image
 
 from benchmarks.servers import Running, running, workbench_command
 from benchmarks.timing import alternate
-from workbench.convert import resolve_gguf
+from workbench.convert.resolve import runnable_gguf
 from workbench.core.machine import usable_threads
 from workbench.models.identify import projector_of
+from workbench.models.locate import find_model
+from workbench.prompts.messages import Picture, Turn
 from workbench.settings import Settings
-from workbench.tokens.messages import Picture, Turn
 
 CASES = {"a 640x480 photo": (640, 480), "a picture that fits one tile": (400, 300)}
 
@@ -63,7 +64,7 @@ def main() -> None:
     parser.add_argument("--image-tokens", type=int, action="append")
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    model = resolve_gguf(arguments.model, Settings())
+    model = runnable_gguf(find_model(arguments.model, Settings()), Settings())
     for budget in arguments.image_tokens or [Settings().image_tokens]:
         compare(arguments.peer, model, budget, arguments.rounds)
 

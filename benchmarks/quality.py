@@ -24,7 +24,7 @@ from benchmarks.timing import alternate
 from workbench.convert import quantize
 from workbench.convert.to_laya import VARIANTS
 from workbench.core.machine import usable_threads
-from workbench.quality.texts import SAMPLE_PASSAGE
+from workbench.quality.samples import SAMPLE_PASSAGE
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TYPES = ("f16", "q8_0", "q4_k_m", "q4_0")

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from benchmarks.faults import client_of
 from benchmarks.servers import Running, running, workbench_command
-from workbench.quality.texts import SAMPLE_PASSAGE
+from workbench.quality.samples import SAMPLE_PASSAGE
 
 Messages = list[dict[str, str]]
 

@@ -62,7 +62,7 @@ def small_checkpoint():
 @pytest.fixture(scope="session")
 def small_gguf(small_checkpoint):
     """The same model as Q8_0 GGUF, from the workbench's own cache of conversions."""
-    from workbench.convert import cached_gguf
+    from workbench.convert.cache import cached_gguf
     from workbench.settings import Settings
 
     return cached_gguf(small_checkpoint, Settings().cache, name=SMALL_MODEL)

@@ -22,7 +22,7 @@ from tests import tiny_qwen_vl
 from workbench.convert import llama_converter, llama_converter_process, llama_source
 from workbench.core.progress import no_progress
 from workbench.models.checkpoint import Checkpoint
-from workbench.quality.texts import SAMPLE_PASSAGE
+from workbench.quality.samples import SAMPLE_PASSAGE
 
 IDS = np.random.default_rng(0).integers(10, 500, 40).tolist()
 """The tokens for which each model's `logits` are transformers'."""

@@ -3,8 +3,8 @@
 from playwright.sync_api import expect
 
 from tests.browser.actions import send
-from tests.chat.engines.axera.builds import double_installed, write_build
-from tests.chat.engines.remote.scripted import delta, scripted_server
+from tests.engines.axera.builds import double_installed, write_build
+from tests.engines.remote.scripted import delta, scripted_server
 
 
 def test_chatting_on_the_npu_and_then_through_a_server_that_fails(serve, visit, small_checkpoint, tmp_path):

@@ -22,7 +22,7 @@ from tests.browser.actions import (
     send,
     set_sampling,
 )
-from tests.chat.scripted_engine import plug_in
+from tests.engines.scripted_engine import plug_in
 from tests.support import SMALL_MODEL, wait_until
 
 

@@ -12,8 +12,8 @@ from playwright.sync_api import expect
 
 from tests.browser.actions import expect_shown, open_tab, unfold
 from tests.browser.conftest import PATIENCE_MS
-from tests.chat.engines.remote.scripted import delta, scripted_server, usage
 from tests.convert.tiny import PASSAGE, write_classifier, write_decoder
+from tests.engines.remote.scripted import delta, scripted_server, usage
 from tests.support import wait_until
 from workbench.quality import compare
 from workbench.settings import Settings

@@ -11,7 +11,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.actions import ask, downloaded, expect_shown, import_file, reload, replies, send, set_sampling
-from tests.chat.engines.remote.scripted import delta, scripted_server, usage
+from tests.engines.remote.scripted import delta, scripted_server, usage
 from tests.support import wait_until
 
 VERSION_1 = (Path(__file__).parents[1] / "stored/v1/conversation.json").read_text()

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from tests.browser.actions import expect_shown, unfold
 from tests.support import wait_until
-from workbench.quality.runs import RunStore
+from workbench.runs import RunStore
 
 
 @pytest.fixture(scope="module")

@@ -8,9 +8,9 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.actions import open_tab, send
-from tests.chat.engines.remote.scripted import delta, scripted_server, usage
-from tests.chat.scripted_engine import plug_in
 from tests.drawings import drawing, pictures_in, saved
+from tests.engines.remote.scripted import delta, scripted_server, usage
+from tests.engines.scripted_engine import plug_in
 from tests.support import wait_until
 
 TITLE, SYSTEM, DEVICE = "Hall <b>7</b>", "Speak as the museum's guide.", "Board <i>One</i>"

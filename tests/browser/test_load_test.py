@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.actions import expect_shown, unfold
-from tests.chat.engines.remote.scripted import scripted_server
+from tests.engines.remote.scripted import scripted_server
 from tests.support import wait_until
 
 KEY = "test-key"

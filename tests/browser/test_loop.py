@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 from tests.browser.actions import expect_shown, open_tab, set_sampling, unfold
 from tests.convert.tiny import write_decoder
 from tests.support import SMALL_MODEL
-from workbench.quality.cases.reading import EXAMPLE_CASES
+from workbench.cases.reading import EXAMPLE_CASES
 from workbench.settings import load_settings
 
 SCREENSHOTS = os.environ.get("SCREENSHOTS")

@@ -9,9 +9,9 @@ from PIL import ExifTags, Image
 from playwright.sync_api import expect
 
 from tests.browser.actions import ask, downloaded, expect_shown, import_file, reload, replies, send
-from tests.chat.engines.remote.scripted import delta, scripted_server, usage
-from tests.chat.scripted_engine import plug_in
 from tests.drawings import drawing, pictures_in, saved
+from tests.engines.remote.scripted import delta, scripted_server, usage
+from tests.engines.scripted_engine import plug_in
 from tests.support import wait_until
 
 RED, BLUE, GREEN = (saved(drawing(colour=name)) for name in ("red", "blue", "green"))

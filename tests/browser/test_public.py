@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.actions import open_tab
-from tests.chat.scripted_engine import plug_in
+from tests.engines.scripted_engine import plug_in
 from tests.traces.fixtures import STEP_LOG
 
 KEY = "open-sesame"

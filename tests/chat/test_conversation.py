@@ -2,12 +2,14 @@ import json
 
 import pytest
 
-from workbench.chat.contract import Finished, Picture, ReplyFormat, TokenLogprob, Tool, ToolCall, Turn
 from workbench.chat.conversation import MAX_COLOURED_TOKENS, Conversation, Entry, read_conversation
-from workbench.chat.formats import read_typed_tools
 from workbench.chat.probabilities import Piece, pieces_of
-from workbench.chat.reply import Completion
+from workbench.engines.events import Finished, TokenLogprob
+from workbench.engines.reply import Completion
 from workbench.errors import WorkbenchError
+from workbench.prompts.formats import read_typed_tools
+from workbench.prompts.messages import Picture, Tool, ToolCall, Turn
+from workbench.prompts.request import ReplyFormat
 
 # As version 1 was released. Every later release must open it whole.
 VERSION_1 = """{"format": "workbench-conversation", "version": 1, "system": "Be brief.", "messages": [

@@ -5,14 +5,17 @@ import time
 
 import pytest
 
-from tests.chat.scripted_engine import plug_in
-from workbench.chat.contract import ChatRequest, Encoding, EngineInfo, Sampling, Turn
+from tests.engines.scripted_engine import plug_in
 from workbench.chat.conversation import Conversation, Entry
 from workbench.chat.exchange import LiveReplies, request_for
 from workbench.chat.options import Options
 from workbench.chat.service import ChatService
-from workbench.chat.worker.process import Outbox
+from workbench.engines.contract import EngineInfo
+from workbench.engines.events import Encoding
+from workbench.engines.worker.process import Outbox
 from workbench.errors import WorkbenchError
+from workbench.prompts.messages import Turn
+from workbench.prompts.request import ChatRequest, Sampling
 from workbench.settings import Settings
 
 ASKED = Conversation(messages=(Entry("user", "count"),))

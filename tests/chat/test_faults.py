@@ -5,14 +5,15 @@ import threading
 
 import pytest
 
-from tests.chat.engines.remote.scripted import delta, scripted_server
-from tests.chat.scripted_engine import plug_in
+from tests.engines.remote.scripted import delta, scripted_server
+from tests.engines.scripted_engine import plug_in
 from tests.support import wait_until
-from workbench.chat.contract import ChatRequest, ReplyFormat, Turn
 from workbench.chat.opening import Opener
 from workbench.chat.service import ChatService
 from workbench.core.machine import threads_for
 from workbench.errors import UnexpectedError
+from workbench.prompts.messages import Turn
+from workbench.prompts.request import ChatRequest, ReplyFormat
 from workbench.settings import Settings
 
 HELLO = (Turn("user", "say:hello"),)

@@ -10,16 +10,17 @@ import msgspec
 import psutil
 import pytest
 
-from tests.chat import scripted_engine
 from tests.chat.test_service import asking
+from tests.engines import scripted_engine
 from tests.support import wait_until
 from workbench.chat import opening
-from workbench.chat.contract import EngineInfo, EngineUnavailableError, QueueFullError, Text
 from workbench.chat.model_names import UnknownModelError
 from workbench.chat.service import ChatService
-from workbench.chat.worker.commands import Launch
-from workbench.chat.worker.turns import Turns
 from workbench.core.machine import available_memory
+from workbench.engines.contract import EngineInfo, EngineUnavailableError, QueueFullError
+from workbench.engines.events import Text
+from workbench.engines.worker.commands import Launch
+from workbench.engines.worker.turns import Turns
 from workbench.errors import WorkbenchError
 from workbench.settings import GB, MB, Settings, load_settings
 
@@ -36,7 +37,7 @@ def prepared(monkeypatch):
         refs.append(str(ref))
         if str(ref) == "acme/broken":
             raise WorkbenchError("The file is damaged.")
-        return SimpleNamespace(result=lambda _: (Launch(scripted_engine.__name__, Path(__file__), "", settings), GB))
+        return SimpleNamespace(result=lambda _: Launch(scripted_engine.__name__, Path(__file__), "", settings, GB))
 
     monkeypatch.setattr(opening, "Job", job)
     return refs
@@ -176,7 +177,7 @@ def test_the_remote_key_goes_to_one_server_only(monkeypatch, listed, keys):
         sent.append(settings.remote_key)
         return SimpleNamespace(info=EngineInfo(engine="remote", model="m"), pid=None, trouble=None, close=lambda: None)
 
-    monkeypatch.setattr("workbench.chat.engines.remote.connect", connect)
+    monkeypatch.setattr("workbench.engines.remote.connect", connect)
     with ChatService(Settings(remote_key="key", **listed)) as chat:
         for url in (TWO, ONE, TWO):
             chat.load(url)

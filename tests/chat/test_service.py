@@ -7,11 +7,14 @@ import subprocess
 import psutil
 import pytest
 
-from tests.chat.scripted_engine import plug_in
+from tests.engines.scripted_engine import plug_in
 from tests.support import wait_until
-from workbench.chat.contract import ChatRequest, EngineUnavailableError, QueueFullError, Text, Turn
 from workbench.chat.service import ChatService
+from workbench.engines.contract import EngineUnavailableError, QueueFullError
+from workbench.engines.events import Text
 from workbench.errors import WorkbenchError
+from workbench.prompts.messages import Turn
+from workbench.prompts.request import ChatRequest
 from workbench.settings import Settings
 
 

@@ -17,15 +17,17 @@ from tests.core.test_jobs import cancel
 from tests.support import wait_until
 from workbench.checkpoints.fit import estimate_memory
 from workbench.cli.main import run
-from workbench.convert import Calibration, cached_gguf, quantize, remove_leftovers
+from workbench.convert import Calibration, quantize
+from workbench.convert.cache import cached_gguf
 from workbench.convert.calibration import inputs
+from workbench.convert.calibration.reading import read_calibration
 from workbench.convert.calibration.sample import BUNDLED_TEXT, MOST_TOKENS, take_sample
 from workbench.core.jobs import Job
+from workbench.core.staging import remove_leftovers
 from workbench.errors import CancelledError, WorkbenchError
 from workbench.llama.model import Model
 from workbench.llama.tap import Tap
 from workbench.models.formats.gguf_file import open_gguf
-from workbench.quality.calibration import read_calibration
 from workbench.settings import Settings
 
 pytestmark = pytest.mark.slow

@@ -9,7 +9,8 @@ import pytest
 
 from tests.convert.tiny import PASSAGE, edit_json, llama_logits, torch_logits
 from tests.tiny_models import CONFIGS, IDS
-from workbench.convert import cached_gguf, llama_converter, quantize
+from workbench.convert import llama_converter, quantize
+from workbench.convert.cache import cached_gguf
 from workbench.errors import CancelledError, WorkbenchError
 from workbench.llama.model import Model
 from workbench.models.checkpoint import Checkpoint

@@ -4,7 +4,8 @@ import pytest
 
 from tests.convert.tiny import write_decoder, write_vision_model
 from tests.mock_hub import running_hub
-from workbench.convert import cached_gguf, quantize
+from workbench.convert import quantize
+from workbench.convert.cache import cached_gguf
 from workbench.convert.resolve import runnable_gguf
 from workbench.core.progress import no_progress
 from workbench.deploy.bundle_models import add_model
@@ -12,10 +13,10 @@ from workbench.llama.model import Model
 from workbench.models.hub import Hub
 from workbench.models.identify import projector_of
 from workbench.models.inventory import list_models, remove_model
-from workbench.models.locate import locate
+from workbench.models.locate import find_model, locate
 from workbench.models.refs import parse_ref
 from workbench.models.store import variants_folder
-from workbench.tokens.templates import ChatTemplate
+from workbench.prompts.templates import ChatTemplate
 
 pytestmark = pytest.mark.slow
 
@@ -52,7 +53,7 @@ def test_a_hub_gguf_brings_one_projector_and_then_needs_no_network(seeing, setti
     hub.repos["acme/m"] = {"m-Q8_0.gguf": converted.read_bytes(), "mmproj-BF16.gguf": eyes, "mmproj-F16.gguf": eyes}
     for _ in range(2):
         hub.requests.clear()
-        model = runnable_gguf(locate(parse_ref("acme/m"), Hub.from_settings(settings)), settings)
+        model = runnable_gguf(find_model(parse_ref("acme/m"), settings), settings)
     assert hub.requests == []
     assert sorted(path.name for path in model.parent.iterdir()) == ["m-Q8_0.gguf", "mmproj-F16.gguf"]
 

@@ -10,11 +10,14 @@ import pytest
 
 from tests.convert.tiny import edit_json, write_decoder
 from tests.mock_hub import running_hub
-from workbench.convert import cached_gguf, cached_models, resolve_gguf
+from workbench.convert.cache import cached_gguf
+from workbench.convert.resolve import runnable_gguf
 from workbench.core.progress import no_progress
 from workbench.deploy.bundle_models import add_model
 from workbench.errors import WorkbenchError
 from workbench.models.formats.gguf_file import open_gguf
+from workbench.models.inventory import list_models
+from workbench.models.locate import find_model
 from workbench.models.refs import parse_ref
 
 pytestmark = pytest.mark.slow
@@ -37,7 +40,7 @@ def gguf(pristine, tmp_path_factory):
 
 @pytest.fixture
 def resolve(settings):
-    return lambda ref: resolve_gguf(ref, settings)
+    return lambda ref: runnable_gguf(find_model(ref, settings), settings)
 
 
 def test_a_checkpoint_is_converted_once_however_it_is_named(tiny, resolve):
@@ -50,7 +53,7 @@ def test_a_checkpoint_is_converted_once_however_it_is_named(tiny, resolve):
 
 def test_a_conversion_is_among_the_models_that_need_no_network(tiny, resolve, settings):
     converted = resolve(tiny)
-    assert str(converted) in cached_models(settings)
+    assert str(converted) in [model.ref for model in list_models(settings) if model.kind == "chat"]
 
 
 def test_a_changed_source_is_converted_again_and_the_old_copy_goes(tiny, resolve):

@@ -9,7 +9,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from tests.convert.tiny import PASSAGE, edit_json, llama_logits, torch_logits, write_decoder, write_vision_model
-from workbench.convert import cached_gguf
+from workbench.convert.cache import cached_gguf
 from workbench.errors import WorkbenchError
 from workbench.llama.model import Model
 from workbench.models.formats.gguf_file import open_gguf

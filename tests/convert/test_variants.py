@@ -14,9 +14,11 @@ from tests.convert.tiny import llama_logits
 from tests.core.test_jobs import cancel
 from tests.support import run_workbench, wait_until
 from workbench.cli.main import run
-from workbench.convert import cached_gguf, quantize, remove_leftovers
+from workbench.convert import quantize
+from workbench.convert.cache import cached_gguf
 from workbench.core.jobs import Job
 from workbench.core.progress import no_progress
+from workbench.core.staging import remove_leftovers
 from workbench.errors import CancelledError, WorkbenchError
 from workbench.llama.quantize import FILE_TYPES
 from workbench.models.formats.gguf_file import open_gguf

@@ -4,7 +4,7 @@ import pytest
 from tokenizers import Regex, Tokenizer, models, pre_tokenizers, processors, trainers
 
 from tests.convert.tiny import PASSAGE, TEMPLATE, edit_json
-from workbench.convert import cached_gguf
+from workbench.convert.cache import cached_gguf
 from workbench.errors import WorkbenchError
 from workbench.llama.model import Model
 

@@ -3,7 +3,7 @@
 import json
 from functools import cache
 
-from workbench.quality.texts import SAMPLE_PASSAGE
+from workbench.quality.samples import SAMPLE_PASSAGE
 
 PASSAGE = SAMPLE_PASSAGE.read_text()
 VOCABULARY = 512

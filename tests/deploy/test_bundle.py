@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from gguf import GGUFWriter
 
-from tests.chat.engines.axera.builds import double_installed, write_build, write_random_llama, write_tokenizer
+from tests.engines.axera.builds import double_installed, write_build, write_random_llama, write_tokenizer
 from tests.mock_hub import running_hub
 from tests.support import ROOT
 from workbench.cli.main import run

@@ -1,18 +1,18 @@
 import pytest
 
-from tests.chat.engines.axera.builds import GROUPS, double_installed, edit_json, write_build, write_random_llama
-from tests.chat.engines.axera.conftest import double as double
-from tests.chat.engines.axera.conftest import random_llama as random_llama
-from tests.chat.engines.axera.conftest import tiny_layout as tiny_layout
-from tests.chat.engines.axera.layouts import write_package
-from tests.chat.engines.axera.test_embedding import write_embedding_package
-from tests.chat.engines.remote.scripted import scripted_server
-from workbench.chat.engines.axera import device_memory
-from workbench.chat.engines.axera.self_test import prefill_against_decode
-from workbench.chat.loading import prepare_launch
+from tests.engines.axera.builds import GROUPS, double_installed, edit_json, write_build, write_random_llama
+from tests.engines.axera.conftest import double as double
+from tests.engines.axera.conftest import random_llama as random_llama
+from tests.engines.axera.conftest import tiny_layout as tiny_layout
+from tests.engines.axera.layouts import write_package
+from tests.engines.axera.test_embedding import write_embedding_package
+from tests.engines.remote.scripted import scripted_server
 from workbench.cli.main import run
 from workbench.core.progress import no_progress
 from workbench.deploy import doctor, npu_checks
+from workbench.engines.axera import device_memory
+from workbench.engines.axera.self_test import prefill_against_decode
+from workbench.engines.launching import prepare_launch
 from workbench.errors import WorkbenchError
 from workbench.models.refs import LocalRef
 from workbench.settings import Settings

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.chat.engines.axera.builds import write_build, write_random_llama
+from tests.engines.axera.builds import write_build, write_random_llama
 from tests.mock_hub import running_hub
 from tests.models.samples import chat_gguf, checkpoint, contents, importance_matrix, projector
 from workbench.chat.choices import can_chat

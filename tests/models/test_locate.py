@@ -10,12 +10,12 @@ from tests.checkpoints.builders import weights, write_folder, write_gguf
 from tests.convert.tiny import write_decoder
 from tests.mock_hub import hub_environment, running_hub
 from tests.tokens.support import write_model
-from workbench.chat.loading import prepare_launch
 from workbench.checkpoints import inspect_checkpoint
-from workbench.convert import cached_gguf
+from workbench.convert.cache import cached_gguf
 from workbench.convert.resolve import source_weights
 from workbench.core.progress import no_progress
 from workbench.deploy.bundle_models import add_model
+from workbench.engines.launching import prepare_launch
 from workbench.errors import WorkbenchError
 from workbench.models.hub import Hub
 from workbench.models.locate import locate

@@ -14,8 +14,8 @@ from workbench.cli.main import run
 from workbench.convert import quantize
 from workbench.errors import WorkbenchError
 from workbench.quality import classify, compare, load_classifier
-from workbench.quality.classifiers.compare import macro_f1
-from workbench.quality.texts import SAMPLE_SENTENCES
+from workbench.quality.classifiers.agreement import macro_f1
+from workbench.quality.samples import SAMPLE_SENTENCES
 
 pytestmark = pytest.mark.slow
 

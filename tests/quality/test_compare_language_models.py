@@ -18,12 +18,13 @@ from workbench.core.formatting import format_bytes
 from workbench.errors import WorkbenchError
 from workbench.llama.model import Model
 from workbench.models.formats.gguf_file import open_gguf
-from workbench.quality import Budget, compare, report
-from workbench.quality.comparison_run import outcome_of
-from workbench.quality.language import compare as compare_language_models
-from workbench.quality.runs import RunStore
-from workbench.quality.scoring import Percentile
-from workbench.quality.texts import SAMPLE_PASSAGE
+from workbench.quality import Budget, compare
+from workbench.quality.divergence import language_models as compare_language_models
+from workbench.quality.divergence import report
+from workbench.quality.divergence.saving import outcome_of
+from workbench.quality.divergence.scoring import Percentile
+from workbench.quality.samples import SAMPLE_PASSAGE
+from workbench.runs import RunStore
 from workbench.settings import Settings, load_settings
 
 pytestmark = pytest.mark.slow

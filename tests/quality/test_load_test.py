@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from tests.chat.engines.remote.scripted import delta, scripted_server, usage
+from tests.engines.remote.scripted import delta, scripted_server, usage
 from workbench.chat.service import ChatService
 from workbench.cli.main import run
 from workbench.core.steplog import Header, RequestRecord, Step, StepLog

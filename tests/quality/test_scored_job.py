@@ -4,13 +4,15 @@ import json
 
 import pytest
 
-from workbench.chat.contract import Tool, Turn
-from workbench.chat.conversation import read_conversation
+from workbench.cases.reading import EXAMPLE_CASES, read_cases
+from workbench.cases.task import Case, Task
+from workbench.chat.conversation import Conversation, read_conversation
+from workbench.prompts.messages import Tool, Turn
 from workbench.quality.budget import NO_BUDGET
-from workbench.quality.cases import EXAMPLE_CASES, Case, CaseResult, Evaluation, ModelResult, Task, read_cases
-from workbench.quality.evaluation_run import record_evaluation
-from workbench.quality.runs import pairs
-from workbench.quality.scored_job import ScoredJob, engine_warnings
+from workbench.quality.evaluation.result import CaseResult, Evaluation, ModelResult
+from workbench.quality.evaluation.saving import record_evaluation
+from workbench.quality.shipping import bundle_settings, engine_warnings, scored_task, task_remarks
+from workbench.runs import pairs
 from workbench.settings import Settings
 
 
@@ -27,19 +29,19 @@ def scored(cases, passing=(), name="m", settings=None, **task):
 
 
 def test_the_system_prompt_and_schema_of_a_file_of_cases_go_along(tmp_path):
-    job, document = ScoredJob.of([scored(read_cases(EXAMPLE_CASES, 10**6))]), json.loads(EXAMPLE_CASES.read_bytes())
-    settings = job.as_settings(Settings(reply_regex="a+"), tmp_path)
+    runs, document = [scored(read_cases(EXAMPLE_CASES, 10**6).cases)], json.loads(EXAMPLE_CASES.read_bytes())
+    settings = bundle_settings(runs, Settings(reply_regex="a+"), tmp_path)
     assert (settings.system_prompt, settings.temperature, settings.reply_regex) == (document["system"], 0, None)
     assert json.loads((tmp_path / "schema.json").read_text()) == document["schema"]
-    assert job.as_conversation().read_format().schema == document["schema"]
+    assert Conversation.of_task(scored_task(runs)[0]).read_format().schema == document["schema"]
 
 
 def test_chat_takes_the_tools_and_the_reasoning_switch():
     tools = (Tool("add", parameters={"type": "object"}),)
-    job = ScoredJob.of([scored([case("1")], tools=tools, thinking=False)])
-    conversation = read_conversation(job.as_conversation().to_json())
+    runs = [scored([case("1")], tools=tools, thinking=False)]
+    conversation = read_conversation(Conversation.of_task(scored_task(runs)[0]).to_json())
     assert (conversation.read_tools(), conversation.options.thinking) == (tools, False)
-    assert "A bundle holds none" in " ".join(map(str, job.remarks()))
+    assert "A bundle holds none" in " ".join(map(str, task_remarks(runs)))
 
 
 @pytest.mark.parametrize(
@@ -50,13 +52,12 @@ def test_chat_takes_the_tools_and_the_reasoning_switch():
     ],
 )
 def test_what_does_not_go_along_is_named(cases, task, words):
-    job = ScoredJob.of([scored(cases, **task)])
-    (remark,) = job.remarks()
-    assert words in str(remark) and not job.system
+    (remark,) = task_remarks(runs := [scored(cases, **task)])
+    assert words in str(remark) and not scored_task(runs)[0].system
 
 
 def test_bare_prompts_leave_chat_as_it_is():
-    assert ScoredJob.of([scored([case("1")])]) is None
+    assert scored_task([scored([case("1")])]) == (None, False)
 
 
 def test_other_engine_settings_than_were_measured_are_named():

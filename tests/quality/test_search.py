@@ -7,7 +7,7 @@ import pytest
 
 from workbench.core.progress import no_progress
 from workbench.errors import WorkbenchError
-from workbench.quality.load_test.search import Search, fit_to_budget
+from workbench.quality.tuning.search import Search, fit_to_budget
 from workbench.settings import Settings
 
 START = Settings(threads=8, prefill_threads=8)

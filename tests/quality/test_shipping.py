@@ -7,14 +7,15 @@ from pathlib import Path
 import pytest
 
 from tests.quality.test_scored_job import case
+from workbench.cases.task import Task
 from workbench.errors import WorkbenchError
 from workbench.models.store import find_named
 from workbench.quality.budget import NO_BUDGET, Budget
-from workbench.quality.cases import CaseResult, Evaluation, ModelResult, Task
-from workbench.quality.evaluation_run import record_evaluation
-from workbench.quality.runs import RunStore
-from workbench.quality.runs.export import export
+from workbench.quality.evaluation.result import CaseResult, Evaluation, ModelResult
+from workbench.quality.evaluation.saving import record_evaluation
 from workbench.quality.shipping import check_measured, choices_of, shipping_warnings
+from workbench.runs import RunStore
+from workbench.runs.export import export
 from workbench.settings import Settings
 
 RELEASED_RUN = next((Path(__file__).parents[1] / "stored/runs").iterdir())

@@ -7,16 +7,17 @@ import pytest
 
 from tests.convert.tiny import write_decoder
 from tests.support import wait_until
-from workbench.chat.contract import ChatRequest, Turn
 from workbench.chat.service import ChatService
 from workbench.checkpoints.fit import estimate_memory
 from workbench.cli.main import run
-from workbench.convert import cached_gguf
+from workbench.convert.cache import cached_gguf
 from workbench.errors import WorkbenchError
+from workbench.prompts.messages import Turn
+from workbench.prompts.request import ChatRequest
 from workbench.quality.load_test import LoadPlan, run_load_test
-from workbench.quality.load_test.probes import Bench
-from workbench.quality.load_test.tuning import Side, Tuning
-from workbench.quality.scored_job import bundle_settings, engine_warnings
+from workbench.quality.shipping import bundle_settings, engine_warnings
+from workbench.quality.tuning.probes import Bench
+from workbench.quality.tuning.result import Side, Tuning
 from workbench.settings import Settings, load_settings
 
 TUNED = {

@@ -20,7 +20,7 @@ NAMES = {
     "settings": "Settings",
     "chat.service": "ChatService ChatService.load ChatService.submit ChatService.step_log ChatService.close",
     "chat.contract": "ChatRequest Turn Sampling Accepted Text Reasoning Finished",
-    "chat.reply": "Reply.collect Reply.cancel",
+    "engines.reply": "Reply.collect Reply.cancel",
     "tokens": "placeholder_tokens open_model count compare Media",
     "checkpoints": "inspect_checkpoint",
     "checkpoints.statistics": "distribution",

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from workbench.quality.runs import RunStore
+from workbench.runs import RunStore
 
 RUNS = Path(__file__).with_name("runs")
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from workbench.chat.contract import ChatRequest, Sampling
 from workbench.chat.conversation import read_conversation
 from workbench.chat.service import ChatService
 from workbench.cli.main import run
+from workbench.prompts.request import ChatRequest, Sampling
 from workbench.settings import load_settings
 from workbench.tokens import count, open_model
 from workbench.traces import read_trace, summarize

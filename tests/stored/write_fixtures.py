@@ -14,10 +14,11 @@ import tempfile
 from pathlib import Path
 
 from tests.convert.tiny import write_decoder
-from workbench.chat.contract import ChatRequest, Finished, Sampling, Text
 from workbench.chat.conversation import Conversation, Entry
 from workbench.chat.service import ChatService
 from workbench.deploy.bundle import write_bundle
+from workbench.engines.events import Finished, Text
+from workbench.prompts.request import ChatRequest, Sampling
 from workbench.settings import Settings
 from workbench.tokens.presets import PRESETS
 

@@ -5,9 +5,9 @@ from PIL import Image, ImageOps
 
 from tests.tokens.support import write_photo, write_video
 from workbench.errors import WorkbenchError
+from workbench.prompts.media import parse_images, parse_videos
+from workbench.prompts.media_files import read_image, read_uploads, read_video
 from workbench.tokens import Media
-from workbench.tokens.media import parse_images, parse_videos
-from workbench.tokens.media_files import read_image, read_uploads, read_video
 from workbench.tokens.prompt import parse_amount
 
 

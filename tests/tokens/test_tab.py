@@ -3,10 +3,11 @@
 import gradio as gr
 import pytest
 
-from workbench.chat.contract import ChatRequest, Turn
 from workbench.chat.service import ChatService
 from workbench.errors import NotAllowedError
 from workbench.models.choices import operator_files
+from workbench.prompts.messages import Turn
+from workbench.prompts.request import ChatRequest
 from workbench.settings import Settings
 from workbench.web.downloads import Downloads
 from workbench.web.interface import page_maker

@@ -13,9 +13,10 @@ from tests.tokens.support import SMOLVLM, tokenizer_folder, write_model
 from workbench.errors import WorkbenchError
 from workbench.models.hub import Hub
 from workbench.models.refs import HubRef
-from workbench.tokens import count, folder, open_model
+from workbench.prompts.tokenizers import folder
+from workbench.prompts.tokenizers.folder import FolderTokenizer
+from workbench.tokens import count, open_model
 from workbench.tokens.conversation import Turn, read_conversation, write_conversation
-from workbench.tokens.folder import FolderTokenizer
 from workbench.tokens.groups import token_groups
 from workbench.web.i18n import Translator
 from workbench.web.tabs.tokens.token_view import token_view

@@ -9,10 +9,11 @@ import httpx
 import openai
 import pytest
 
-from tests.chat.scripted_engine import plug_in
+from tests.engines.scripted_engine import plug_in
 from tests.support import SMALL_MODEL, wait_until
-from workbench.chat.contract import Accepted, EngineUnavailableError
-from workbench.chat.reply import Reply
+from workbench.engines.contract import EngineUnavailableError
+from workbench.engines.events import Accepted
+from workbench.engines.reply import Reply
 
 
 def user(text):

@@ -4,7 +4,7 @@ import json
 
 from gradio_client import Client
 
-from tests.chat.scripted_engine import plug_in
+from tests.engines.scripted_engine import plug_in
 
 
 def test_send_retry_and_clear_take_and_give_what_they_did(serve):

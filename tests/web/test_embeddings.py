@@ -8,20 +8,20 @@ import numpy as np
 import openai
 import pytest
 
-from tests.chat.scripted_engine import plug_in
-from workbench.chat.contract import EmbeddingRequest, InvalidRequestError
-from workbench.chat.engines import llamacpp
+from tests.engines.scripted_engine import plug_in
 from workbench.chat.service import ChatService
 from workbench.cli.main import run
-from workbench.convert import cached_gguf
+from workbench.convert.cache import cached_gguf
 from workbench.core.progress import no_progress
 from workbench.deploy.bundle_models import add_model
+from workbench.engines import llamacpp
 from workbench.errors import WorkbenchError
 from workbench.llama.embedding import EmbeddingContext
 from workbench.models.fetch import fetch_weights
 from workbench.models.hub import Hub
 from workbench.models.locate import locate
 from workbench.models.refs import HubRef
+from workbench.prompts.request import EmbeddingRequest, InvalidRequestError
 from workbench.settings import Settings
 
 pytestmark = pytest.mark.slow

@@ -6,7 +6,7 @@ import httpx
 import pytest
 from gradio_client import Client
 
-from tests.chat.scripted_engine import plug_in
+from tests.engines.scripted_engine import plug_in
 from tests.support import wait_until
 from workbench.errors import WorkbenchError
 from workbench.settings import Settings

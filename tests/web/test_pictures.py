@@ -6,8 +6,8 @@ import httpx
 import openai
 import pytest
 
-from tests.chat.engines.remote.scripted import delta, scripted_server, usage
 from tests.drawings import data_url, drawing, pictures_in, saved
+from tests.engines.remote.scripted import delta, scripted_server, usage
 from tests.support import wait_until
 from workbench.cli.main import run
 

@@ -16,7 +16,7 @@ from gradio_client.exceptions import AppError
 from safetensors.numpy import save
 
 from benchmarks.visitor import Visitor, as_file
-from tests.chat.scripted_engine import plug_in
+from tests.engines.scripted_engine import plug_in
 from tests.mock_hub import running_hub
 from tests.support import wait_until
 from tests.traces.fixtures import STEP_LOG

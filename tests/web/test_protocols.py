@@ -9,23 +9,12 @@ from openai.types.chat import ChatCompletionChunk
 from openai.types.responses import ResponseStreamEvent
 from pydantic import TypeAdapter
 
-from tests.chat.scripted_engine import plug_in
-from workbench.chat.contract import (
-    Accepted,
-    CallPart,
-    EngineUnavailableError,
-    Finished,
-    Logprobs,
-    QueueFullError,
-    Reasoning,
-    ReplyFormat,
-    Text,
-    TokenLogprob,
-    Tool,
-    ToolCall,
-    Turn,
-)
-from workbench.chat.reply import Reply
+from tests.engines.scripted_engine import plug_in
+from workbench.engines.contract import EngineUnavailableError, QueueFullError
+from workbench.engines.events import Accepted, CallPart, Finished, Logprobs, Reasoning, Text, TokenLogprob
+from workbench.engines.reply import Reply
+from workbench.prompts.messages import Tool, ToolCall, Turn
+from workbench.prompts.request import ReplyFormat
 
 pytestmark = pytest.mark.slow
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pytest
 from fastapi.testclient import TestClient
 
-from tests.chat.engines.remote.scripted import delta, scripted_server, usage
+from tests.engines.remote.scripted import delta, scripted_server, usage
 from workbench.chat.service import ChatService
 from workbench.settings import load_settings
 from workbench.web.routes_only import create_routes_app

@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from benchmarks.visitor import Visitor
-from tests.chat.scripted_engine import plug_in
+from tests.engines.scripted_engine import plug_in
 from tests.support import wait_until
 from workbench.web import downloads
 from workbench.web.gradio_compat import sessions, uploads

@@ -1,1 +1,1 @@
-"""Chat: one contract for front ends, one scheduler for local back ends, and the engines themselves."""
+"""The service that front ends talk to, the pool of loaded models, and conversations."""

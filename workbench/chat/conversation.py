@@ -7,17 +7,19 @@ from typing import Any, Literal
 import msgspec
 from msgspec.structs import replace
 
-from workbench.chat.contract import Finished, Picture, ReplyFormat, Tool, ToolCall, Turn
-from workbench.chat.formats import TypedFormat, read_typed_tools
+from workbench.cases.task import Task
 from workbench.chat.options import Options
 from workbench.chat.probabilities import Piece, pieces_of
-from workbench.chat.reply import Completion
 from workbench.core.formatting import format_bytes
 from workbench.core.nesting import parse_json
 from workbench.core.text import clean_text
+from workbench.engines.events import Finished
+from workbench.engines.reply import Completion
 from workbench.errors import LimitError, WorkbenchError
 from workbench.messages import Message
-from workbench.tokens.messages import messages_in, read_messages
+from workbench.prompts.formats import TypedFormat, read_typed_tools
+from workbench.prompts.messages import Picture, Tool, ToolCall, Turn, messages_in, read_messages
+from workbench.prompts.request import ReplyFormat, Sampling
 
 FORMAT = "workbench-conversation"
 VERSION = 2
@@ -114,6 +116,24 @@ class Conversation(msgspec.Struct, frozen=True):
             if not 0 <= branch.after <= earlier:
                 raise _not_a_conversation(Message("a branch follows a message that is not there"))
 
+    @classmethod
+    def of_task(cls, task: Task) -> "Conversation":
+        """An empty one whose boxes hold the task. Its examples have no box."""
+        options = Options(sampling=task.sampling.given(), thinking=task.thinking is not False)
+        tools = _as_typed([tool.to_message() for tool in task.tools])
+        return cls(task.system, reply_format=TypedFormat.of(task.format), tools=tools, options=options)
+
+    def read_task(self, of_model: Sampling) -> Task:
+        """What was typed into its boxes. The system prompt is one of its `turns`."""
+        options = self.options
+        task = Task(
+            tools=self.read_tools(),
+            require_tool=options.require_tool,
+            sampling=options.read_sampling(of_model),
+            max_tokens=options.read_max_tokens(),
+        )
+        return task.with_format(self.read_format())
+
     def read_format(self) -> ReplyFormat | None:
         try:
             return self.reply_format.read()
@@ -151,7 +171,7 @@ class Conversation(msgspec.Struct, frozen=True):
 
     def check_pictures(self, room: int | None = None) -> None:
         """Each must open. If `room` is given, together they may take that many bytes."""
-        from workbench.tokens.pictures import open_picture  # a chat with no pictures does without Pillow
+        from workbench.prompts.pictures import open_picture  # a chat with no pictures does without Pillow
 
         size = sum(len(picture.data) for entry in self.messages for picture in entry.pictures)
         if room is not None and size > room:

@@ -7,11 +7,12 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from workbench.chat.contract import ChatRequest, EngineInfo, QueueFullError, Sampling
 from workbench.chat.conversation import Conversation, Entry
-from workbench.chat.reply import Completion, Reply
 from workbench.chat.service import ChatService
+from workbench.engines.contract import EngineInfo, QueueFullError
+from workbench.engines.reply import Completion, Reply
 from workbench.errors import CancelledError, WorkbenchError, reported
+from workbench.prompts.request import ChatRequest, Sampling
 
 # Drawing takes CPU from the model, so after its first text a reply is shown only this often; a long one, less often.
 FRAME_SECONDS = 0.3
@@ -24,21 +25,15 @@ MOST_KEPT = 200
 
 
 def request_for(conversation: Conversation, info: EngineInfo, of_operator: Sampling) -> ChatRequest:
-    options, tools = conversation.options, conversation.read_tools()
-    # After a result the model must be free to answer, or it would call tools without end.
-    must_call = tools and options.require_tool and conversation.messages[-1].role == "user"
-    return ChatRequest(
+    request = ChatRequest(
         messages=conversation.turns(),
-        sampling=options.read_sampling(of_operator.over(info.sampling)),
-        max_tokens=options.read_max_tokens(),
-        thinking=options.thinking if info.has_thinking_switch else None,
+        thinking=conversation.options.thinking if info.has_thinking_switch else None,
         drop_old_turns=True,
-        format=conversation.read_format(),
-        free_text=True,  # the operator's format is what a conversation starts with, so plain text was chosen
-        tools=tools,
-        tool_choice="required" if must_call else "auto",
-        logprobs=_ALTERNATIVES if options.colour else None,
+        logprobs=_ALTERNATIVES if conversation.options.colour else None,
     )
+    filled = conversation.read_task(of_operator.over(info.sampling)).fill(request)
+    # The operator's format is what a conversation starts with, so where it has none, plain text was chosen.
+    return replace(filled, free_text=True)
 
 
 class LiveReply:
@@ -84,7 +79,7 @@ class LiveReply:
             if self._stopped:
                 raise CancelledError("Cancelled.")
             info = chat.require_info()
-            self._model, self._reply = info.model, chat.submit(request_for(asked, info, chat.defaults.sampling))
+            self._model, self._reply = info.model, chat.submit(request_for(asked, info, chat.task.sampling))
             with self._reply:
                 async for event in self._reply:
                     completion.add(event)

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import PurePath
 from urllib.parse import unquote, urlsplit
 
-from workbench.chat.loading import display_name
+from workbench.engines.launching import display_name
 from workbench.errors import WorkbenchError
 from workbench.models.locate import read_ref
 from workbench.models.refs import RemoteRef, names_server

@@ -4,7 +4,7 @@ import threading
 from contextlib import suppress
 from typing import NamedTuple
 
-from workbench.chat.engine import Engine
+from workbench.engines.contract import Engine
 from workbench.errors import WorkbenchError
 
 

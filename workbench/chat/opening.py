@@ -9,16 +9,15 @@ from functools import partial
 
 import msgspec
 
-from workbench.chat.engine import Engine
-from workbench.chat.engines import OFF_THE_CPU
-from workbench.chat.local_engine import LocalEngine
-from workbench.chat.memory_need import prepare_with_size
 from workbench.chat.model_names import server_of
 from workbench.chat.served_model import ServedModel
-from workbench.chat.worker.commands import Launch
 from workbench.core.jobs import Job
 from workbench.core.policy import Policy
 from workbench.core.progress import OnProgress, Progress
+from workbench.engines.contract import Engine
+from workbench.engines.launching import prepare_launch
+from workbench.engines.local_engine import LocalEngine
+from workbench.engines.worker.commands import Launch
 from workbench.messages import Message
 from workbench.models.locate import read_ref
 from workbench.models.refs import RemoteRef, names_server
@@ -49,8 +48,8 @@ class Opener:
             progress(Progress(Message("Connecting to the server")))
             engine = self._connect(ref.url, model.remote_model)
             return Prepared(lambda _: engine, connected=engine)
-        launch, memory = Job(partial(prepare_with_size, ref, self.settings)).result(progress)
-        return Prepared(partial(self._start, launch._replace(name=model.label)), memory)
+        launch = Job(partial(prepare_launch, ref, self.settings)).result(progress)
+        return Prepared(partial(self._start, launch._replace(name=model.label)), launch.memory)
 
     def settings_for(self, url: str) -> Settings:
         """The settings to connect to a server with: without the key and the model's name, if they are another's."""
@@ -68,7 +67,7 @@ class Opener:
         self._turns_path = None
 
     def _start(self, launch: Launch, progress: OnProgress) -> Engine:
-        if launch.module not in OFF_THE_CPU:
+        if not launch.holds_device:
             if not self._turns_path:
                 self._turns_path = self._files.enter_context(tempfile.NamedTemporaryFile(suffix=".turns")).name  # noqa: SIM115
             launch = launch._replace(turns=self._turns_path)
@@ -78,6 +77,6 @@ class Opener:
         settings = self.settings_for(url)
         if remote_model:
             settings = msgspec.structs.replace(settings, remote_model=remote_model)
-        engine: Engine = importlib.import_module("workbench.chat.engines.remote").connect(url, settings)
+        engine: Engine = importlib.import_module("workbench.engines.remote").connect(url, settings)
         self._key_server = self._key_server or server_of(url)
         return engine

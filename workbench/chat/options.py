@@ -2,8 +2,8 @@
 
 import msgspec
 
-from workbench.chat.contract import DEFAULT_SAMPLING, InvalidRequestError, Sampling
 from workbench.messages import Message
+from workbench.prompts.request import DEFAULT_SAMPLING, InvalidRequestError, Sampling
 
 
 class Options(msgspec.Struct, frozen=True, omit_defaults=True):

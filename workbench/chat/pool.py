@@ -12,13 +12,13 @@ from functools import partial
 
 import psutil
 
-from workbench.chat.contract import EngineInfo, EngineUnavailableError, Finished, QueueFullError
-from workbench.chat.engine import Engine
 from workbench.chat.opening import Opener
-from workbench.chat.reply import Reply
 from workbench.chat.served_model import ServedModel, Start, WaitingRequest
 from workbench.core.machine import available_memory
 from workbench.core.progress import OnProgress, Progress
+from workbench.engines.contract import Engine, EngineInfo, EngineUnavailableError, QueueFullError
+from workbench.engines.events import Finished
+from workbench.engines.reply import Reply
 from workbench.errors import CancelledError, WorkbenchError
 from workbench.messages import Message
 from workbench.settings import Settings

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import msgspec
 
-from workbench.chat.contract import TokenLogprob
+from workbench.engines.events import TokenLogprob
 
 Probability = Annotated[float, msgspec.Meta(ge=0, le=1)]
 

@@ -8,9 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from workbench.chat.contract import EngineInfo
-from workbench.chat.engine import Engine
-from workbench.chat.reply import Reply
+from workbench.engines.contract import Engine, EngineInfo
+from workbench.engines.reply import Reply
 from workbench.errors import WorkbenchError, reported
 
 Start = Callable[[Engine], Reply]

@@ -12,27 +12,21 @@ from typing import Self
 
 import msgspec
 
-from workbench.chat.contract import (
-    ChatRequest,
-    EmbeddingRequest,
-    EngineInfo,
-    EngineUnavailableError,
-    InvalidRequestError,
-    Turn,
-)
-from workbench.chat.engine import Engine
+from workbench.cases.task import Task
 from workbench.chat.model_names import UnknownModelError, is_path_as_written, public_name, same_model
 from workbench.chat.model_steps import ModelSteps, steps_of
 from workbench.chat.pool import Pool
-from workbench.chat.reply import Reply
-from workbench.chat.reply_check import check_reply
-from workbench.chat.reply_defaults import ReplyDefaults
 from workbench.chat.served_model import ServedModel
 from workbench.core.memory import peak_memory
 from workbench.core.policy import Policy
 from workbench.core.progress import OnProgress, Progress, no_progress
+from workbench.engines.contract import Engine, EngineInfo, EngineUnavailableError
+from workbench.engines.reply import Reply
+from workbench.engines.reply_check import check_reply
 from workbench.errors import CancelledError, WorkbenchError, reported
 from workbench.messages import Message
+from workbench.prompts.messages import Turn
+from workbench.prompts.request import ChatRequest, EmbeddingRequest, InvalidRequestError
 from workbench.settings import Settings, load_settings, with_changes
 
 logger = logging.getLogger(__name__)
@@ -73,7 +67,8 @@ class ChatService:
 
     def __init__(self, settings: Settings | None = None) -> None:
         self.settings = settings or load_settings()
-        self.defaults = ReplyDefaults.of(self.settings)
+        self.task = Task.of_settings(self.settings)
+        """The operator's, which fills each request where it says nothing itself."""
         self.ref: str | None = None
         """The reference that the current model was given by."""
         self._pool = Pool(self.settings)
@@ -203,15 +198,12 @@ class ChatService:
         """
         if isinstance(request, ChatRequest):
             private = request.private or self.settings.active_profile != "local"
-            request = msgspec.structs.replace(
-                request, messages=self.with_system_prompt(request.messages), private=private
-            )
-            request = self.defaults.fill(request)
+            request = msgspec.structs.replace(self.task.fill(request), private=private)
         check_kind = _check_chats if isinstance(request, ChatRequest) else _check_embeds
 
         def start(engine: Engine) -> Reply:
             check_kind(engine.info)
-            return engine.submit(request) if isinstance(request, ChatRequest) else engine.embed(request)
+            return engine.submit(request)
 
         picked = self._pick(model)
         check_kind(picked.info)  # so that nothing is moved out for a model that is known to refuse
@@ -225,15 +217,10 @@ class ChatService:
         request = EmbeddingRequest((texts,) if isinstance(texts, str) else tuple(texts))
         return [vector.tolist() for vector in self.submit(request, model).collect().vectors]
 
-    def with_system_prompt(self, messages: Sequence[Turn]) -> tuple[Turn, ...]:
-        if self.settings.system_prompt and messages and messages[0].role != "system":
-            return (Turn("system", self.settings.system_prompt), *messages)
-        return tuple(messages)
-
     def count_tokens(self, messages: Sequence[Turn]) -> int | None:
         """A conversation's length in the loaded model's tokens; None where the engine cannot tell."""
         engine = self._engine
-        return engine.count_tokens(self.with_system_prompt(messages)) if engine and engine.info.chats else None
+        return engine.count_tokens(self.task.conversation(messages)) if engine and engine.info.counts_tokens else None
 
     def check_step_log(self) -> None:
         _check_chats(info := self.require_info())

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from workbench.core.text import read_text
 from workbench.errors import WorkbenchError
+from workbench.prompts.media_files import open_image, upright
+from workbench.prompts.pictures import open_picture, read_picture
 from workbench.settings import MB, Settings
-from workbench.tokens.media_files import open_image, upright
-from workbench.tokens.pictures import open_picture, read_picture
 
 # They are part of the page, which a kiosk loads again for each visitor, so they are made small.
 _LOGO_PIXELS = (720, 144)

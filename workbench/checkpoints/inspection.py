@@ -25,8 +25,7 @@ from workbench.models.file_names import name_some
 from workbench.models.files import LocalFile
 from workbench.models.findings import info, ranked, warning
 from workbench.models.formats.bad_files import HEAD_BYTES, is_archive, refuse_impostor
-from workbench.models.hub import Hub
-from workbench.models.locate import Located, locate, read_ref
+from workbench.models.locate import Located, find_model, read_ref
 from workbench.models.refs import HubRef, LocalRef, Ref
 from workbench.models.side_files import SideFiles
 from workbench.settings import Settings, load_settings
@@ -109,7 +108,7 @@ class Inspection:
     ) -> tuple[Located, Report]:
         progress(Progress(Message("Reading the headers")))
         unpacked = self._unpack(ref.path, progress) if isinstance(ref, LocalRef) else None
-        found = locate(unpacked or ref, Hub.from_settings(self.settings), prefer_checkpoint=prefer_checkpoint)
+        found = find_model(unpacked or ref, self.settings, prefer_checkpoint=prefer_checkpoint)
         describe = partial(_DESCRIBERS[found.format], max_header_bytes=self.settings.limits.header_bytes)
         report = describe(found)
         needed = {part.file for tensor in report.tensors if tensor.decoder for part in tensor.parts if not part.path}

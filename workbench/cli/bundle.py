@@ -11,7 +11,8 @@ from workbench.cli.options import AsJson, Config, Tokenizer, with_engine_flags
 from workbench.cli.output import print_json, print_table, printable, show_progress
 from workbench.core.formatting import format_bytes
 from workbench.core.tables import Table
-from workbench.deploy.bundle import CONFIG_NAME, INSTALL_SCRIPT, write_bundle
+from workbench.deploy.bundle import INSTALL_SCRIPT, write_bundle
+from workbench.deploy.bundle_settings import CONFIG_NAME
 from workbench.deploy.checksums import check_files
 from workbench.errors import WorkbenchError
 from workbench.settings import given_values, settings_from

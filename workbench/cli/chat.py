@@ -1,34 +1,23 @@
 import sys
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path, PurePath
 from typing import Annotated, Any
 
 import typer
 
-from workbench.chat.contract import (
-    Accepted,
-    CallPart,
-    ChatRequest,
-    Encoding,
-    Event,
-    Finished,
-    Picture,
-    Reasoning,
-    ReplyFormat,
-    Sampling,
-    Text,
-    Turn,
-)
+from workbench.cases.task import Task
 from workbench.chat.conversation import Conversation, Entry
-from workbench.chat.formats import read_file, read_regex, read_schema, read_typed_tools
-from workbench.chat.reply import Completion, Reply
 from workbench.chat.service import ChatService
 from workbench.cli import options
 from workbench.cli.output import print_json, printable, show_progress
 from workbench.core.formatting import format_bytes
 from workbench.core.text import clean_text
+from workbench.engines.events import Accepted, CallPart, Encoding, Event, Finished, Reasoning, Text
+from workbench.engines.reply import Completion, Reply
 from workbench.errors import WorkbenchError
+from workbench.prompts.formats import read_file, read_regex, read_schema, read_typed_tools
+from workbench.prompts.messages import Picture, Turn
+from workbench.prompts.request import ChatRequest, ReplyFormat, Sampling
 
 Ask = Callable[[tuple[Turn, ...]], Completion]
 
@@ -85,20 +74,17 @@ def command(
     offered = read_file(tools, read_typed_tools, limit) if tools else ()
     if (tools or require_tool) and not offered:
         raise WorkbenchError("There is no tool to call. Give --tools a file that lists at least one.")
-    request = partial(
-        ChatRequest,
-        sampling=sampling,
-        max_tokens=max_tokens,
-        stop=tuple(stop or ()),
-        thinking=thinking,
-        format=_reply_format(schema, regex, choice, limit),
-        tools=offered,
-    )
+    task = Task(sampling=sampling, max_tokens=max_tokens, thinking=thinking, tools=offered, require_tool=require_tool)
+    task = task.with_format(_reply_format(schema, regex, choice, limit))
+
+    def request(turns: tuple[Turn, ...]) -> ChatRequest:
+        return task.fill(ChatRequest(messages=turns, stop=tuple(stop or ()), drop_old_turns=True))
+
     question = sys.stdin.read() if prompt == "-" else prompt
     pictures = _read_pictures(image, limit) if image else ()
     if question is not None and not (question.strip() or pictures):
         raise WorkbenchError("The prompt is empty. Write something for the model to continue.")
-    request(messages=(Turn("user", ""),))  # refuse a bad option before the model is loaded
+    request((Turn("user", ""),))  # refuse a bad option before the model is loaded
 
     with ChatService(settings) as chat:
         with show_progress() as progress:
@@ -106,9 +92,7 @@ def command(
         opened = f"[model: {printable(PurePath(info.path).name if info.path else info.model)}]"
 
         def ask(turns: tuple[Turn, ...]) -> Completion:
-            must_call = require_tool and turns[-1].role == "user"  # after a result it must be free to answer
-            asked = request(messages=turns, drop_old_turns=True, tool_choice="required" if must_call else "auto")
-            return _show(chat.submit(asked), chat, as_json)
+            return _show(chat.submit(request(turns)), chat, as_json)
 
         if question is None:
             print(opened, file=sys.stderr)
@@ -129,7 +113,7 @@ def _reply_format(schema: Path | None, regex: str | None, choices: list[str] | N
 
 
 def _read_pictures(paths: list[Path], limit: int) -> tuple[Picture, ...]:
-    from workbench.tokens.pictures import read_picture  # a chat with no pictures does without Pillow
+    from workbench.prompts.pictures import read_picture  # a chat with no pictures does without Pillow
 
     return tuple(read_picture(path, limit) for path in paths)
 

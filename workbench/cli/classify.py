@@ -11,7 +11,7 @@ from workbench.core.formatting import one_line
 from workbench.core.tables import Table
 from workbench.quality import classify
 from workbench.quality.classifiers.classification import MAIN_HEAD
-from workbench.quality.report import ranked_scores
+from workbench.quality.divergence.report import ranked_scores
 from workbench.settings import load_settings
 
 Device = Annotated[str, typer.Option(metavar="NAME", help="Where classifiers run: cpu, cuda or another torch device.")]

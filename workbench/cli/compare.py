@@ -12,10 +12,11 @@ from workbench.cli.output import print_json, print_table, printable, show_progre
 from workbench.cli.runs import keep
 from workbench.core.jobs import Job
 from workbench.core.staging import check_not_an_input, write_output
-from workbench.quality import compare, report
+from workbench.quality import compare
 from workbench.quality.budget import Budget
-from workbench.quality.compare_models import DEFAULT_WINDOW
-from workbench.quality.comparison_run import record_comparison
+from workbench.quality.divergence import report
+from workbench.quality.divergence.comparing import DEFAULT_WINDOW
+from workbench.quality.divergence.saving import record_comparison
 from workbench.settings import load_settings
 
 

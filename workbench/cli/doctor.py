@@ -3,7 +3,8 @@ from collections.abc import Iterable
 
 from workbench.cli import options
 from workbench.cli.output import printable, show_progress
-from workbench.deploy.doctor import Check, check_machine, try_model
+from workbench.deploy.check import Check
+from workbench.deploy.doctor import check_machine, try_model
 
 
 def command(

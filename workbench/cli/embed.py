@@ -4,12 +4,12 @@ from typing import Annotated
 
 import typer
 
-from workbench.chat.contract import EmbeddingRequest
 from workbench.chat.service import ChatService
 from workbench.cli import options
 from workbench.cli.output import print_json, print_table, show_progress
 from workbench.core.formatting import one_line
 from workbench.core.tables import Table
+from workbench.prompts.request import EmbeddingRequest
 
 _SHOWN_VALUES = 4
 

@@ -7,17 +7,20 @@ from typing import Annotated, Any
 
 import typer
 
-from workbench.chat.formats import read_file, read_schema, read_typed_tools
+from workbench.cases.reading import EXAMPLE_CASES, read_job
+from workbench.cases.task import CHECKS, DEFAULT_MAX_TOKENS, Task
 from workbench.cli import options
 from workbench.cli.output import print_json, print_table, printable, show_progress
 from workbench.cli.runs import keep
 from workbench.core.staging import check_not_an_input, write_output
 from workbench.core.text import read_text
 from workbench.errors import WorkbenchError
+from workbench.prompts.formats import read_file, read_schema, read_typed_tools
 from workbench.quality.budget import Budget
-from workbench.quality.cases import CHECKS, EXAMPLE_CASES, Evaluation, evaluate, report
-from workbench.quality.cases.case import DEFAULT_MAX_TOKENS
-from workbench.quality.evaluation_run import record_evaluation
+from workbench.quality.evaluation import report
+from workbench.quality.evaluation.evaluate import run_cases
+from workbench.quality.evaluation.result import Evaluation
+from workbench.quality.evaluation.saving import record_evaluation
 
 _INTERRUPTED = 130
 
@@ -65,26 +68,21 @@ def command(
     if system and system_file:
         raise WorkbenchError("There is one system prompt. Give only one of --system and --system-file.")
     cases = EXAMPLE_CASES if str(cases) == "example" and not cases.is_file() else cases
+    task = Task(
+        system=read_text(system_file, limit).strip() if system_file else system or "",
+        schema=read_file(schema, read_schema, limit).schema if schema else None,
+        tools=read_file(tools, read_typed_tools, limit) if tools else (),
+        check=check,
+        fields=tuple(field or ()),
+        ignore_case=ignore_case,
+        max_tokens=max_tokens,
+        thinking=thinking,
+    )
+    task, file = read_job(cases, task, settings, examples)
     so_far: list[Evaluation] = []
     try:
         with show_progress() as progress:
-            evaluate(
-                refs,
-                cases,
-                system=read_text(system_file, limit).strip() if system_file else system or "",
-                examples=examples,
-                schema=read_file(schema, read_schema, limit).schema if schema else None,
-                tools=read_file(tools, read_typed_tools, limit) if tools else (),
-                check=check,
-                fields=field or (),
-                ignore_case=ignore_case,
-                max_tokens=max_tokens,
-                thinking=thinking,
-                concurrency=concurrency,
-                settings=settings,
-                progress=progress,
-                on_model=so_far.append,
-            )
+            run_cases(refs, task, file, settings, concurrency=concurrency, progress=progress, on_model=so_far.append)
     except KeyboardInterrupt:
         if not so_far:
             raise
@@ -96,7 +94,7 @@ def command(
             print(printable(str(warning)), file=sys.stderr)
     else:
         _print(evaluation, budget, show)
-    inputs = {"cases": cases, "check": check, "fields": field, "concurrency": concurrency}
+    inputs = {"cases": cases, "concurrency": concurrency}
     keep(record_evaluation(evaluation, budget, settings, inputs), settings)
     if csv:
         write_output(csv, report.as_csv(evaluation), encoding="utf-8-sig")

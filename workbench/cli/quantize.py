@@ -9,14 +9,14 @@ import typer
 
 from workbench.cli.options import AsJson, Config, Threads
 from workbench.cli.output import print_json, print_table, printable, show_progress
-from workbench.convert import Calibration, quantize, remove_leftovers
+from workbench.convert import Calibration, quantize
+from workbench.convert.calibration.reading import read_calibration
 from workbench.convert.calibration.report import mix_table
 from workbench.core.formatting import format_bytes
 from workbench.core.jobs import Job
-from workbench.core.staging import check_not_an_input
+from workbench.core.staging import check_not_an_input, remove_leftovers
 from workbench.core.tables import Table
 from workbench.errors import WorkbenchError
-from workbench.quality.calibration import read_calibration
 from workbench.settings import load_settings
 
 
@@ -68,7 +68,7 @@ def command(
     sample = Calibration() if calibrate else None
     if calibration:
         sample = read_calibration(calibration, settings)
-        kind = f"{len(sample.conversations):,} cases. {sample.read_as}" if sample.conversations else "plain text"
+        kind = f"{len(sample.cases):,} cases. {sample.read_as}" if sample.cases else "plain text"
         print(f"calibration: read as {'an importance matrix' if sample.imatrix else kind}", file=sys.stderr)
     remove_leftovers(settings)
     work = partial(

@@ -12,8 +12,8 @@ from workbench.cli.output import print_json, print_table, printable
 from workbench.core.formatting import one_line
 from workbench.core.staging import write_output
 from workbench.errors import WorkbenchError
-from workbench.quality.runs import RunStore, SavedRun, Section, facts, pairs
-from workbench.quality.runs.export import export
+from workbench.runs import RunStore, SavedRun, Section, facts, pairs
+from workbench.runs.export import export
 from workbench.settings import Settings, load_settings
 
 _USAGE = "Use 'workbench runs' to list them, then 'show ID', 'show ID ID', 'export ID FILE' or 'remove ID' after it."

@@ -11,7 +11,7 @@ from workbench.cli.output import print_json, print_table, printable, show_progre
 from workbench.cli.runs import keep
 from workbench.core.sizes import parse_size
 from workbench.core.staging import check_not_an_input, write_output
-from workbench.quality.load_test.tune import SEARCH_SECONDS, tune
+from workbench.quality.tuning.tuner import SEARCH_SECONDS, tune
 from workbench.settings import read_config
 
 

@@ -8,10 +8,8 @@ from workbench.convert.cache import cached_gguf
 from workbench.core.progress import OnProgress, no_progress
 from workbench.models.checkpoint import Checkpoint
 from workbench.models.fetch import CheckConfig, fetch_projector, fetch_weights
-from workbench.models.hub import Hub
-from workbench.models.inventory import list_models
-from workbench.models.locate import Located, locate, read_ref
-from workbench.models.refs import HubRef, LocalRef
+from workbench.models.locate import Located, find_model
+from workbench.models.refs import HubRef
 from workbench.settings import Settings
 
 # Q8_0 moves SmolVLM-256M's answers thousands of times as far as F16 does, and saves only 150 MB. Its own BF16 does
@@ -32,17 +30,6 @@ def runnable_gguf(found: Located, settings: Settings, progress: OnProgress = no_
         return weights
     half = _is_small_vision_model(weights) and not _names_q8(found)
     return cached_gguf(weights.path, cache, name=weights.name, half=half, offline=offline, progress=progress)
-
-
-def resolve_gguf(ref: str | Path | LocalRef | HubRef, settings: Settings, progress: OnProgress = no_progress) -> Path:
-    """`runnable_gguf`, for a model that has not been located yet."""
-    parsed = ref if isinstance(ref, LocalRef | HubRef) else read_ref(ref, settings)
-    return runnable_gguf(locate(parsed, Hub.from_settings(settings)), settings, progress)
-
-
-def cached_models(settings: Settings) -> list[str]:
-    """References to the models that can be chatted with without the network."""
-    return [model.ref for model in list_models(settings) if model.kind in ("chat", "vision")]
 
 
 def _is_small_vision_model(checkpoint: Checkpoint) -> bool:
@@ -67,7 +54,7 @@ def source_weights(
 
     With `projector`, a hub GGUF's projector is downloaded too.
     """
-    found = locate(read_ref(ref, settings), Hub.from_settings(settings), prefer_checkpoint=True)
+    found = find_model(ref, settings, prefer_checkpoint=True)
     if _names_q8(found):
         return found.title, runnable_gguf(found, settings, progress)
     weights = fetch_weights(found, progress, check_config)

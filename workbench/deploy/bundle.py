@@ -10,7 +10,6 @@ import msgspec
 from workbench.core.policy import Policy
 from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.deploy.bundle_models import add_model, copy_files
-from workbench.deploy.bundle_settings import CONFIG_NAME as CONFIG_NAME
 from workbench.deploy.bundle_settings import (
     check_named_files,
     check_room_in,

@@ -9,25 +9,24 @@ from pathlib import Path
 
 import msgspec
 
-from workbench.chat.engines import axera
-from workbench.chat.engines.axera.source import check_build
-from workbench.chat.engines.axera.tokenizer_choice import is_package_file
 from workbench.convert.resolve import runnable_gguf
 from workbench.core.progress import OnProgress, Progress
 from workbench.core.staging import check_disk
+from workbench.engines import axera
+from workbench.engines.axera.source import check_build
+from workbench.engines.axera.tokenizer_choice import is_package_file
 from workbench.messages import Message
 from workbench.models.fetch import fetch_files
 from workbench.models.file_names import CONFIG_FILES, own_projector, split_parts
-from workbench.models.hub import Hub
 from workbench.models.identify import projector_of
-from workbench.models.locate import Located, locate
+from workbench.models.locate import Located, find_model, locate
 from workbench.models.refs import HubRef, LocalRef, Ref
 from workbench.settings import Settings
 
 
 def add_model(ref: Ref, models: Path, settings: Settings, progress: OnProgress) -> Path:
     """Copy it under `models`, and return what chat should open. Neither llama.cpp nor an NPU is needed for this."""
-    found = locate(ref, Hub.from_settings(settings))
+    found = find_model(ref, settings)
     if found.format == "axera":
         return _add_axera(found, models, settings, progress)
     first = runnable_gguf(found, settings, progress)

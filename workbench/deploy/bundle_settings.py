@@ -5,13 +5,13 @@ from pathlib import Path
 
 import msgspec
 
-from workbench.chat.reply_defaults import ReplyDefaults
-from workbench.chat.room import check_room
+from workbench.cases.task import Task
 from workbench.chat.welcome import example_picture_urls, logo_url
 from workbench.configuration.file import FILE_SETTINGS
 from workbench.configuration.update import as_text
 from workbench.core.progress import no_progress
 from workbench.deploy.bundle_models import copy_files, vacant_path
+from workbench.engines.room import check_room
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
 from workbench.settings import CONFIG_VERSION, KEY_SETTINGS, Settings
@@ -30,7 +30,7 @@ _ALWAYS = ("title", "system_prompt", "language", "idle_seconds", "device_name", 
 
 def check_named_files(settings: Settings) -> None:
     """Open them as the kiosk will, so that a bad one is found here, and before any model is copied."""
-    ReplyDefaults.of(settings)
+    Task.of_settings(settings)
     logo_url(settings)
     example_picture_urls(settings)
 

@@ -14,23 +14,24 @@ from pathlib import Path
 
 import psutil
 
-from workbench.chat.contract import ChatRequest, EmbeddingRequest, EngineInfo, InvalidRequestError, Sampling, Turn
-from workbench.chat.engines.axera.device_memory import chip_memory
-from workbench.chat.engines.axera.runtime import Device, available_providers
-from workbench.chat.engines.axera.source import Prepared
-from workbench.chat.loading import prepare_launch
 from workbench.chat.service import ChatService
 from workbench.core.formatting import format_bytes
 from workbench.core.jobs import Job
 from workbench.core.machine import device_name, usable_threads
 from workbench.core.progress import OnProgress, no_progress
 from workbench.deploy import npu_checks
-from workbench.deploy.check import Check as Check
-from workbench.deploy.cpu_features import Build, features_of, llama_build, switches_of
-from workbench.deploy.cpu_features import cpu_features as cpu_features
+from workbench.deploy.check import Check
+from workbench.deploy.cpu_features import Build, cpu_features, features_of, llama_build, switches_of
+from workbench.engines.axera.device_memory import chip_memory
+from workbench.engines.axera.runtime import Device, available_providers
+from workbench.engines.axera.source import Prepared
+from workbench.engines.contract import EngineInfo
+from workbench.engines.launching import prepare_launch
 from workbench.errors import WorkbenchError
 from workbench.models.locate import read_ref
 from workbench.models.refs import RemoteRef
+from workbench.prompts.messages import Turn
+from workbench.prompts.request import ChatRequest, EmbeddingRequest, InvalidRequestError, Sampling
 from workbench.settings import GB, Settings, without_reply_defaults
 
 _REBUILD = (

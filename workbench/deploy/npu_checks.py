@@ -7,17 +7,19 @@ from functools import partial
 
 from PIL import Image
 
-from workbench.chat.contract import ChatRequest, EngineInfo, Picture, Sampling, Turn
-from workbench.chat.engines.axera.device_memory import ChipMemory
-from workbench.chat.engines.axera.opening import list_groups
-from workbench.chat.engines.axera.self_test import prefill_against_decode
-from workbench.chat.engines.axera.source import Prepared
 from workbench.chat.service import ChatService
 from workbench.core.formatting import format_bytes
 from workbench.core.jobs import Job
 from workbench.core.progress import OnProgress
 from workbench.deploy.check import Check
+from workbench.engines.axera.device_memory import ChipMemory
+from workbench.engines.axera.opening import list_groups
+from workbench.engines.axera.self_test import prefill_against_decode
+from workbench.engines.axera.source import Prepared
+from workbench.engines.contract import EngineInfo
 from workbench.models.config import text
+from workbench.prompts.messages import Picture, Turn
+from workbench.prompts.request import ChatRequest, Sampling
 from workbench.settings import Settings
 
 SEND_REPORT = "Send this whole report to the workbench's maintainers."

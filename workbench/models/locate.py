@@ -100,6 +100,14 @@ def read_ref(text: str | os.PathLike[str], settings: Settings) -> Ref:
     return parse_ref(text)
 
 
+def find_model(
+    ref: Ref | str | os.PathLike[str], settings: Settings, *, prefer_checkpoint: bool = False, need_weights: bool = True
+) -> Located:
+    """`locate` on the hub that the settings give, for a reference or for what the machine's owner typed."""
+    parsed = ref if isinstance(ref, Ref) else read_ref(ref, settings)
+    return locate(parsed, Hub.from_settings(settings), prefer_checkpoint=prefer_checkpoint, need_weights=need_weights)
+
+
 def locate(ref: Ref, hub: Hub, *, prefer_checkpoint: bool = False, need_weights: bool = True) -> Located:
     """With `prefer_checkpoint`, safetensors weights win over GGUFs beside them, since they have the full precision.
 

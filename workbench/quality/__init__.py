@@ -1,21 +1,10 @@
 """Measuring models: which cases they pass, what a variant loses against its baseline, and what a classifier answers."""
 
+from workbench.convert.calibration.reading import read_calibration
 from workbench.quality.budget import Budget
-from workbench.quality.calibration import read_calibration
-from workbench.quality.cases import Evaluation, evaluate
-from workbench.quality.classifiers.classification import Classification, classify
+from workbench.quality.classifiers.classification import classify
 from workbench.quality.classifiers.classifier import load_classifier
-from workbench.quality.compare_models import compare
-from workbench.quality.comparison import Comparison
+from workbench.quality.divergence.comparing import compare
+from workbench.quality.evaluation.evaluate import evaluate
 
-__all__ = [
-    "Budget",
-    "Classification",
-    "Comparison",
-    "Evaluation",
-    "classify",
-    "compare",
-    "evaluate",
-    "load_classifier",
-    "read_calibration",
-]
+__all__ = ["Budget", "classify", "compare", "evaluate", "load_classifier", "read_calibration"]

@@ -1,15 +1,30 @@
 """What a saved run says about going on with one of its models, in Chat or in a bundle."""
 
+import json
 from collections.abc import Iterator, Sequence
-from pathlib import PurePath
-from typing import NamedTuple
+from pathlib import Path, PurePath
+from typing import Any, NamedTuple
 
+import msgspec
+
+from workbench.cases.task import Case, Task
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
 from workbench.models.refs import names_server
-from workbench.quality.runs import SavedRun
-from workbench.quality.runs.recording import is_as_measured
-from workbench.settings import Settings
+from workbench.quality.tuning.search import describe
+from workbench.runs import SavedRun
+from workbench.runs.recording import is_as_measured
+from workbench.settings import Settings, with_changes
+
+# The engine's settings that change its memory or its answers, and not only its speed.
+_SHAPING_SETTINGS = ("context", "slots", "batch_size", "cache_type", "flash_attention")
+
+
+class _Scored(msgspec.Struct):
+    """The part of an evaluation's JSON that says what was asked."""
+
+    task: Task
+    cases: list[Case]
 
 
 class Choice(NamedTuple):
@@ -62,3 +77,70 @@ def _is_over_budget(run: SavedRun, ref: str) -> bool:
     return any(
         model == ref and row.get("fits") is False for model, row in zip(run.models, run.outcome.figures, strict=False)
     )
+
+
+def scored_task(runs: Sequence[SavedRun]) -> tuple[Task | None, bool]:
+    """What all the cases of one evaluation were asked with, and whether something differed between them.
+
+    It goes along to Chat and into a bundle, so that they give the answers that were scored. Bare prompts have none.
+    """
+    if len(runs) != 1 or runs[0].kind != "eval":
+        return None, False
+    try:
+        scored = msgspec.convert(runs[0].result, _Scored)
+        task, varies = scored.task.shared_by(scored.cases)
+    except (msgspec.ValidationError, IndexError):  # the file was edited. Its tables can still be shown
+        return None, False
+    is_bare = not (varies or task.system or task.format or task.tools or task.examples or task.thinking is not None)
+    return None if is_bare else task, varies
+
+
+def task_remarks(runs: Sequence[SavedRun]) -> Iterator[Message]:
+    """What goes along, and what does not."""
+    task, varies = scored_task(runs)
+    if not task:
+        return
+    if task.system or task.format:
+        yield Message("Chat and a bundle take along the job's system prompt and schema, at temperature 0.")
+    if task.tools:
+        yield Message("Chat takes the tools. A bundle holds none, so your application must send them.")
+    if task.examples:
+        yield Message("The examples do not go along, so answers may be worse. Write them into the system prompt.")
+    if task.thinking is not None:
+        yield Message("Chat takes the reasoning switch. A bundle leaves it to each request.")
+    if varies:
+        yield Message("A system prompt, schema or tools that differed between the cases do not go along.")
+
+
+def bundle_settings(runs: Sequence[SavedRun], settings: Settings, folder: Path) -> Settings:
+    """With an evaluation's task, or with what a tuning found. Files that they name are written in `folder`."""
+    if task := scored_task(runs)[0]:
+        changes: dict[str, object] = {"system_prompt": task.system, **task.sampling.given()}
+        changes |= {"reply_schema": None, "reply_regex": task.regex, "reply_choices": task.choices}
+        if task.schema is not None:
+            (file := folder / "schema.json").write_text(json.dumps(task.schema, indent=2, ensure_ascii=False), "utf-8")
+            changes["reply_schema"] = str(file)
+        return msgspec.structs.replace(settings, **changes)
+    if len(runs) == 1 and runs[0].kind == "tune":
+        tuned, cores = _engine_of(runs[0]), runs[0].machine.get("usable_cores")
+        if tuned.get("threads") == cores:  # all the cores, which are another number on the device
+            tuned |= {name: None for name in ("threads", "prefill_threads") if tuned.get(name) == cores}
+        return with_changes(settings, tuned)
+    return settings
+
+
+def engine_warnings(runs: Sequence[SavedRun], settings: Settings) -> Iterator[Message]:
+    """For a run that was measured with other engine settings than a bundle is about to get."""
+    for run in runs:
+        then = _engine_of(run)
+        if other := [name for name in then if getattr(settings, name) not in (then[name], None)]:
+            yield Message(
+                "This run was measured with {then}, and the bundle has Chat's {now}. Memory and answers may differ.",
+                then=describe({name: then[name] for name in other}),
+                now=describe({name: getattr(settings, name) for name in other}),
+            )
+
+
+def _engine_of(run: SavedRun) -> dict[str, Any]:
+    measured = {name: run.settings[name] for name in _SHAPING_SETTINGS if name in run.settings}
+    return measured | run.result.get("after", {}).get("settings", {})

@@ -10,11 +10,11 @@ from workbench.core.policy import Policy
 from workbench.core.progress import OnProgress, no_progress
 from workbench.errors import WorkbenchError
 from workbench.models.locate import read_ref
+from workbench.prompts.media import Media, parse_images, parse_videos
+from workbench.prompts.messages import read_tools
 from workbench.settings import Settings, load_settings
 from workbench.tokens.conversation import read_conversation, read_tools_beside, turns_of, write_conversation
 from workbench.tokens.counting import compare_models, count_prompt
-from workbench.tokens.media import Media, parse_images, parse_videos
-from workbench.tokens.messages import read_tools
 from workbench.tokens.model import Model, Opener
 from workbench.tokens.prompt import Options, Prompt
 from workbench.tokens.result import Comparison, Count
@@ -90,7 +90,7 @@ def _resolve(given: Given | list[Any] | None, video: bool) -> list[Media]:
         return [Media(*entries)]
     path = os.path.expanduser(given)  # noqa: PTH111 - the os.path forms never raise on odd text
     if os.path.isfile(path):  # noqa: PTH113
-        from workbench.tokens.media_files import read_image, read_video  # sizes alone need no Pillow
+        from workbench.prompts.media_files import read_image, read_video  # sizes alone need no Pillow
 
         return [(read_video if video else read_image)(Path(path))]
     if not isinstance(given, str) or "/" in given or Path(given).suffix[1:2].isalpha():

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from workbench.errors import LimitError
 from workbench.messages import Message
-from workbench.tokens.messages import Tool, Turn, messages_in, read_messages, tools_in
+from workbench.prompts.messages import Tool, Turn, messages_in, read_messages, tools_in
 
 MAX_TURNS = 10_000
 _HEADING = re.compile(r"(?:\A|\r?\n)\[(system|user|assistant)\][ \t]*(?=\r?\n|\Z)", re.IGNORECASE)

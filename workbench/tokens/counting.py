@@ -7,18 +7,18 @@ from dataclasses import replace
 from workbench.core.text import clean_text
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
+from workbench.prompts.markers import BREAK, without_breaks
+from workbench.prompts.media import Media, check_item_count
+from workbench.prompts.rendering import Renderer
+from workbench.prompts.tokenizers.contract import Tokenizer
 from workbench.tokens.conversation import why_not_messages
 from workbench.tokens.fitting import Fit, find_fit
 from workbench.tokens.layout import Insert, Layout, lay_out_chat, lay_out_plain
-from workbench.tokens.markers import BREAK, without_breaks
-from workbench.tokens.media import Media, check_item_count
 from workbench.tokens.model import Model
 from workbench.tokens.notes import animation_notes, special_token_notes
 from workbench.tokens.pricing import Pricer
 from workbench.tokens.prompt import Options, Prompt
-from workbench.tokens.rendering import Renderer
 from workbench.tokens.result import Comparison, Count, Encoded, Refusal
-from workbench.tokens.tokenizer import Tokenizer
 from workbench.tokens.vision import family_named
 from workbench.tokens.vision.family import Family
 
@@ -86,7 +86,7 @@ def _with_own_pictures(prompt: Prompt) -> Prompt:
         return prompt
     if prompt.media:
         raise WorkbenchError("The messages hold pictures of their own. Remove the other images and videos.")
-    from workbench.tokens.pictures import media_of  # sizes alone need no Pillow
+    from workbench.prompts.pictures import media_of  # sizes alone need no Pillow
 
     check_item_count(len(pictures))
     return replace(prompt, media=tuple(map(media_of, pictures)))
@@ -146,7 +146,7 @@ def _tokenized(count: Count, model: Model, tokenizer: Tokenizer, contents: list[
         layout = lay_out_plain(count.prompt.text, inserts, count.family)
         ids = tokenizer.encode(layout.text, add_special=True)
     else:
-        from workbench.tokens.templates import with_one_bos  # a plain count need not wait for Jinja's import
+        from workbench.prompts.templates import with_one_bos  # a plain count need not wait for Jinja's import
 
         layout = lay_out_chat(model, count.prompt.turns, count.prompt.tools, inserts, count.family, count.options)
         ids = with_one_bos(tokenizer.encode(layout.text), tokenizer.facts.bos_id, tokenizer.facts.adds_bos)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from workbench.messages import Message
-from workbench.tokens.media import Media
+from workbench.prompts.media import Media
 from workbench.tokens.pricing import Priced, Pricer
 
 SMALLEST_USEFUL_SIDE = 224

@@ -13,8 +13,8 @@ from typing import Any
 
 from workbench.core.child import Child
 from workbench.errors import LimitError, WorkbenchError
-from workbench.tokens.markers import Markers
-from workbench.tokens.tokenizer import Facts, Piece, Span, Tokenizer, template_of
+from workbench.prompts.markers import Markers
+from workbench.prompts.tokenizers.contract import Facts, Piece, Span, Tokenizer, template_of
 
 PATIENCE_SECONDS = 180
 UNTRUSTED_BYTES = 2_000_000_000

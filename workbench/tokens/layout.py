@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from workbench.errors import WorkbenchError
-from workbench.tokens.markers import broken
-from workbench.tokens.messages import Tool, Turn
+from workbench.prompts.markers import broken
+from workbench.prompts.messages import Tool, Turn
+from workbench.prompts.picture_slots import OWN_SLOT, text_around_pictures
+from workbench.prompts.rendering import Renderer
 from workbench.tokens.model import Model
-from workbench.tokens.picture_slots import OWN_SLOT, text_around_pictures
 from workbench.tokens.prompt import Options
-from workbench.tokens.rendering import Renderer
 from workbench.tokens.vision.family import Family
 
 

@@ -7,9 +7,9 @@ from typing import Any
 from workbench.errors import WorkbenchError, import_extra
 from workbench.models.config import ConfigFiles
 from workbench.models.files import list_folder
-from workbench.tokens.folder import FolderTokenizer
-from workbench.tokens.pieces import align
-from workbench.tokens.tokenizer import Facts, Piece, Span, Tokenizer
+from workbench.prompts.tokenizers.contract import Facts, Piece, Span, Tokenizer
+from workbench.prompts.tokenizers.folder import FolderTokenizer
+from workbench.prompts.tokenizers.pieces import align
 
 
 def open_with_transformers(folder: Path) -> Tokenizer:

@@ -17,20 +17,20 @@ from workbench.models.formats.axera_vision import package_vision
 from workbench.models.hub import Hub, HubError
 from workbench.models.locate import Located, locate
 from workbench.models.refs import HubRef, LocalRef, Ref
+from workbench.prompts.tokenizers.axera import PackageTokenizer
+from workbench.prompts.tokenizers.contract import Tokenizer, template_of
+from workbench.prompts.tokenizers.folder import FolderTokenizer
 from workbench.settings import Settings
-from workbench.tokens.axera import PackageTokenizer
 from workbench.tokens.downloads import RecentDownloads, fetch_gguf_vocabulary
-from workbench.tokens.folder import FolderTokenizer
 from workbench.tokens.isolated import Isolated
 from workbench.tokens.legacy import open_with_transformers
 from workbench.tokens.presets import family_by_name, preset_for
-from workbench.tokens.tokenizer import Tokenizer, template_of
 from workbench.tokens.vision import FAMILIES, family_of, family_of_projector, vision_configs
 from workbench.tokens.vision.compiled import compiled_family
 from workbench.tokens.vision.family import Configs, Family
 
 if TYPE_CHECKING:
-    from workbench.tokens.templates import ChatTemplate
+    from workbench.prompts.templates import ChatTemplate
 
 
 @dataclass(frozen=True)
@@ -139,7 +139,7 @@ class Opener:
 
 
 def _open_gguf(path: Path, trusted: bool) -> Tokenizer:
-    from workbench.tokens.gguf import GgufTokenizer
+    from workbench.prompts.tokenizers.gguf import GgufTokenizer
 
     return Isolated(GgufTokenizer, path, trusted=trusted)
 

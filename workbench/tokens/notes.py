@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from workbench.messages import Message
-from workbench.tokens.media import Media
-from workbench.tokens.tokenizer import Tokenizer
+from workbench.prompts.media import Media
+from workbench.prompts.tokenizers.contract import Tokenizer
 
 
 def special_token_notes(

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from workbench.errors import LimitError, WorkbenchError
+from workbench.prompts.media import Media
+from workbench.prompts.tokenizers.contract import Tokenizer
 from workbench.tokens.layout import Insert
-from workbench.tokens.media import Media
-from workbench.tokens.tokenizer import Tokenizer
 from workbench.tokens.vision.family import MAX_RUNS, Cost, Family
 
 

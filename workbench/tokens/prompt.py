@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from workbench.errors import WorkbenchError
-from workbench.tokens.media import Media
-from workbench.tokens.messages import Tool, Turn
+from workbench.prompts.media import Media
+from workbench.prompts.messages import Tool, Turn
 
 
 @dataclass(frozen=True)

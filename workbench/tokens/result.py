@@ -9,11 +9,11 @@ import msgspec
 from workbench.core.tables import Table
 from workbench.errors import LimitError
 from workbench.messages import Message
+from workbench.prompts.markers import without_breaks
+from workbench.prompts.tokenizers.contract import Tokenizer
 from workbench.tokens.fitting import Fit
-from workbench.tokens.markers import without_breaks
 from workbench.tokens.pricing import Priced
 from workbench.tokens.prompt import Options, Prompt
-from workbench.tokens.tokenizer import Tokenizer
 from workbench.tokens.vision.family import Family
 
 FORMAT_VERSION = 1

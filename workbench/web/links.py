@@ -6,13 +6,13 @@ from typing import Any
 import gradio as gr
 
 from workbench.chat.choices import find_listed
-from workbench.chat.conversation import read_conversation
+from workbench.chat.conversation import Conversation, read_conversation
 from workbench.chat.model_steps import ModelSteps
 from workbench.chat.service import LoadAttempt
 from workbench.errors import WorkbenchError
-from workbench.quality.runs import SavedRun
-from workbench.quality.scored_job import ScoredJob
-from workbench.tokens.messages import Tool
+from workbench.prompts.messages import Tool
+from workbench.quality.shipping import scored_task
+from workbench.runs import SavedRun
 from workbench.web import widgets
 from workbench.web.events import Updates
 from workbench.web.jobs import Run
@@ -45,7 +45,7 @@ class Links:
             turns = current.last_prompt()
             if not any(turn.role == "user" for turn in turns):
                 raise WorkbenchError("There is nothing to count yet. Send a message first.")
-            messages = [turn.to_message() for turn in page.chat.with_system_prompt(turns)]
+            messages = [turn.to_message() for turn in page.chat.task.conversation(turns)]
             return messages, current.options.thinking if info.has_thinking_switch else None, current.read_tools()
 
         button = _button(chat.links, page.t("Count this conversation"), "link-tokens")
@@ -115,8 +115,8 @@ class Links:
 
     def from_comparison(self, compare: CompareTab) -> None:
         def setup(runs: Sequence[SavedRun]) -> str:
-            job = ScoredJob.of(runs)
-            return job.as_conversation().to_json() if job else ""
+            task, _ = scored_task(runs)
+            return Conversation.of_task(task).to_json() if task else ""
 
         for view in compare.views:
             button = _button(view.actions, self._page.t("Chat with it"), f"{view.name}-chat", variant="primary")

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from typing import Literal
 
-from workbench.core.offline_page import PALETTE as PALETTE
 from workbench.core.tables import Cell, Table, Translate
 
 NoticeKind = Literal["error", "warning", "info", "ok"]

@@ -16,11 +16,11 @@ from types import FrameType
 import uvicorn
 from fastapi import FastAPI
 
-from workbench.chat.contract import NoRoomError
 from workbench.chat.service import ChatService, LoadAttempt
 from workbench.core.child import kill_children, signal_children
 from workbench.core.data_folder import move_out_of_cache
 from workbench.core.staging import remove_leftovers
+from workbench.engines.contract import NoRoomError
 from workbench.errors import WorkbenchError
 from workbench.settings import Settings
 from workbench.web.cors import ListedOrigins

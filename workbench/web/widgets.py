@@ -8,6 +8,7 @@ from typing import Any
 
 import gradio as gr
 
+from workbench.core.offline_page import PALETTE
 from workbench.core.progress import Progress
 from workbench.errors import WorkbenchError
 from workbench.web import markup
@@ -68,7 +69,7 @@ def themed(figure: Any, height: int = 320) -> Any:
     figure.update_layout(
         template="none",
         height=height,
-        colorway=markup.PALETTE,
+        colorway=PALETTE,
         paper_bgcolor="rgba(0,0,0,0)",
         plot_bgcolor="rgba(0,0,0,0)",
         modebar={"bgcolor": "rgba(0,0,0,0)", "color": "#94a3b8", "activecolor": "#4f7cf0"},

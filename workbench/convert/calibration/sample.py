@@ -2,19 +2,23 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
+from msgspec.structs import replace
+
+from workbench.cases.task import Case, Task
 from workbench.convert.calibration.imatrix import is_imatrix
 from workbench.core.text import read_text
 from workbench.errors import WorkbenchError
 from workbench.llama.model import Model
 from workbench.messages import Message
-from workbench.tokens.gguf import encode_prompt
-from workbench.tokens.messages import Turn, read_messages
-from workbench.tokens.rendering import Renderer
-from workbench.tokens.templates import ChatTemplate
+from workbench.prompts.messages import read_messages
+from workbench.prompts.rendering import Renderer
+from workbench.prompts.request import ChatRequest
+from workbench.prompts.templates import ChatTemplate
+from workbench.prompts.tokenizers.gguf import encode_prompt
 
 Item = TypeVar("Item")
 BUNDLED_TEXT = Path(__file__).parent / "data" / "text.txt"
@@ -29,11 +33,12 @@ _MOST_PIECES, _PIECE_CHARACTERS = 100, 3_000
 
 @dataclass(frozen=True)
 class Calibration:
-    """With no texts and no conversations, the bundled ones are used."""
+    """With no texts and no cases, the bundled ones are used."""
 
     texts: Sequence[str] = ()
-    conversations: Sequence[Sequence[Turn]] = ()
-    """Each goes through the model's chat template."""
+    cases: Sequence[Case] = ()
+    """Each is the very prompt that an evaluation sends under `task`, followed by its expected answer."""
+    task: Task = field(default_factory=Task)
     imatrix: Path | None = None
     """An importance matrix in one of llama.cpp's formats."""
     name: str = ""
@@ -64,10 +69,12 @@ class Sample:
 
 def take_sample(calibration: Calibration, model: Model) -> Sample:
     texts = [calibration.texts] if isinstance(calibration.texts, str) else calibration.texts
-    conversations = calibration.conversations
+    conversations = [_solved(calibration.task, case) for case in calibration.cases]
     if not texts and not conversations:
         texts = [BUNDLED_TEXT.read_text("utf-8")]
-        conversations = list(map(read_messages, json.loads(_BUNDLED_CONVERSATIONS.read_bytes())))
+        conversations = [
+            ChatRequest(messages=read_messages(one)) for one in json.loads(_BUNDLED_CONVERSATIONS.read_bytes())
+        ]
     rendered = _rendered(spread(conversations, _MOST_CONVERSATIONS), model)
     pieces = [(text, False) for text in texts] + [(text, True) for text in rendered]
     is_long = sum(len(text) for text, _ in pieces) > _MOST_PIECES * _PIECE_CHARACTERS
@@ -98,11 +105,19 @@ def spread(items: Sequence[Item], most: int) -> list[Item]:
     return [items[index * len(items) // count] for index in range(count)]
 
 
-def _rendered(conversations: Sequence[Sequence[Turn]], model: Model) -> list[str]:
+def _solved(task: Task, case: Case) -> ChatRequest:
+    request = task.request(case)
+    return replace(request, messages=(*request.messages, case.answer_turn()))
+
+
+def _rendered(conversations: Sequence[ChatRequest], model: Model) -> list[str]:
     if not (conversations and model.chat_template):
-        return ["".join(f"{turn.content}\n\n" for turn in turns) for turns in conversations]
+        return ["".join(f"{turn.content}\n\n" for turn in one.messages) for one in conversations]
     renderer = Renderer(ChatTemplate(model.chat_template, model.template_markers, model.markers))
-    return [renderer.render(turns, generation_prompt=False) for turns in conversations]
+    return [
+        renderer.render(one.messages, one.tools, generation_prompt=False, thinking=one.thinking)
+        for one in conversations
+    ]
 
 
 def _windows(tokens: list[int], model: Model) -> list[list[int]]:

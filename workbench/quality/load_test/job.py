@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import httpx
 import msgspec
 
-from workbench.chat.contract import ChatRequest, EngineInfo, EngineUnavailableError
-from workbench.chat.engines.remote import RemoteEngine, connect
-from workbench.chat.reply import Reply
 from workbench.chat.service import ChatService
 from workbench.core.progress import OnProgress
+from workbench.engines.contract import EngineInfo, EngineUnavailableError
+from workbench.engines.remote import RemoteEngine, connect
+from workbench.engines.reply import Reply
+from workbench.prompts.request import ChatRequest
 from workbench.quality.load_test.result import LoadPlan, LoadReport
 from workbench.quality.load_test.sweep import run_load_test
 from workbench.settings import Settings

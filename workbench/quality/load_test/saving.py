@@ -5,8 +5,8 @@ from dataclasses import asdict
 from workbench.messages import Message
 from workbench.quality.load_test.result import Level, LoadReport
 from workbench.quality.load_test.table import tabulate
-from workbench.quality.runs import Chart, Outcome, Point, SavedRun, Section, record
-from workbench.quality.runs.outcome import flat
+from workbench.runs import Chart, Outcome, Point, SavedRun, Section, record
+from workbench.runs.outcome import flat
 from workbench.settings import Settings
 
 

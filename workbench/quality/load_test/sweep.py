@@ -10,24 +10,18 @@ from functools import partial
 from itertools import pairwise
 from typing import Protocol
 
-from workbench.chat.contract import (
-    ChatRequest,
-    EngineInfo,
-    Finished,
-    InvalidRequestError,
-    Reasoning,
-    Sampling,
-    Text,
-    Turn,
-)
-from workbench.chat.reply import Reply
 from workbench.core.progress import OnProgress, Progress, no_progress
+from workbench.engines.contract import EngineInfo
+from workbench.engines.events import Finished, Reasoning, Text
+from workbench.engines.reply import Reply
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
+from workbench.prompts.messages import Turn
+from workbench.prompts.request import ChatRequest, InvalidRequestError, Sampling
 from workbench.quality.load_test.result import Level, LoadPlan, LoadReport, Percentiles
-from workbench.quality.load_test.search import describe
 from workbench.quality.load_test.sensors import Monitor, Readings
 from workbench.quality.load_test.steps import Excerpt, as_one_log
+from workbench.quality.tuning.search import describe
 
 # Each is one token in common vocabularies.
 _WORDS = (

@@ -5,7 +5,7 @@ from typing import Any
 
 from workbench.errors import WorkbenchError
 from workbench.models.config import ConfigFiles, section
-from workbench.tokens.media import Media
+from workbench.prompts.media import Media
 from workbench.tokens.vision.family import Configs, Family, dig
 from workbench.tokens.vision.gemma import Gemma
 from workbench.tokens.vision.gemma3n import Gemma3n

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
 from workbench.models.formats.axera_vision import PackageVision
-from workbench.tokens.media import Media
+from workbench.prompts.media import Media
 from workbench.tokens.vision.family import Configs, Cost, Family, Few, Length
 from workbench.tokens.vision.idefics import Idefics
 from workbench.tokens.vision.internvl import InternVL

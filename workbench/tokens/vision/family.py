@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
-from workbench.tokens.media import Media
+from workbench.prompts.media import Media
 
 MAX_RUNS = 20_000
 """Runs of placeholders in one prompt. Each is written out and tokenized."""

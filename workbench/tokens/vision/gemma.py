@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
 from workbench.messages import Message
-from workbench.tokens.media import Media
+from workbench.prompts.media import Media
 from workbench.tokens.vision.family import Configs, Cost, Family, Few, Length, Rate, dig, first, tiles_reason
 
 VIEW = "\n\n<start_of_image><image_soft_token><end_of_image>\n\n"

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from workbench.tokens.media import Media
+from workbench.prompts.media import Media
 from workbench.tokens.vision.family import Configs, Cost, Family, Length, dig, first, tiles_reason
 from workbench.tokens.vision.gemma import VIEW
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal, get_args
 
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
-from workbench.tokens.media import Media
+from workbench.prompts.media import Media
 from workbench.tokens.vision.family import (
     ASSUMED_FPS,
     Configs,

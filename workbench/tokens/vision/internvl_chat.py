@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from workbench.messages import Message
-from workbench.tokens.media import Media
+from workbench.prompts.media import Media
 from workbench.tokens.vision.family import Configs, dig, first
 from workbench.tokens.vision.internvl import InternVL
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
 from workbench.messages import Message
-from workbench.tokens.media import Media
+from workbench.prompts.media import Media
 from workbench.tokens.vision.family import Configs, Cost, Family, Few, Length, Rate, cells_reason
 from workbench.tokens.vision.grids import cells_within, nearest_tiling
 

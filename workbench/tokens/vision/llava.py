@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from msgspec import Meta
 
 from workbench.messages import Message
-from workbench.tokens.media import Media
+from workbench.prompts.media import Media
 from workbench.tokens.vision.family import (
     Configs,
     Cost,

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal
 
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
-from workbench.tokens.media import Media
+from workbench.prompts.media import Media
 from workbench.tokens.vision.family import (
     MAX_RUNS,
     Area,

@@ -4,10 +4,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from workbench.chat.contract import ChatRequest, InvalidRequestError, Sampling, Turn
 from workbench.core.nesting import check_nesting
 from workbench.messages import Message
-from workbench.tokens.messages import read_messages
+from workbench.prompts.messages import Turn, read_messages
+from workbench.prompts.request import ChatRequest, InvalidRequestError, Sampling
 from workbench.web.api.reply_formats import FormatOptions
 
 # Options that a route may not take, each with the values that ask for nothing. Clients often send those.

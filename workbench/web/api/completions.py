@@ -11,20 +11,10 @@ from msgspec.structs import replace
 from pydantic import Field
 from starlette.responses import Response
 
-from workbench.chat.contract import (
-    Accepted,
-    CallPart,
-    ChatRequest,
-    Event,
-    Finished,
-    InvalidRequestError,
-    Logprobs,
-    Reasoning,
-    Text,
-    TokenLogprob,
-)
-from workbench.chat.reply import Completion
 from workbench.chat.service import ChatService
+from workbench.engines.events import Accepted, CallPart, Event, Finished, Logprobs, Reasoning, Text, TokenLogprob
+from workbench.engines.reply import Completion
+from workbench.prompts.request import ChatRequest, InvalidRequestError
 from workbench.web.api.bodies import ChatMessage, OpenAiBody, TemplateOptions, read_turns
 from workbench.web.api.logprobs import TokenColumns, token_entries
 from workbench.web.api.streaming import STREAMS, Answer, Payload, Writer

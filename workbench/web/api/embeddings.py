@@ -8,9 +8,9 @@ from typing import Any, Literal
 from fastapi import APIRouter
 from starlette.responses import Response
 
-from workbench.chat.contract import EmbeddingRequest, InvalidRequestError
-from workbench.chat.reply import Completion
 from workbench.chat.service import ChatService
+from workbench.engines.reply import Completion
+from workbench.prompts.request import EmbeddingRequest, InvalidRequestError
 from workbench.web.api.bodies import Body
 from workbench.web.api.streaming import Answer, Payload, Writer
 

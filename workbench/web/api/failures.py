@@ -9,18 +9,13 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 
-from workbench.chat.contract import (
-    ContextOverflowError,
-    EngineUnavailableError,
-    InvalidReplyError,
-    InvalidRequestError,
-    QueueFullError,
-)
 from workbench.chat.model_names import UnknownModelError
 from workbench.core.nesting import too_deep
 from workbench.core.policy import Policy
 from workbench.core.text import clean_text
+from workbench.engines.contract import ContextOverflowError, EngineUnavailableError, InvalidReplyError, QueueFullError
 from workbench.errors import LimitError, NotAllowedError, UnexpectedError, WorkbenchError
+from workbench.prompts.request import InvalidRequestError
 
 
 class UnauthorizedError(WorkbenchError):

@@ -3,7 +3,7 @@
 import codecs
 from collections.abc import Sequence
 
-from workbench.chat.contract import TokenLogprob
+from workbench.engines.events import TokenLogprob
 from workbench.web.api.streaming import Payload
 
 # JSON has no infinity; this is what OpenAI sends for a token that cannot occur.

@@ -6,10 +6,12 @@ from typing import Self
 from fastapi import APIRouter
 from starlette.responses import JSONResponse, Response
 
-from workbench.chat.contract import ChatRequest, Event, Finished, InvalidRequestError, Reasoning, Text, Turn
 from workbench.chat.service import ChatService
 from workbench.core.policy import Policy
+from workbench.engines.events import Event, Finished, Reasoning, Text
 from workbench.errors import WorkbenchError
+from workbench.prompts.messages import Turn
+from workbench.prompts.request import ChatRequest, InvalidRequestError
 from workbench.web.api.bodies import Options
 from workbench.web.api.failures import describe
 from workbench.web.api.streaming import STREAMS, Answer, Payload, Writer

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from workbench.chat.contract import InvalidRequestError, ReplyFormat
+from workbench.prompts.request import InvalidRequestError, ReplyFormat
 
 Schema = dict[str, Any]
 _ANY_OBJECT = {"type": "object"}

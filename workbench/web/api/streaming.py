@@ -9,11 +9,12 @@ import msgspec
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from workbench.chat.contract import ChatRequest, EmbeddingRequest, Event
-from workbench.chat.reply import Completion, Reply
 from workbench.chat.service import ChatService
 from workbench.core.policy import Policy
+from workbench.engines.events import Event
+from workbench.engines.reply import Completion, Reply
 from workbench.errors import WorkbenchError
+from workbench.prompts.request import ChatRequest, EmbeddingRequest
 from workbench.web.api.failures import describe, error_response
 
 _STREAM_HEADERS = [

@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from workbench.chat.contract import InvalidRequestError
-from workbench.tokens.messages import read_tools
+from workbench.prompts.messages import read_tools
+from workbench.prompts.request import InvalidRequestError
 
 
 class ToolOptions(BaseModel):

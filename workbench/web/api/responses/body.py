@@ -3,9 +3,9 @@
 import json
 from typing import Any, Literal
 
-from workbench.chat.contract import ChatRequest, InvalidRequestError, ReplyFormat
 from workbench.core.text import clean_text
 from workbench.messages import Message
+from workbench.prompts.request import ChatRequest, InvalidRequestError, ReplyFormat
 from workbench.web.api.bodies import Body, OpenAiBody, TemplateOptions, read_turns, unsupported
 from workbench.web.api.reply_formats import ResponseFormat
 from workbench.web.api.streaming import Payload

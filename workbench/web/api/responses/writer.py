@@ -4,8 +4,8 @@ import secrets
 import time
 from collections.abc import Iterator, Sequence
 
-from workbench.chat.contract import Accepted, CallPart, Event, Finished, Logprobs, Reasoning, Text, TokenLogprob
-from workbench.chat.reply import Completion
+from workbench.engines.events import Accepted, CallPart, Event, Finished, Logprobs, Reasoning, Text, TokenLogprob
+from workbench.engines.reply import Completion
 from workbench.web.api.logprobs import token_entries
 from workbench.web.api.streaming import Payload, Writer
 

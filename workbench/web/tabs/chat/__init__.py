@@ -8,7 +8,7 @@ from typing import Any
 import gradio as gr
 
 from workbench.chat.conversation import picture_room
-from workbench.tokens.pictures import MAX_PICTURE_PIXELS
+from workbench.prompts.pictures import MAX_PICTURE_PIXELS
 from workbench.web import widgets
 from workbench.web.gradio_compat.katex import katex_files
 from workbench.web.page import Page

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from workbench.chat.conversation import Conversation, picture_room
 from workbench.chat.options import Options
 from workbench.errors import WorkbenchError
+from workbench.prompts.formats import TypedFormat
 from workbench.web.page import Page
 
 # Nobody is there to stop a small model that has begun to repeat itself.
@@ -13,10 +14,10 @@ _KIOSK_REPLY_TOKENS = 1024
 
 def new_conversation(page: Page) -> Conversation:
     """The operator's other defaults fill whatever options are left empty."""
-    defaults = page.chat.defaults
+    defaults = page.chat.task
     needs_limit = page.policy.is_kiosk and not defaults.max_tokens
     options = Options(max_tokens=str(_KIOSK_REPLY_TOKENS) if needs_limit else "")
-    return Conversation(reply_format=defaults.typed_format, options=options)
+    return Conversation(reply_format=TypedFormat.of(defaults.format), options=options)
 
 
 def as_allowed(page: Page, conversation: Conversation) -> Conversation:

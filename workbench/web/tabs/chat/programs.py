@@ -12,12 +12,12 @@ from pathlib import Path
 import gradio as gr
 from msgspec.structs import replace
 
-from workbench.chat.contract import DEFAULT_SAMPLING
 from workbench.chat.conversation import Conversation, Entry, read_conversation
 from workbench.chat.exchange import LiveReply
 from workbench.chat.options import Options
 from workbench.core.formatting import format_bytes
 from workbench.errors import LimitError, WorkbenchError
+from workbench.prompts.request import DEFAULT_SAMPLING
 from workbench.web import widgets
 from workbench.web.events import UNLIMITED, Updates, Values
 from workbench.web.page import Page

@@ -8,11 +8,11 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Header, Request
 from starlette.responses import JSONResponse
 
-from workbench.chat.contract import DEFAULT_SAMPLING
 from workbench.chat.conversation import read_conversation
 from workbench.chat.exchange import LiveReplies, LiveReply
-from workbench.chat.formats import read_typed_tools
 from workbench.errors import WorkbenchError
+from workbench.prompts.formats import read_typed_tools
+from workbench.prompts.request import DEFAULT_SAMPLING
 from workbench.web.page import Page
 from workbench.web.tabs.chat import api_address, defaults, gauges
 from workbench.web.tabs.chat.transcript import Transcript
@@ -122,7 +122,7 @@ def router(page: Page, replies: LiveReplies) -> APIRouter:
             "loading": bool(status.loading),
             "sees": bool(info and info.sees),
             "thinks": bool(info and info.has_thinking_switch),
-            "sampling": page.chat.defaults.sampling.over(of_model).given(),
+            "sampling": page.chat.task.sampling.over(of_model).given(),
             "state": gauges.model_state(page),
             "sight": gauges.sight(page),
             "snippets": "" if page.policy.is_kiosk else api_address.snippets(page, address),

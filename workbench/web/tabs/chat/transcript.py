@@ -5,10 +5,11 @@ from html import escape
 
 from msgspec.structs import replace
 
-from workbench.chat.contract import Finished, ToolCall
 from workbench.chat.conversation import Entry
 from workbench.chat.exchange import LiveReply
 from workbench.chat.probabilities import Piece
+from workbench.engines.events import Finished
+from workbench.prompts.messages import ToolCall
 from workbench.web import markup
 from workbench.web.page import Page
 from workbench.web.tabs.chat import colouring

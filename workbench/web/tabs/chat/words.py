@@ -1,7 +1,7 @@
 """The words that the tab's scripts show, in the page's language. A script fills in any {field} that is left."""
 
 from workbench.core.formatting import format_bytes
-from workbench.tokens.pictures import MAX_PICTURE_PIXELS
+from workbench.prompts.pictures import MAX_PICTURE_PIXELS
 from workbench.web.i18n import Translator
 from workbench.web.page import Page
 
@@ -108,7 +108,7 @@ def _for_pictures(t: Translator) -> dict[str, str]:
 
 
 def _for_options(page: Page) -> dict[str, str]:
-    t, seed = page.t, page.chat.defaults.sampling.seed
+    t, seed = page.t, page.chat.task.sampling.seed
     return {
         "preset": t("Preset"),
         "presetName": t("Name of the preset"),
@@ -125,7 +125,7 @@ def _for_options(page: Page) -> dict[str, str]:
         "changed": t("{count} changed", count="{count}"),
         "resetSampling": t("Back to the defaults"),
         "max_tokens": t("Max tokens"),
-        "asManyAsFit": str(page.chat.defaults.max_tokens or t("As many as fit")),
+        "asManyAsFit": str(page.chat.task.max_tokens or t("As many as fit")),
         "seed": t("Seed"),
         "random": t("Random") if seed is None else str(seed),
         "thinking": t("Reason before answering"),

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from html import escape
 
-from workbench.quality.asking import Answer
+from workbench.quality.evaluation.asking import Answer
 from workbench.web import markup, widgets
 from workbench.web.page import Page
 from workbench.web.tabs.compare.controls import folded

@@ -10,11 +10,11 @@ from pathlib import Path
 import gradio as gr
 
 from workbench.core.formatting import format_bytes
-from workbench.deploy.bundle import CONFIG_NAME, write_bundle
+from workbench.deploy.bundle import write_bundle
+from workbench.deploy.bundle_settings import CONFIG_NAME
 from workbench.errors import WorkbenchError
-from workbench.quality.runs import SavedRun
-from workbench.quality.scored_job import bundle_settings, engine_warnings
-from workbench.quality.shipping import check_measured, shipping_warnings
+from workbench.quality.shipping import bundle_settings, check_measured, engine_warnings, shipping_warnings
+from workbench.runs import SavedRun
 from workbench.web import markup, widgets
 from workbench.web.events import QUIET, Updates
 from workbench.web.jobs import Run, Runner

@@ -6,7 +6,7 @@ from typing import Any
 
 import gradio as gr
 
-from workbench.quality.runs import RunStore, facts
+from workbench.runs import RunStore, facts
 from workbench.web import markup, widgets
 from workbench.web.events import QUIET, Updates
 from workbench.web.page import Page

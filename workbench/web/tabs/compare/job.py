@@ -5,17 +5,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import gradio as gr
 
-from workbench.chat.formats import read_schema, read_typed_tools
+from workbench.cases.reading import EXAMPLE_CASES, read_cases
+from workbench.cases.task import DEFAULT_MAX_TOKENS, Task
 from workbench.core.formatting import one_line
 from workbench.core.text import clean_text
 from workbench.errors import WorkbenchError
-from workbench.quality.cases import EXAMPLE_CASES, Task
-from workbench.quality.cases.case import DEFAULT_MAX_TOKENS
-from workbench.quality.cases.reading import read_case_file
+from workbench.prompts.formats import read_schema, read_typed_tools
 from workbench.web import markup, widgets
 from workbench.web.events import QUIET, Updates, Values
 from workbench.web.page import Page
@@ -139,37 +137,35 @@ class JobForm:
             return {}
         return filled | {self.kind: "cases"}
 
-    def options(self, values: Values) -> dict[str, Any]:
-        """The arguments of `evaluate`."""
+    def task(self, values: Values) -> Task:
         schema, tools = str(values[self._schema] or ""), str(values[self._tools] or "")
         try:
-            read = {"schema": read_schema(schema).schema if schema.strip() else None, "tools": read_typed_tools(tools)}
+            held_to, offered = read_schema(schema).schema if schema.strip() else None, read_typed_tools(tools)
         except WorkbenchError as error:
             raise WorkbenchError("Check the schema and the tools. {reason}", reason=error.message) from error
         most = values[self._max_tokens]
         if most is not None and most < 1:
             raise WorkbenchError("The longest answer must be at least one token.")
-        return read | {
-            "system": str(values[self.system] or "").strip(),
-            "check": values[self._check] or None,
-            "fields": str(values[self._fields] or "").replace(",", " ").split(),
-            "max_tokens": most or DEFAULT_MAX_TOKENS,
-            "ignore_case": bool(values[self._ignore_case]),
-        }
+        return Task(
+            system=str(values[self.system] or "").strip(),
+            schema=held_to,
+            tools=offered,
+            check=values[self._check] or None,
+            fields=tuple(str(values[self._fields] or "").replace(",", " ").split()),
+            max_tokens=most or DEFAULT_MAX_TOKENS,
+            ignore_case=bool(values[self._ignore_case]),
+        )
 
     def _preview(self, values: Values) -> str:
         """How the cases were understood, before any model is loaded."""
         page, t = self._page, self._page.t
         try:
             page.policy.check_local()
-            given = self.options(values)
-            task = Task(schema=given["schema"], tools=given["tools"])
+            task = self.task(values)
             with self.cases.path(values) as path:
                 if path is None:
                     return ""
-                cases, columns = read_case_file(
-                    path, page.settings.limits.request_bytes, task, given["check"], given["fields"]
-                )
+                cases, columns = read_cases(path, page.settings.limits.request_bytes, task)
         except WorkbenchError as error:
             return markup.notice("warning", t(error))
         summary = t(
@@ -179,5 +175,5 @@ class JobForm:
             expected=one_line(cases[0].expected_text),
             checks=" / ".join(dict.fromkeys(self._checks[case.check] for case in cases)),
         )
-        held = t("Answers are held to the JSON schema below.") if given["schema"] else ""
+        held = t("Answers are held to the JSON schema below.") if task.schema else ""
         return markup.notice("warning" if columns.unused else "ok", f"{summary} {t(columns.describe())} {held}")

@@ -7,11 +7,10 @@ from html import escape
 import gradio as gr
 
 from workbench.errors import WorkbenchError
-from workbench.quality.runs import SavedRun, facts, pairs, views
-from workbench.quality.runs.chart import draw
-from workbench.quality.runs.export import FORMATS, export
-from workbench.quality.scored_job import ScoredJob
-from workbench.quality.shipping import choices_of
+from workbench.quality.shipping import choices_of, task_remarks
+from workbench.runs import SavedRun, facts, pairs, views
+from workbench.runs.chart import draw
+from workbench.runs.export import FORMATS, export
 from workbench.web import widgets
 from workbench.web.events import Updates
 from workbench.web.page import Page
@@ -64,7 +63,7 @@ class RunView:
         main, *others = (views.section(section, t, _MOST_ROWS) for section in outcome.sections)
         chart = outcome.chart if outcome.chart and len(outcome.chart.points) > 1 else None
         made = facts.how_made(run)
-        usable, job = choices_of(run, self._page.settings), ScoredJob.of([run])
+        usable = choices_of(run, self._page.settings)
         advised = next((choice.ref for choice in usable if choice.is_advised), None)
         return {
             self._headline: (self._title(run) if titled else "") + views.headline(outcome, t),
@@ -72,7 +71,7 @@ class RunView:
             self._table: views.notes([chart.caption if chart else None], t) + main + views.notes(outcome.notes, t),
             self._next: gr.update(visible=bool(usable)),
             self.chosen: gr.update(choices=[(t(choice.label), choice.ref) for choice in usable], value=advised),
-            self._carried: views.notes(job.remarks() if job else (), t),
+            self._carried: views.notes(task_remarks([run]), t),
             self._details: "".join(others) + folded(t(made.title or ""), views.section(made.untitled(), t)),
         }
 

@@ -8,12 +8,17 @@ from typing import Any
 
 import gradio as gr
 
+from workbench.cases.reading import read_job
 from workbench.errors import WorkbenchError
-from workbench.quality import Comparison, compare, comparison_run, evaluation_run
-from workbench.quality.asking import Answer, ask_each
+from workbench.quality import compare
 from workbench.quality.budget import Budget
-from workbench.quality.cases import Evaluation, evaluate
-from workbench.quality.runs import RunStore, SavedRun
+from workbench.quality.divergence import saving as comparison_run
+from workbench.quality.divergence.result import Comparison
+from workbench.quality.evaluation import saving as evaluation_run
+from workbench.quality.evaluation.asking import Answer, ask_each
+from workbench.quality.evaluation.evaluate import run_cases
+from workbench.quality.evaluation.result import Evaluation
+from workbench.runs import RunStore, SavedRun
 from workbench.web import markup, widgets
 from workbench.web.events import QUIET, Updates, Values
 from workbench.web.jobs import Run, Runner
@@ -80,14 +85,14 @@ class Running:
         return self._evaluate(run, refs, budget, values)
 
     def _evaluate(self, run: Run, refs: Sequence[str], budget: Budget, values: Values) -> Updates:
-        settings, options = self._page.chat.settings_for_any_model(), self._job.options(values)
+        settings, task = self._page.chat.settings_for_any_model(), self._job.task(values)
         saved: SavedRun | None = None
 
         def keep(so_far: Evaluation) -> None:
             """After each model, so that Cancel or a reload loses only the one that is under way."""
             nonlocal saved
             if not all(model.error for model in so_far.models):
-                inputs = {"cases": path, "check": options["check"], "fields": options["fields"]}
+                inputs = {"cases": path}
                 saved = evaluation_run.record_evaluation(so_far, budget, settings, inputs, saved)
                 run.show(self._keep(so_far, saved))
 
@@ -95,7 +100,7 @@ class Running:
             if path is None:
                 raise WorkbenchError("Give some cases in step 3, or fill in the example.")
             # In this process, since it only waits for the engines, which have their own.
-            evaluate(refs, path, **options, settings=settings, progress=run.progress, on_model=keep)
+            run_cases(refs, *read_job(path, task, settings), settings, progress=run.progress, on_model=keep)
         return {}
 
     def _compare(self, run: Run, refs: Sequence[str], budget: Budget, values: Values) -> Updates:

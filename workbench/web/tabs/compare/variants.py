@@ -7,6 +7,7 @@ from typing import Any
 import gradio as gr
 
 from workbench.convert import Calibration
+from workbench.convert.calibration.reading import read_calibration
 from workbench.convert.calibration.report import mix_table
 from workbench.convert.to_laya import VARIANTS
 from workbench.convert.variants import GGUF_TYPES, Request, Variant, write_variants
@@ -14,7 +15,6 @@ from workbench.core.formatting import format_bytes
 from workbench.errors import WorkbenchError
 from workbench.models.store import variants_folder
 from workbench.quality.budget import NO_BUDGET
-from workbench.quality.calibration import read_calibration
 from workbench.web import markup, widgets
 from workbench.web.events import QUIET, Updates, Values
 from workbench.web.jobs import Run, Runner

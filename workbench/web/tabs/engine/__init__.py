@@ -7,9 +7,9 @@ import gradio as gr
 
 from workbench.core.sizes import parse_size
 from workbench.errors import WorkbenchError
-from workbench.quality.load_test.tune import tune
-from workbench.quality.load_test.tuning import Tuning
-from workbench.quality.runs import RunStore
+from workbench.quality.tuning.result import Tuning
+from workbench.quality.tuning.tuner import tune
+from workbench.runs import RunStore
 from workbench.web import markup, widgets
 from workbench.web.events import QUIET, Updates
 from workbench.web.jobs import Run, Runner

@@ -9,7 +9,8 @@ import gradio as gr
 
 from workbench.checkpoints.grouping import Grid
 from workbench.core.formatting import format_bytes
-from workbench.web import markup, widgets
+from workbench.core.offline_page import PALETTE
+from workbench.web import widgets
 from workbench.web.i18n import Translator
 from workbench.web.tabs.inspect.opening import REDRAW, CheckpointOpener, OpenCheckpoint
 
@@ -71,7 +72,7 @@ def _treemap(t: Translator, grid: Grid) -> Any:
         marker={"depthfade": False, "line": {"width": 0.5, "color": "rgba(255,255,255,0.6)"}},
         root={"color": "rgba(0,0,0,0)"},
     )
-    return titled(go.Figure(treemap), t("Where the bytes go")).update_layout(treemapcolorway=markup.PALETTE)
+    return titled(go.Figure(treemap), t("Where the bytes go")).update_layout(treemapcolorway=PALETTE)
 
 
 def _by_layer(t: Translator, grid: Grid, kinds: list[str]) -> Any:

@@ -9,6 +9,7 @@ import gradio as gr
 
 from workbench.checkpoints.statistics import Distribution, distribution
 from workbench.core.formatting import format_number
+from workbench.core.offline_page import PALETTE
 from workbench.errors import WorkbenchError
 from workbench.models.tensor import Tensor, format_shape
 from workbench.web import markup, widgets
@@ -36,8 +37,8 @@ def build(opener: CheckpointOpener, table: gr.HTML) -> None:
         opened.check_readable()
         found = distribution(tensor) if tensor.count <= _QUICK_COUNT else run.in_process(partial(distribution, tensor))
         middles = [(low + high) / 2 for low, high in pairwise(found.edges)]
-        value_bars = _bars(t("Values (counts on a log scale)"), middles, found.counts, markup.PALETTE[0])
-        code_bars = _bars(t("Use of the codes"), list(found.codes), list(found.codes.values()), markup.PALETTE[1])
+        value_bars = _bars(t("Values (counts on a log scale)"), middles, found.counts, PALETTE[0])
+        code_bars = _bars(t("Use of the codes"), list(found.codes), list(found.codes.values()), PALETTE[1])
         return {
             text: _heading(tensor) + _figures(t, found),
             plots: gr.update(visible=True),

@@ -7,7 +7,7 @@ import gradio as gr
 from workbench.quality.load_test.job import Loaded, measure_loaded
 from workbench.quality.load_test.result import LoadPlan, parse_levels
 from workbench.quality.load_test.saving import record_load_test
-from workbench.quality.runs import RunStore
+from workbench.runs import RunStore
 from workbench.web import markup, widgets
 from workbench.web.events import Updates
 from workbench.web.jobs import Run, Runner

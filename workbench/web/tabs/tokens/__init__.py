@@ -8,9 +8,9 @@ from typing import Any
 import gradio as gr
 from msgspec.structs import replace
 
+from workbench.prompts.messages import Tool
+from workbench.prompts.pictures import blank_like
 from workbench.tokens.conversation import turns_of, write_conversation
-from workbench.tokens.messages import Tool
-from workbench.tokens.pictures import blank_like
 from workbench.web.page import Page
 from workbench.web.tabs.tokens.comparison import build_comparison
 from workbench.web.tabs.tokens.examples import example_buttons

@@ -6,8 +6,8 @@ from typing import Any
 
 import gradio as gr
 
+from workbench.prompts.media import parse_images, parse_videos
 from workbench.tokens.conversation import read_conversation, read_tools_beside
-from workbench.tokens.media import parse_images, parse_videos
 from workbench.tokens.prompt import Options, Prompt, parse_amount, parse_rate, parse_settings
 from workbench.tokens.vision import FAMILIES
 from workbench.web import markup, widgets

@@ -16,7 +16,7 @@ import msgspec
 
 from workbench.core.text import clean_text
 from workbench.errors import WorkbenchError
-from workbench.tokens.media import Media, check_item_count
+from workbench.prompts.media import Media, check_item_count
 from workbench.web import markup, widgets
 from workbench.web.events import Updates
 from workbench.web.jobs import Run, Runner
@@ -69,7 +69,7 @@ class Uploads:
         return {self._files: None, self._listed: "", self._sizes: "", self._previews: [], self._runner.status: ""}
 
     def _measure(self, run: Run, paths: list[str] | None) -> Updates:
-        from workbench.tokens.media_files import read_uploads
+        from workbench.prompts.media_files import read_uploads
 
         # The earlier files must not be counted if this fails or is cancelled.
         run.show({self._sizes: "", self._previews: []})

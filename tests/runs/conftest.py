@@ -1,0 +1,1 @@
+from tests.convert.conftest import pristine, settings, tiny  # noqa: F401

@@ -1,5 +1,0 @@
-"""Any OpenAI-compatible server as an engine: vLLM, SGLang, Ray Serve, llama-server, Ollama, `axllm serve`."""
-
-from workbench.chat.engines.remote.engine import RemoteEngine, connect
-
-__all__ = ["RemoteEngine", "connect"]

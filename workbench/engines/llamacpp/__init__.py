@@ -1,0 +1,37 @@
+"""The llama.cpp engine, for GGUF files and the checkpoints that convert to one."""
+
+from pathlib import Path
+
+from workbench.core.progress import OnProgress
+from workbench.engines.llamacpp.backend import LlamaBackend
+from workbench.engines.worker.backend import Backend
+from workbench.engines.worker.embedding import Embedder
+from workbench.errors import WorkbenchError
+from workbench.llama.embedding import makes_embeddings
+from workbench.llama.library import library
+from workbench.llama.model import Model
+from workbench.models.identify import projector_of
+from workbench.models.locate import Located
+from workbench.settings import Settings
+
+
+def prepare(found: Located, settings: Settings, progress: OnProgress) -> Path:
+    from workbench.convert.resolve import runnable_gguf  # the engine's own process does without the converter
+
+    library()  # say that the extra is missing before a long download, not after
+    return runnable_gguf(found, settings, progress)
+
+
+def load(prepared: Path, settings: Settings, progress: OnProgress) -> Backend | Embedder:
+    model = Model(prepared, gpu_layers=settings.gpu_layers, amx=settings.amx, progress=progress)
+    if makes_embeddings(model):
+        from workbench.engines.llamacpp.embedder import LlamaEmbedder  # chat does without its tokenizer library
+
+        return LlamaEmbedder(model, prepared, settings)
+    if not model.generates_text:
+        raise WorkbenchError("{name} is not a model that generates text. Pick a chat model.", name=prepared.name)
+    if projector := projector_of(prepared):
+        from workbench.engines.llamacpp.vision import SeeingBackend  # a model that cannot see does without Pillow
+
+        return SeeingBackend(model, prepared, projector, settings)
+    return LlamaBackend(model, prepared, settings)

@@ -1,0 +1,1 @@
+"""Measuring how far variants stray from the first model."""

@@ -1,1 +1,0 @@
-"""How far a language model's predictions lie from its baseline's."""

@@ -1,0 +1,1 @@
+"""Finding the engine settings that are fastest on this machine."""
