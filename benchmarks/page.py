@@ -5,10 +5,11 @@ python -m benchmarks.page [--model REF] [--rounds N]
 
 import argparse
 import json
+import secrets
 from collections.abc import Sequence
 from typing import Any
 
-from gradio_client import Client
+import httpx
 from playwright.sync_api import expect, sync_playwright
 
 from benchmarks.chat_cases import PASSAGE
@@ -17,6 +18,7 @@ from benchmarks.timing import alternate
 from scripts.chromium import launch_chromium
 from tests.browser.actions import downloaded, import_file, reload, replies, set_sampling
 from workbench.chat.conversation import Conversation, Entry, read_conversation
+from workbench.chat.options import Options
 from workbench.chat.service import ChatService
 from workbench.prompts.messages import Turn
 from workbench.prompts.request import ChatRequest, Sampling
@@ -61,10 +63,14 @@ def engine_alone(chat: ChatService) -> float:
 
 
 def light_client(url: str) -> float:
-    client = Client(url, verbose=False)
-    outputs = client.predict("", QUESTION, "", 0.6, 0.9, 0, 0, 1.0, str(TOKENS), str(SEED), True, api_name="/send")
-    client.close()
-    return last_rate(outputs[2])
+    """It asks for each frame as the page does, and draws none."""
+    asked = Conversation("", (Entry("user", QUESTION),), options=Options(max_tokens=str(TOKENS), seed=str(SEED)))
+    headers = {"Reply-Key": secrets.token_hex(16)}
+    with httpx.Client(base_url=f"{url}/page/en/chat", headers=headers, timeout=120) as page:
+        frame = page.post("/reply", content=asked.to_json()).json()
+        while not frame["ended"]:
+            frame = page.get("/reply", params={"wait": True}).json()
+    return last_rate(json.dumps([frame["message"]]))
 
 
 def in_chromium(browser: Any, url: str, saved: Sequence[Conversation]) -> float:

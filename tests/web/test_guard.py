@@ -21,7 +21,7 @@ BEARER = {"Authorization": f"Bearer {KEY}"}
 @pytest.fixture(scope="module")
 def keyed(serve):
     settings = {"api_key": KEY, "language": "auto", "max_request_bytes": 20_000, "allowed_hosts": ("board.test",)}
-    with serve(tabs=["chat"], **settings) as server:
+    with serve(tabs=["chat", "traces"], **settings) as server:
         plug_in(server.chat)
         yield server
 
@@ -70,7 +70,7 @@ def test_gradio_client_needs_the_key_too(keyed):
     with pytest.raises(ValueError, match="log"):
         Client(keyed.url, verbose=False, analytics_enabled=False)
     client = Client(keyed.url, auth=("anyone", KEY), verbose=False, analytics_enabled=False)
-    assert "scripted" in str(client.predict(api_name="/model_state"))
+    assert "Healthy server" in str(client.predict(api_name="/example_healthy"))
     client.close()
 
 

@@ -11,8 +11,7 @@ from pathlib import Path
 import httpx
 import numpy as np
 import pytest
-from gradio_client import Client, handle_file
-from gradio_client.exceptions import AppError
+from gradio_client import Client
 from safetensors.numpy import save
 
 from benchmarks.visitor import Visitor, as_file
@@ -25,11 +24,11 @@ pytestmark = pytest.mark.slow
 
 WEIGHTS = save({"private.weight": np.ones((4, 4), np.float32)})
 UPLOAD_BOXES = {
-    "program-import": "upload",
     "tokens-upload": "change",
     "inspect-upload": "upload",
     "traces-upload": "upload",
 }
+CHAT = "/page/en/chat"
 LOCAL_ONLY = "only in the local profile"
 ONLY_LISTED = "only the models that its operator listed"
 
@@ -111,7 +110,7 @@ def open_trace(visitor, path):
 
 
 def with_file(visitor, box, file):
-    return visitor.trigger(box, UPLOAD_BOXES[box], {box: file if box == "program-import" else [file]})
+    return visitor.trigger(box, UPLOAD_BOXES[box], {box: [file]})
 
 
 def elements(site):
@@ -121,7 +120,7 @@ def elements(site):
 def test_local_opens_the_paths_and_addresses_that_its_user_names(local, disk, hub):
     assert "private.weight" in inspect(local.arrive(), disk / "private.safetensors")
     assert f"<h2>{STEP_LOG.name}" in open_trace(local.arrive(), STEP_LOG)
-    local.client.predict(f"{hub.url}/v1", api_name="/load_model")
+    local.arrive().trigger("chat-load", "click", {"chat-model": f"{hub.url}/v1"})
     assert ("GET", "/v1/models") in hub.requests
     assert "compare-start" in elements(local)
 
@@ -154,18 +153,16 @@ def test_a_path_or_an_address_cannot_pass_for_an_upload(shared, hub, box):
 
 
 def test_a_listed_model_opens_without_showing_where_it_lies(shared, disk):
-    said = inspect(shared.arrive(), disk / "listed.safetensors") + str(shared.client.predict(api_name="/model_state"))
+    said = inspect(shared.arrive(), disk / "listed.safetensors") + shared.web.get(f"{CHAT}/model").text
     assert "listed.weight" in said
     assert str(disk) not in said + json.dumps(shared.config) + shared.web.get("/gradio_api/info").text
 
 
 def test_the_model_cannot_be_switched_beyond_the_list_or_unloaded(shared):
-    with pytest.raises(AppError, match=ONLY_LISTED):
-        shared.client.predict("someone/model", api_name="/load_model")
-    with pytest.raises(AppError, match=LOCAL_ONLY):
-        shared.client.predict("other", api_name="/load_remote_model")
-    with pytest.raises(AppError, match=LOCAL_ONLY):
-        shared.client.predict(api_name="/unload_model")
+    visitor = shared.arrive()
+    assert ONLY_LISTED in visitor.trigger("chat-load", "click", {"chat-model": "someone/model"})
+    assert LOCAL_ONLY in visitor.trigger("chat-remote-model", "input", {"chat-remote-model": "other"})
+    assert LOCAL_ONLY in visitor.trigger("chat-unload", "click")
     assert shared.web.post("/v1/completions", json={"model": "someone/model", "prompt": "a"}).status_code == 404
     assert shared.server.chat.info.model == "scripted"
 
@@ -207,17 +204,17 @@ def test_an_uploaded_index_cannot_lead_out_of_the_upload(public, disk):
         assert "F32" not in said + visitor.trigger("inspect-filter", "change")
 
 
-def test_a_conversation_and_a_reply_are_their_visitor_s_alone(public, tmp_path, capfd, caplog):
-    public.arrive().trigger("program-send", "click", {"program-message": "say:marmalade"})
-    assert "marmalade" not in public.arrive().trigger("program-send", "click", {"program-message": "say:jam"})
+def test_a_conversation_and_a_reply_are_their_visitor_s_alone(public, capfd, caplog):
     asked = [{"role": "user", "content": "say:marmalade"}]
-    (saved := tmp_path / "conversation.json").write_text(json.dumps(asked))
-    assert "marmalade" in str(public.client.predict(handle_file(saved), api_name="/import_conversation"))
+    assert "marmalade" in public.web.post(f"{CHAT}/import", json=asked).text
 
-    route, own, other = "/page/en/chat/reply", {"Reply-Key": "a" * 32}, {"Reply-Key": "b" * 32}
+    route, own, other = f"{CHAT}/reply", {"Reply-Key": "a" * 32}, {"Reply-Key": "b" * 32}
     public.web.post(route, json=asked, headers=own)
     assert public.web.delete(route, headers=other).json() == {"unknown": True}
     wait_until(lambda: public.web.get(route, headers=own).json()["message"]["content"] == "marmalade")
+    public.web.post(route, json=[{"role": "user", "content": "say:jam"}], headers=other)
+    wait_until(lambda: public.web.get(route, headers=other).json()["message"]["content"] == "jam")
+    assert "marmalade" not in public.web.get(route, headers=other).text
     assert public.web.get(route, headers={"Reply-Key": "short"}).status_code == 400
     assert "marmalade" not in public.web.get("/trace").text + "".join(capfd.readouterr()) + caplog.text
 
@@ -227,9 +224,8 @@ def test_a_conversation_and_a_reply_are_their_visitor_s_alone(public, tmp_path, 
     [
         ("traces-upload", "log.gz", gzip.compress(b"\n" * 1_000_000), "100 kB"),
         ("inspect-upload", "model.safetensors", struct.pack("<Q", 101_000_000) + b'{"a":', "100 MB"),
-        ("program-import", "conversation.json", b" " * 4_000_001, "4 MB"),
     ],
-    ids=["trace", "header", "conversation"],
+    ids=["trace", "header"],
 )
 def test_a_file_past_a_limit_is_refused_by_name(public, box, name, content, limit):
     visitor = public.arrive()
@@ -237,6 +233,10 @@ def test_a_file_past_a_limit_is_refused_by_name(public, box, name, content, limi
     said = with_file(visitor, box, file)
     assert limit in said
     assert str(Path(file["path"]).parent) not in said
+
+
+def test_a_conversation_past_the_limit_is_refused_by_name(public):
+    assert "4 MB" in public.web.post(f"{CHAT}/import", content=b" " * 4_000_001).text
 
 
 def test_a_call_cannot_skip_the_queue(public):
@@ -247,7 +247,5 @@ def test_a_model_that_fails_to_load_does_not_give_away_its_folder(serve, disk):
     with serve(tabs=["chat"], profile="public", model=str(disk / "gone.gguf")) as server:
         wait_until(lambda: server.chat.status.error)
         answers = [httpx.get(f"{server.url}/health"), httpx.post(f"{server.url}/generate", json={"prompt": "a"})]
-        client = Client(server.url, verbose=False, analytics_enabled=False)
-        said = [*(answer.text for answer in answers), str(client.predict(api_name="/model_state"))]
-        client.close()
+        said = [answer.text for answer in (*answers, httpx.get(f"{server.url}{CHAT}/model"))]
     assert [("gone.gguf" in text, str(disk) in text) for text in said] == [(True, False)] * 3

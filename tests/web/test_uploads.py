@@ -5,10 +5,11 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 import httpx
+import numpy as np
 import pytest
+from safetensors.numpy import save
 
 from benchmarks.visitor import Visitor
-from tests.engines.scripted_engine import plug_in
 from tests.support import wait_until
 from workbench.web import downloads
 from workbench.web.gradio_compat import sessions, uploads
@@ -18,8 +19,7 @@ LIMIT = 100_000
 
 @pytest.fixture(scope="module")
 def server(serve):
-    with serve(tabs=["chat"], profile="public", max_upload_bytes=LIMIT) as running:
-        plug_in(running.chat)
+    with serve(tabs=["inspect"], profile="public", max_upload_bytes=LIMIT) as running:
         yield running
     assert not running.app.state.uploads.folder.exists()
 
@@ -44,8 +44,13 @@ def loose(server):
     return list(server.app.state.uploads.folder.glob("tmp*"))
 
 
-def said_so_far(visitor):
-    return visitor.trigger("program-send", "click", {"program-message": "say:again"})
+def open_a_file(visitor):
+    file = visitor.upload("model.safetensors", save({"marmalade": np.ones(4, np.float32)}))
+    visitor.trigger("inspect-upload", "upload", {"inspect-upload": [file]})
+
+
+def tensors_shown(visitor):
+    return visitor.trigger("inspect-filter", "change")
 
 
 def test_the_stalest_uploads_make_room(server, arrive):
@@ -54,7 +59,7 @@ def test_the_stalest_uploads_make_room(server, arrive):
     assert sum(path.stat().st_size for path in stored(server)) <= 4 * LIMIT
     assert [Path(file["path"]).exists() for file in files] == [False] * 6 + [True] * 4
     with pytest.raises(httpx.HTTPStatusError, match="403"):
-        visitor.trigger("program-import", "upload", {"program-import": files[0]})
+        visitor.trigger("inspect-upload", "upload", {"inspect-upload": [files[0]]})
 
 
 def test_an_upload_expires(server, arrive, monkeypatch):
@@ -99,9 +104,12 @@ def test_visitors_who_left_are_forgotten_and_those_present_are_not(server, web, 
 
     present, first, *later = (arrive() for _ in range(sessions.MOST_DEPARTED + 2))
     with web.stream("GET", f"/gradio_api/heartbeat/{present.session}"):
-        for visitor in (present, first, *later):
-            visitor.trigger("program-send", "click", {"program-message": "say:marmalade"})
+        open_a_file(present)
+        open_a_file(first)
+        for visitor in later[:-1]:
+            tensors_shown(visitor)
+        open_a_file(later[-1])
         sweep(60)
-        assert ["marmalade" in said_so_far(visitor) for visitor in (first, later[-1])] == [False, True]
+        assert ["marmalade" in tensors_shown(visitor) for visitor in (first, later[-1])] == [False, True]
         sweep(601)
-        assert ["marmalade" in said_so_far(visitor) for visitor in (present, later[-1])] == [True, False]
+        assert ["marmalade" in tensors_shown(visitor) for visitor in (present, later[-1])] == [True, False]

@@ -14,7 +14,6 @@ from workbench.web.gradio_compat.katex import katex_files
 from workbench.web.page import Page
 from workbench.web.tabs.chat import defaults, words
 from workbench.web.tabs.chat.picker import Picker
-from workbench.web.tabs.chat.programs import Programs
 from workbench.web.tabs.chat.welcome import welcome
 from workbench.web.tabs.engine import EnginePanel
 
@@ -48,7 +47,6 @@ def build(page: Page, tab: gr.Tab) -> ChatTab:
             engine_changes = EnginePanel(page).changes if page.policy.is_local else []
             links = gr.Column(elem_id="chat-links")
     built = ChatTab(picker, gr.Row(elem_id="chat-links-below") if kiosk else links)
-    Programs(page)
     for event in (*picker.changes, *engine_changes):
         built.after_model_change(event)
     return built

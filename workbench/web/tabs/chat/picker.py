@@ -1,7 +1,7 @@
 """Choosing, loading and unloading the model. What goes wrong with a visitor's choice is shown to them alone."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from typing import Any
 
 import gradio as gr
@@ -13,7 +13,6 @@ from workbench.web import markup, widgets
 from workbench.web.events import UNLIMITED, Updates
 from workbench.web.model_box import SUBMITS_ON_ENTER, ModelBox
 from workbench.web.page import Page
-from workbench.web.tabs.chat import gauges
 
 _POLL_SECONDS = 0.1
 
@@ -35,7 +34,9 @@ class Picker:
                 elem_id="chat-model",
             )
             self._model = self._box.dropdown
-            self._remote = gr.Dropdown([], label=t("Model on the server"), allow_custom_value=True, visible=False)
+            self._remote = gr.Dropdown(
+                [], label=t("Model on the server"), allow_custom_value=True, visible=False, elem_id="chat-remote-model"
+            )
             with gr.Row():
                 load = gr.Button(t("Load"), size="sm", variant="primary", min_width=80, elem_id="chat-load")
                 unload = gr.Button(t("Unload"), size="sm", min_width=80, visible=policy.is_local, elem_id="chat-unload")
@@ -51,7 +52,6 @@ class Picker:
             unload.click(self._unload, None, **private),
             self._anyway.click(self._go_ahead, self._held_back, **private),
         ]
-        self._serve_programs()
 
     async def follow(self, attempt: LoadAttempt | None = None) -> Updates:
         """Wait for any load to end. The tab's script shows its progress."""
@@ -121,39 +121,3 @@ class Picker:
             return {self._problem: warning, self._anyway: button, self._held_back: change}
         except WorkbenchError as error:
             return {self._problem: widgets.error_notice(self._page, error), self._anyway: gr.update(visible=False)}
-
-    def _serve_programs(self) -> None:
-        """The first release's calls for gradio_client. A program cannot be asked, so it changes the model at once."""
-        page = self._page
-        with gr.Column(visible=False):
-            state, call = widgets.html(), gr.Button()
-
-        async def changed(change: Callable[[], LoadAttempt | None]) -> AsyncIterator[Updates]:
-            with widgets.errors_as_toasts(page):
-                attempt = await asyncio.to_thread(change)
-            yield {state: gauges.model_state(page)}
-            updates = await self.follow(attempt)
-            boxes = {box: updates[box] for box in (self._model, self._remote)}
-            yield boxes | {state: gauges.model_state(page) + updates[self._problem]}
-
-        async def load_model(name: str | None) -> AsyncIterator[Updates]:
-            async for updates in changed(lambda: self.switch_to(self._box.ref(name), anyway=True)):
-                yield updates
-
-        async def load_remote_model(name: str | None) -> AsyncIterator[Updates]:
-            async for updates in changed(lambda: self._switch_on_server(name, anyway=True)):
-                yield updates
-
-        async def unload_model() -> AsyncIterator[Updates]:
-            async for updates in changed(lambda: self._close(anyway=True)):
-                yield updates
-
-        async def model_state() -> AsyncIterator[Updates]:
-            async for updates in changed(lambda: None):
-                yield updates
-
-        outputs = [state, self._model, self._remote]
-        call.click(load_model, self._model, outputs, api_name="load_model", **UNLIMITED)
-        call.click(load_remote_model, self._remote, outputs, api_name="load_remote_model", **UNLIMITED)
-        call.click(unload_model, None, outputs, api_name="unload_model", **UNLIMITED)
-        call.click(model_state, None, outputs, api_name="model_state", **UNLIMITED)
