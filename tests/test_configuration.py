@@ -62,6 +62,7 @@ def test_files_as_people_write_them(tmp_path, text, expected):
         ("api_key: !x1\n", "quotes"),
         ("api_key: [x1]\n", "'api_key' is not valid"),
         ("context: 4k\n", "'context' is not valid: it takes a whole number in digits"),
+        ("context: 0x800\n", "'context' is not valid: it takes a whole number in digits"),
         ("profile: kiosk.\n", "'profile' is not valid: it takes one of local, public, kiosk"),
         ("tabs: [chat, trace]\n", "one of chat, tokens, inspect, compare, traces"),
         ("example_prompts:\n- Translate: hello\n", "'example_prompts' is not valid: .* holds a colon"),

@@ -17,6 +17,10 @@ from workbench.web.i18n import LANGUAGES, LOCALES, Translator
 SOURCE = Path(workbench.__file__).parent
 # The command line and what only it runs speak English.
 ENGLISH_ONLY = ("cli/", "deploy/doctor", "deploy/space", "deploy/wheels")
+# A saved run holds its sentences' English templates, errors included. So when one that a release could save is
+# reworded or removed, its translation moves to a catalog of its own. Each release adds its templates to the list.
+RELEASED = Path(__file__).parent / "stored" / "released-sentences.json"
+RETIRED = "retired.json"
 BUILT_IN_ERRORS = {name for name in dir(__import__("builtins")) if name.endswith("Error")}
 OTHER_ERRORS = {"Error", "SecurityError", "TemplateError", "ValidationError", "YAMLError"}
 
@@ -55,7 +59,15 @@ def test_no_translation_is_missing(language, used):
 def test_a_catalog_keeps_the_fields_and_holds_nothing_stale(path, used):
     catalog = json.loads(path.read_bytes())
     assert [english for english, translated in catalog.items() if fields(english) != fields(translated)] == []
-    assert [english for english in catalog if english not in used] == []
+    if path.name != RETIRED:
+        assert [english for english in catalog if english not in used] == [], f"Delete them, or move them to {RETIRED}"
+
+
+@pytest.mark.parametrize("language", LANGUAGES[1:])
+def test_what_a_released_run_can_say_is_still_translated(language):
+    catalog = Translator(language).catalog
+    lost = [template for template in json.loads(RELEASED.read_bytes()) if template not in catalog]
+    assert lost == [], f"Saved runs may hold these sentences. Keep their translations in {RETIRED}"
 
 
 def test_no_message_names_a_flag_of_the_command_line(used):

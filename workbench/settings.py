@@ -4,7 +4,7 @@ import ipaddress
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 import msgspec
 from msgspec import Meta
@@ -12,35 +12,47 @@ from msgspec import Meta
 from workbench.configuration.environment import read_variables
 from workbench.configuration.values import build, host_name
 from workbench.errors import WorkbenchError
+from workbench.messages import Message
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 CONFIG_VERSION = 1
 MB = 1000**2
 GB = 1000**3
 
-# What shapes llama.cpp's speed and memory. Each is a flag and a control on the page, and load tests record them.
-ENGINE_SETTINGS = (
-    "context",
-    "slots",
-    "threads",
-    "prefill_threads",
-    "batch_size",
-    "draft_tokens",
-    "cache_type",
-    "flash_attention",
-    "gpu_layers",
-)
 
-# What a request gets where it says nothing itself.
-SAMPLING_SETTINGS = (
-    "temperature",
-    "top_k",
-    "top_p",
-    "min_p",
-    "repeat_penalty",
-    "presence_penalty",
-    "frequency_penalty",
-)
+class EngineSetting(NamedTuple):
+    label: Message
+    meaning: Message
+    only_speed: bool = False
+    """Whether it leaves the engine's memory and answers as they are."""
+
+
+# What shapes llama.cpp's speed and memory. Each is a flag and a control on the page, and saved runs record them.
+ENGINE_SETTINGS = {
+    "context": EngineSetting(Message("Context"), Message("Tokens, shared by all replies")),
+    "slots": EngineSetting(Message("Slots"), Message("Replies written at once")),
+    "threads": EngineSetting(Message("Threads"), Message("For writing replies"), only_speed=True),
+    "prefill_threads": EngineSetting(Message("Prefill threads"), Message("For reading prompts"), only_speed=True),
+    "batch_size": EngineSetting(Message("Batch size"), Message("Most tokens in one step")),
+    "draft_tokens": EngineSetting(Message("Draft tokens"), Message("Most tokens guessed ahead"), only_speed=True),
+    "gpu_layers": EngineSetting(Message("GPU layers"), Message("-1 is all, if there is a GPU"), only_speed=True),
+    "cache_type": EngineSetting(Message("Cache type"), Message("q8_0 halves its memory")),
+    "flash_attention": EngineSetting(
+        Message("Flash attention"), Message("Needs less memory, and may be slower on a CPU")
+    ),
+    "amx": EngineSetting(Message("AMX"), Message("The matrix unit of recent Xeons, which needs more memory")),
+}
+
+# What a request gets where it says nothing itself, and the range that settings and requests are both held to.
+SAMPLING_SETTINGS = {
+    "temperature": Meta(ge=0, le=5),
+    "top_k": Meta(ge=0),
+    "top_p": Meta(ge=0, le=1),
+    "min_p": Meta(ge=0, le=1),
+    "repeat_penalty": Meta(ge=0.1, le=5),
+    "presence_penalty": Meta(ge=-2, le=2),
+    "frequency_penalty": Meta(ge=-2, le=2),
+}
 REPLY_SETTINGS = (*SAMPLING_SETTINGS, "max_tokens", "reply_schema", "reply_regex", "reply_choices")
 KEY_SETTINGS = ("api_key", "remote_key")
 
@@ -94,13 +106,13 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     hub_mirror: str | None = None
 
     # Replies
-    temperature: Annotated[float, Meta(ge=0, le=5)] | None = None
-    top_k: Annotated[int, Meta(ge=0)] | None = None
-    top_p: Annotated[float, Meta(ge=0, le=1)] | None = None
-    min_p: Annotated[float, Meta(ge=0, le=1)] | None = None
-    repeat_penalty: Annotated[float, Meta(ge=0.1, le=5)] | None = None
-    presence_penalty: Annotated[float, Meta(ge=-2, le=2)] | None = None
-    frequency_penalty: Annotated[float, Meta(ge=-2, le=2)] | None = None
+    temperature: Annotated[float, SAMPLING_SETTINGS["temperature"]] | None = None
+    top_k: Annotated[int, SAMPLING_SETTINGS["top_k"]] | None = None
+    top_p: Annotated[float, SAMPLING_SETTINGS["top_p"]] | None = None
+    min_p: Annotated[float, SAMPLING_SETTINGS["min_p"]] | None = None
+    repeat_penalty: Annotated[float, SAMPLING_SETTINGS["repeat_penalty"]] | None = None
+    presence_penalty: Annotated[float, SAMPLING_SETTINGS["presence_penalty"]] | None = None
+    frequency_penalty: Annotated[float, SAMPLING_SETTINGS["frequency_penalty"]] | None = None
     max_tokens: Positive | None = None
     reply_schema: str | None = None
     reply_regex: str | None = None

@@ -35,9 +35,9 @@ def test_a_link_and_the_permissions_outlive_the_replacement(tmp_path):
     real, link = tmp_path / "real.csv", tmp_path / "link.csv"
     real.touch(0o600)
     link.symlink_to(real)
-    write_output(link, "a\r\n你", encoding="utf-8-sig")
+    write_output(link, "a\r\n你")
     assert link.is_symlink()
-    assert (real.read_bytes(), stat.S_IMODE(real.stat().st_mode)) == (b"\xef\xbb\xbfa\r\n\xe4\xbd\xa0", 0o600)
+    assert (real.read_bytes(), stat.S_IMODE(real.stat().st_mode)) == (b"a\r\n\xe4\xbd\xa0", 0o600)
 
 
 def test_a_pipe_is_written_to_and_a_folder_is_refused(tmp_path):

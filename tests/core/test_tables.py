@@ -9,7 +9,7 @@ import pytest
 from workbench.cli.output import print_table, show_progress
 from workbench.core.formatting import format_estimate, format_number
 from workbench.core.progress import Progress
-from workbench.core.tables import Table, table_of
+from workbench.core.tables import HtmlCell, Table, csv_bytes, html_table, table_of
 from workbench.messages import Message
 
 TABLE = Table([Message("Name"), "n"], [["模型", 1234], ["=[b]<i>\x1b", None], [Message("yes"), 0.01234]])
@@ -71,3 +71,16 @@ def test_progress_on_a_terminal_shows_a_name_as_it_is(monkeypatch):
     with show_progress() as show:
         show(Progress(Message("Reading {name}", name="[/bold]\x1b]0;"), 1, 4))
     assert "Reading [/bold]\\x1b]0; 25%" in terminal.getvalue()
+
+
+def test_a_cells_markup_is_kept_while_text_and_attributes_are_escaped():
+    html = html_table(["<h>"], [[HtmlCell("<b>1</b>", {"title": '"'})], ["<i>"]], [{"data-row": "7"}])
+    assert html == (
+        "<table><thead><tr><th>&lt;h&gt;</th></tr></thead><tbody>"
+        '<tr data-row="7"><td title="&quot;"><b>1</b></td></tr><tr><td>&lt;i&gt;</td></tr></tbody></table>'
+    )
+
+
+def test_a_csv_file_has_a_byte_order_mark_only_where_excel_needs_it():
+    assert csv_bytes("a,b\r\n") == b"a,b\r\n"
+    assert csv_bytes("a,你") == b"\xef\xbb\xbfa,\xe4\xbd\xa0"

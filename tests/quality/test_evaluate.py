@@ -1,6 +1,7 @@
 """Whole evaluations: on a scripted server whose answers are known, and on a real model."""
 
 import csv
+import hashlib
 import json
 import threading
 
@@ -20,7 +21,8 @@ from workbench.quality.budget import Budget
 from workbench.quality.evaluation import report
 from workbench.quality.evaluation.evaluate import evaluate, run_cases
 from workbench.quality.evaluation.result import CaseResult, Evaluation, ModelResult
-from workbench.settings import Settings
+from workbench.runs import RunStore
+from workbench.settings import Settings, load_settings
 
 KNOWS = {"all": range(12), "most": range(11), "few": range(3)}
 """For each scripted model, the numbers that it can double."""
@@ -66,9 +68,28 @@ def test_the_command_scores_each_model_and_tells_noise_from_a_difference(server,
     # Nine tosses that all fall one way have a chance of 2/512, and this is the clearest of three pairs.
     assert "all beats few by more than noise: only the first passes 9, only the second 0 (p = 0.012)." in printed
     assert "cannot tell all from most" in printed
-    assert [line.split()[0] for line in printed.splitlines() if "✓" in line] == [*map(str, range(4, 13)), "1"]
+    assert [line.split()[0] for line in printed.splitlines() if "✓" in line] == [*map(str, range(3, 12)), "0"]
+    assert "The first 10 of 12 rows." in printed
     rows = list(csv.DictReader((tmp_path / "answers.csv").open(encoding="utf-8-sig")))
     assert (len(rows), rows[-2]["answer"]) == (36, "'=no idea")
+
+
+def test_the_command_saves_and_hashes_after_each_model(server, cases, tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("WORKBENCH_RUNS_DIR", str(tmp_path / "runs"))
+    store, scored, saved_meanwhile = RunStore.of(load_settings()), cases.read_bytes(), []
+
+    def answer(exchange):
+        if exchange.body["model"] == "few":
+            saved_meanwhile.append(store.open("last"))
+            cases.write_text("changed")
+        double(exchange)
+
+    server.answer = answer
+    assert run(["eval", f"{server.url}#all", f"{server.url}#few", "--cases", str(cases), "--show", "0"]) == 0
+    assert "✓" not in capsys.readouterr().out
+    (listed,), _ = store.read_all()
+    assert (saved_meanwhile[0].id, len(saved_meanwhile[0].models), len(listed.models)) == (listed.id, 1, 2)
+    assert [file.sha256 for file in store.open(listed.id).files] == [hashlib.sha256(scored).hexdigest()]
 
 
 def test_the_system_prompt_examples_schema_and_tools_reach_the_model(server, cases, tmp_path, capsys):

@@ -5,14 +5,14 @@ import typer
 
 from workbench.chat.service import ChatService
 from workbench.cli import options
-from workbench.cli.output import print_json, print_table, printable, show_progress
+from workbench.cli.output import print_blocks, print_json, show_progress
 from workbench.cli.runs import keep
 from workbench.core.staging import check_not_an_input, write_output
 from workbench.errors import WorkbenchError
 from workbench.quality.load_test.result import LoadPlan, parse_levels
 from workbench.quality.load_test.saving import record_load_test
 from workbench.quality.load_test.sweep import run_load_test
-from workbench.quality.load_test.table import tabulate
+from workbench.runs.terminal import outcome_blocks
 
 
 @options.with_engine_flags
@@ -41,13 +41,12 @@ def command(
         if not chat.load(progress=progress).has_step_log and trace:
             raise WorkbenchError("A remote server keeps its own steps. Leave out --trace.")
         report = run_load_test(chat, plan, progress)
+    run = record_load_test(report, chat.settings.model, chat.settings)
     if as_json:
         print_json(report.to_dict())
     else:
-        print(printable(f"{report.model} on {report.engine}\n"))
-        print_table(tabulate(report))
-        print("", *(printable(str(line)) for line in (*report.warnings, *report.notes)), sep="\n")
-    keep(record_load_test(report, chat.settings.model, chat.settings), chat.settings)
+        print_blocks([f"{report.model} on {report.engine}", *outcome_blocks(run.outcome)])
+    keep(run, chat.settings)
     if trace and report.step_log:
         write_output(trace, report.step_log)
     if len(report.levels) < len(levels) or any(level.failed for level in report.levels):

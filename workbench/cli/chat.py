@@ -18,6 +18,7 @@ from workbench.errors import WorkbenchError
 from workbench.prompts.formats import read_file, read_regex, read_schema, read_typed_tools
 from workbench.prompts.messages import Picture, Turn
 from workbench.prompts.request import ChatRequest, ReplyFormat, Sampling
+from workbench.settings import SAMPLING_SETTINGS
 
 Ask = Callable[[tuple[Turn, ...]], Completion]
 
@@ -59,17 +60,9 @@ def command(
     **engine: Any,
 ) -> None:
     """Chat with a model. With no PROMPT, each line is a turn; /clear starts again and /exit ends."""
-    settings = options.settings_of(locals())
-    sampling = Sampling(
-        temperature=temperature,
-        top_p=top_p,
-        top_k=top_k,
-        min_p=min_p,
-        repeat_penalty=repeat_penalty,
-        presence_penalty=presence_penalty,
-        frequency_penalty=frequency_penalty,
-        seed=seed,
-    )
+    arguments = dict(locals())
+    settings = options.settings_of(arguments)
+    sampling = Sampling(seed=seed, **{name: arguments[name] for name in SAMPLING_SETTINGS})
     limit = settings.limits.request_bytes
     offered = read_file(tools, read_typed_tools, limit) if tools else ()
     if (tools or require_tool) and not offered:

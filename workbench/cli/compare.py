@@ -8,15 +8,17 @@ import typer
 
 from workbench.cli.classify import Device, Dtype
 from workbench.cli.options import AsJson, Config, ContextSize, GpuLayers, Threads
-from workbench.cli.output import print_json, print_table, printable, show_progress
+from workbench.cli.output import print_blocks, print_json, show_progress
 from workbench.cli.runs import keep
 from workbench.core.jobs import Job
 from workbench.core.staging import check_not_an_input, write_output
+from workbench.core.tables import csv_bytes
 from workbench.quality import compare
 from workbench.quality.budget import Budget
 from workbench.quality.divergence import report
 from workbench.quality.divergence.comparing import DEFAULT_WINDOW
 from workbench.quality.divergence.saving import record_comparison
+from workbench.runs.terminal import outcome_blocks
 from workbench.settings import load_settings
 
 
@@ -49,16 +51,12 @@ def command(
     )
     with show_progress() as progress:
         comparison = Job(work, background=False).result(progress)
+    inputs = {"text": text, "window": window, "device": device, "dtype": dtype}
+    run = record_comparison(comparison, budget, settings, inputs)
     if as_json:
         print_json(comparison.to_dict(budget))
     else:
-        print_table(report.table(comparison, budget))
-        changes = report.changes(comparison, text_length=70)
-        if changes.rows:
-            print_table(changes, "Texts whose label changed:")
-        lines = (report.advice(comparison, budget), *comparison.warnings(), *comparison.notes)
-        print("", *(printable(str(line)) for line in lines), sep="\n")
-    inputs = {"text": text, "window": window, "device": device, "dtype": dtype}
-    keep(record_comparison(comparison, budget, settings, inputs), settings)
+        print_blocks(outcome_blocks(run.outcome))
+    keep(run, settings)
     if csv:
-        write_output(csv, report.as_csv(comparison, budget), encoding="utf-8-sig")
+        write_output(csv, csv_bytes(report.as_csv(comparison, budget)))

@@ -1,7 +1,7 @@
 """`workbench eval`"""
 
 import sys
-from itertools import islice
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,9 +10,10 @@ import typer
 from workbench.cases.reading import EXAMPLE_CASES, read_job
 from workbench.cases.task import CHECKS, DEFAULT_MAX_TOKENS, Task
 from workbench.cli import options
-from workbench.cli.output import print_json, print_table, printable, show_progress
+from workbench.cli.output import print_blocks, print_json, printable, show_progress
 from workbench.cli.runs import keep
 from workbench.core.staging import check_not_an_input, write_output
+from workbench.core.tables import csv_bytes
 from workbench.core.text import read_text
 from workbench.errors import WorkbenchError
 from workbench.prompts.formats import read_file, read_schema, read_typed_tools
@@ -21,6 +22,8 @@ from workbench.quality.evaluation import report
 from workbench.quality.evaluation.evaluate import run_cases
 from workbench.quality.evaluation.result import Evaluation
 from workbench.quality.evaluation.saving import record_evaluation
+from workbench.runs import RunStore, SavedRun
+from workbench.runs.terminal import outcome_blocks
 
 _INTERRUPTED = 130
 
@@ -79,39 +82,38 @@ def command(
         thinking=thinking,
     )
     task, file = read_job(cases, task, settings, examples)
+    inputs = {"cases": cases, "concurrency": concurrency}
     so_far: list[Evaluation] = []
+    run: SavedRun | None = None
+
+    def save_so_far(evaluation: Evaluation) -> None:
+        """After each model, so that its files are hashed as they were scored, and a crash loses only the next."""
+        nonlocal run
+        so_far.append(evaluation)
+        if not all(model.error for model in evaluation.models):
+            run = record_evaluation(evaluation, budget, settings, inputs, run)
+            with suppress(WorkbenchError):  # `keep` tries again at the end, and says what went wrong
+                RunStore.of(settings).save(run)
+
     try:
         with show_progress() as progress:
-            run_cases(refs, task, file, settings, concurrency=concurrency, progress=progress, on_model=so_far.append)
+            run_cases(refs, task, file, settings, concurrency=concurrency, progress=progress, on_model=save_so_far)
     except KeyboardInterrupt:
         if not so_far:
             raise
         print("Stopped. These are the models that had finished.", file=sys.stderr)
     evaluation = so_far[-1]
+    run = record_evaluation(evaluation, budget, settings, inputs, run)  # Ctrl+C may have cut the last saving short
     if as_json:
         print_json(evaluation.to_dict(budget))
-        for warning in report.warnings(evaluation):
+        for warning in run.outcome.warnings:
             print(printable(str(warning)), file=sys.stderr)
     else:
-        _print(evaluation, budget, show)
-    inputs = {"cases": cases, "concurrency": concurrency}
-    keep(record_evaluation(evaluation, budget, settings, inputs), settings)
+        print_blocks(outcome_blocks(run.outcome, most_answers=show))
+    keep(run, settings)
     if csv:
-        write_output(csv, report.as_csv(evaluation), encoding="utf-8-sig")
+        write_output(csv, csv_bytes(report.as_csv(evaluation)))
     if len(evaluation.models) < len(refs):
         raise typer.Exit(_INTERRUPTED)
     if any(case.error for model in evaluation.models for case in model.cases):
         raise typer.Exit(1)
-
-
-def _print(evaluation: Evaluation, budget: Budget, show: int) -> None:
-    if show:
-        answers = report.answers(evaluation, text_length=56)
-        count = len(evaluation.cases)
-        title = f"Answers to {min(show, count):,} of {count:,} cases, disagreements and failures first:"
-        print_table(answers._replace(rows=islice(answers.rows, show)), title)
-        print()
-    print_table(report.table(evaluation, budget))
-    for lines in (report.verdicts(evaluation, budget), report.notes(evaluation)):
-        if lines:
-            print("", *(printable(str(line)) for line in lines), sep="\n")

@@ -15,7 +15,7 @@ from workbench.cli.options import AsJson, Config, ContextSize
 from workbench.cli.output import print_json, print_table, printable, show_progress
 from workbench.core.formatting import format_bytes, format_number
 from workbench.core.staging import check_not_an_input, write_output
-from workbench.core.tables import Cell, Table
+from workbench.core.tables import Cell, Table, csv_bytes
 from workbench.models.tensor import format_shape
 from workbench.settings import load_settings
 
@@ -55,7 +55,7 @@ def command(
         )
         values = None if tensor is None else distribution(report.tensor(tensor), progress).to_dict()
     if csv:
-        write_output(csv, report.to_csv(), encoding="utf-8-sig")
+        write_output(csv, csv_bytes(report.to_csv()))
     if as_json:
         print_json(report.to_dict() | ({"distribution": values} if values else {}))
     else:

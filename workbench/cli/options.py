@@ -3,11 +3,11 @@
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args
 
 import typer
 
-from workbench.settings import REPLY_SETTINGS, Settings, load_settings
+from workbench.settings import ENGINE_SETTINGS, REPLY_SETTINGS, Settings, load_settings
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Config = Annotated[Path | None, typer.Option(metavar="FILE", help="A YAML file of settings.")]
@@ -26,17 +26,17 @@ WithPage = Annotated[
 ]
 Command = TypeVar("Command", bound=Callable[..., None])
 
-_ENGINE_FLAGS = {
-    "context": ContextSize,
-    "slots": Annotated[int | None, typer.Option(metavar="N", help="Replies generated at once.")],
-    "threads": Threads,
-    "prefill_threads": Annotated[int | None, typer.Option(metavar="N", help="CPU threads for reading prompts.")],
-    "batch_size": Annotated[int | None, typer.Option(metavar="N", help="The most tokens in one step.")],
-    "draft_tokens": Annotated[int | None, typer.Option(metavar="N", help="The most tokens guessed ahead; 0 is none.")],
-    "cache_type": Annotated[str | None, typer.Option(metavar="f16|q8_0|q4_0", help="How the KV cache is stored.")],
-    "flash_attention": Annotated[bool | None, typer.Option(help="It needs less memory, and may be slower on a CPU.")],
-    "gpu_layers": GpuLayers,
-    "image_tokens": Annotated[int | None, typer.Option(metavar="N", help="The budget for one picture.")],
+
+def _engine_flag(name: str) -> object:
+    """The option for an engine setting. Its default tells its kind, and those without a default are counts."""
+    setting, default = ENGINE_SETTINGS[name], getattr(Settings(), name)
+    kind = int if default is None else type(default)
+    metavar = "|".join(get_args(Settings.__annotations__[name])) if kind is str else "N" if kind is int else None
+    return Annotated[kind | None, typer.Option(metavar=metavar, help=f"{setting.label}. {setting.meaning}.")]
+
+
+_ENGINE_FLAGS = {name: _engine_flag(name) for name in ENGINE_SETTINGS} | {
+    "image_tokens": Annotated[int | None, typer.Option(metavar="N", help="The budget for one picture.")]
 }
 
 

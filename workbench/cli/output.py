@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import msgspec
@@ -36,6 +36,14 @@ def print_table(table: Table, title: str = "") -> None:
         lines.insert(1, ["-" * width for width in widths])
     for line in lines:
         print("  ".join(map(set_cell_size, line, widths)).rstrip())
+
+
+def print_blocks(blocks: Iterable[str | Table]) -> None:
+    for block in blocks:
+        if isinstance(block, Table):
+            print_table(block)
+        else:
+            print(printable(block))
 
 
 @contextmanager

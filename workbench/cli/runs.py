@@ -8,17 +8,15 @@ from typing import Annotated
 import typer
 
 from workbench.cli.options import AsJson, Config
-from workbench.cli.output import print_json, print_table, printable
-from workbench.core.formatting import one_line
+from workbench.cli.output import print_blocks, print_json, print_table, printable
 from workbench.core.staging import write_output
 from workbench.errors import WorkbenchError
-from workbench.runs import RunStore, SavedRun, Section, facts, pairs
+from workbench.runs import RunStore, SavedRun, facts
 from workbench.runs.export import export
+from workbench.runs.terminal import run_blocks
 from workbench.settings import Settings, load_settings
 
 _USAGE = "Use 'workbench runs' to list them, then 'show ID', 'show ID ID', 'export ID FILE' or 'remove ID' after it."
-_SIGNS = {"": "", "good": "✓ ", "bad": "✗ "}
-_WIDEST_ANSWER, _WIDEST_CELL = 60, 300
 
 
 def command(
@@ -87,28 +85,4 @@ def _show(runs: Sequence[SavedRun], as_json: bool) -> None:
     if as_json:
         print(export(runs, "json").decode())
         return
-    is_pair = len(runs) == 2
-    for prefix, run in zip(("A: ", "\nB: ") if is_pair else ("",), runs, strict=True):
-        outcome = run.outcome
-        _print_lines(f"{prefix}{facts.title(run)}", outcome.headline, *outcome.verdicts, *outcome.warnings)
-        for section in outcome.sections[:1] if is_pair else outcome.sections:
-            _print_section(section)
-        _print_lines(*(() if is_pair else outcome.notes))
-    for section in pairs.side_by_side(*runs) if is_pair else [facts.how_made(runs[0])]:
-        _print_section(section)
-
-
-def _print_section(section: Section) -> None:
-    header, rows = section.table.as_text()
-    for row, marks in zip(rows, section.marks, strict=False):
-        row[: len(marks)] = [_SIGNS[mark] + cell for cell, mark in zip(row, marks, strict=False)]
-    widest = _WIDEST_ANSWER if section.marks else _WIDEST_CELL
-    print()
-    _print_lines(section.title)
-    print_table(section.table._replace(header=header, rows=[[one_line(c, widest) for c in row] for row in rows]))
-    _print_lines(section.caption)
-
-
-def _print_lines(*lines: object) -> None:
-    for line in filter(None, lines):
-        print(printable(str(line)))
+    print_blocks(run_blocks(runs))

@@ -9,7 +9,7 @@ import typer
 from workbench.cli.options import AsJson, Config
 from workbench.cli.output import print_json, print_table, printable, show_progress
 from workbench.core.staging import check_not_an_input, write_output
-from workbench.core.tables import Table
+from workbench.core.tables import Table, csv_bytes
 from workbench.core.text import read_stream, read_text
 from workbench.errors import WorkbenchError
 from workbench.settings import load_settings
@@ -91,7 +91,7 @@ def command(
     if count and (export or show) and count.missing_ids:
         print(count.missing_ids, file=sys.stderr)
     if csv:
-        write_output(csv, comparison.to_csv())
+        write_output(csv, csv_bytes(comparison.to_csv()))
     if as_json:
         print_json((count or comparison).to_dict())
     elif count:

@@ -8,6 +8,7 @@ import typer
 from workbench.cli.options import AsJson, Config
 from workbench.cli.output import print_json, print_table, printable, show_progress
 from workbench.core.staging import check_not_an_input, write_output
+from workbench.core.tables import csv_bytes
 from workbench.errors import WorkbenchError
 from workbench.settings import load_settings
 from workbench.traces import Trace, export, html_report, open_example, overview, perfetto, read_trace, summarize
@@ -71,13 +72,11 @@ def command(
             )
     traces = [narrow(trace, names, start, end, "step" if by_step else "time") for trace in traces]
     trace, before = traces[-1], traces[0] if len(traces) > 1 else None
-    for path, make in (
-        (csv, export.steps_csv),
-        (requests_csv, export.requests_csv),
-        (chrome_trace, perfetto.chrome_trace),
-    ):
+    for path, make in ((csv, export.steps_csv), (requests_csv, export.requests_csv)):
         if path:
-            write_output(path, make(trace, before))
+            write_output(path, csv_bytes(make(trace, before)))
+    if chrome_trace:
+        write_output(chrome_trace, perfetto.chrome_trace(trace, before))
     if html:
         title = ", ".join(path.name for path in paths or ())
         write_output(html, html_report(trace, before=before, title=title, axis="step" if by_step else None))

@@ -7,11 +7,12 @@ from typing import Annotated, Any
 import typer
 
 from workbench.cli import options
-from workbench.cli.output import print_json, print_table, printable, show_progress
+from workbench.cli.output import print_blocks, print_json, printable, show_progress
 from workbench.cli.runs import keep
 from workbench.core.sizes import parse_size
 from workbench.core.staging import check_not_an_input, write_output
 from workbench.quality.tuning.tuner import SEARCH_SECONDS, tune
+from workbench.runs.terminal import outcome_blocks
 from workbench.settings import read_config
 
 
@@ -38,16 +39,14 @@ def command(
     settings = options.settings_of(locals())
     with show_progress() as progress:
         tuning = tune(None, None if memory is None else parse_size(memory), settings, progress, seconds=seconds)
+    run = tuning.as_run(settings)
     if as_json:
         print_json(tuning)
     else:
-        print(printable(f"{tuning.model}: {tuning.verdict}\n"))
-        print_table(tuning.before_and_after())
-        print_table(tuning.trial_table(), "What was tried")
-        print("", *tuning.notes(), sep="\n")
+        print_blocks([tuning.model, *outcome_blocks(run.outcome)])
     if output:
         write_output(output, tuning.settings_text(output, config))
-    keep(tuning.as_run(settings), settings)
+    keep(run, settings)
     if as_json:
         return
     if output:

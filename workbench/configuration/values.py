@@ -130,7 +130,7 @@ def _whole_number(word: str) -> object:
     if re.fullmatch(r"\d{1,3}([, ]\d{3})+", word):
         word = re.sub("[, ]", "", word)
     with suppress(ValueError):
-        return int(word, 16 if word.startswith("0x") else 10)
+        return int(word)
     return word
 
 

@@ -24,9 +24,9 @@ _PREFIX = ".workbench-unfinished-"
 _OPEN_STREAMS = ("/dev/std", "/dev/fd/", "/proc/")  # names for a file that the shell has already opened
 
 
-def write_output(target: Path, content: str | bytes, *, encoding: str = "utf-8") -> None:
+def write_output(target: Path, content: str | bytes) -> None:
     """Replace `target` in one step, so that a full disk leaves the old file as it was. Line endings are kept."""
-    data = content.encode(encoding, errors="replace") if isinstance(content, str) else content
+    data = content.encode(errors="replace") if isinstance(content, str) else content
     with naming_failures(target):
         if str(target).startswith(_OPEN_STREAMS) or (target.exists() and not target.is_file()):
             target.write_bytes(data)  # a pipe or a device must not be replaced by a file

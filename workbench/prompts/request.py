@@ -9,6 +9,7 @@ from workbench.core.nesting import check_nesting
 from workbench.core.text import clean_text
 from workbench.errors import WorkbenchError
 from workbench.prompts.messages import Tool, Turn, check_tools
+from workbench.settings import SAMPLING_SETTINGS
 
 MAX_STOP_STRINGS = 16
 MAX_STOP_LENGTH = 256
@@ -52,14 +53,9 @@ class Sampling(msgspec.Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.seed == -1:
             msgspec.structs.force_setattr(self, "seed", None)
-        _check_range("temperature", self.temperature, 0, 5)
-        _check_range("top_k", self.top_k, 0, math.inf)
-        _check_range("top_p", self.top_p, 0, 1)
-        _check_range("min_p", self.min_p, 0, 1)
-        _check_range("repeat_penalty", self.repeat_penalty, 0.1, 5)
+        for name, allowed in SAMPLING_SETTINGS.items():
+            _check_range(name, getattr(self, name), allowed.ge or 0, allowed.le or math.inf)
         _check_range("repeat_window", self.repeat_window, 0, 4096)
-        _check_range("presence_penalty", self.presence_penalty, -2, 2)
-        _check_range("frequency_penalty", self.frequency_penalty, -2, 2)
         _check_range("penalty_window", self.penalty_window, 0, math.inf)
 
     def given(self) -> dict[str, float]:

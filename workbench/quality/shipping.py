@@ -14,10 +14,7 @@ from workbench.models.refs import names_server
 from workbench.quality.tuning.search import describe
 from workbench.runs import SavedRun
 from workbench.runs.recording import is_as_measured
-from workbench.settings import Settings, with_changes
-
-# The engine's settings that change its memory or its answers, and not only its speed.
-_SHAPING_SETTINGS = ("context", "slots", "batch_size", "cache_type", "flash_attention")
+from workbench.settings import ENGINE_SETTINGS, Settings, with_changes
 
 
 class _Scored(msgspec.Struct):
@@ -142,5 +139,6 @@ def engine_warnings(runs: Sequence[SavedRun], settings: Settings) -> Iterator[Me
 
 
 def _engine_of(run: SavedRun) -> dict[str, Any]:
-    measured = {name: run.settings[name] for name in _SHAPING_SETTINGS if name in run.settings}
+    shaping = [name for name, setting in ENGINE_SETTINGS.items() if not setting.only_speed]
+    measured = {name: run.settings[name] for name in shaping if name in run.settings}
     return measured | run.result.get("after", {}).get("settings", {})

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from html import escape
 
 from workbench.core.offline_page import chart_html, offline_page
-from workbench.core.tables import Table, Translate
+from workbench.core.tables import Table, Translate, csv_bytes
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
 from workbench.runs import facts, pairs, views
@@ -30,7 +30,7 @@ def export(runs: Sequence[SavedRun], kind: str, say: Translate = str) -> bytes:
         documents = [run.to_json() for run in runs]
         return documents[0] if len(runs) == 1 else b'{"runs": [\n' + b",\n".join(documents) + b"\n]}"
     if kind == "csv":
-        return _figures(runs).to_csv().encode("utf-8-sig")
+        return csv_bytes(_figures(runs).to_csv())
     if kind == "html":
         return _report(runs, say).encode()
     raise WorkbenchError("A run is exported as .json, .csv or .html. End the file's name with one of those.")

@@ -30,6 +30,14 @@ class Section(msgspec.Struct, frozen=True):
     def untitled(self) -> "Section":
         return msgspec.structs.replace(self, title=None)
 
+    def cut_to(self, shown: int) -> Message | None:
+        """What to say below the table when only its first rows are shown."""
+        if shown >= len(self.rows):
+            return None
+        return Message(
+            "The first {shown:,} of {count:,} rows. The exports have all.", shown=shown, count=len(self.rows)
+        )
+
     @property
     def table(self) -> Table:
         return Table(self.header, self.rows)

@@ -28,7 +28,7 @@ from workbench.settings import ENGINE_SETTINGS, Settings
 # Named one by one, so that a setting which holds a secret cannot slip in.
 RECORDED_SETTINGS = (
     *ENGINE_SETTINGS,
-    *("amx", "prefill_chunk", "image_tokens", "prefix_cache_bytes", "system_prompt"),
+    *("prefill_chunk", "image_tokens", "prefix_cache_bytes", "system_prompt"),
     *("npu_provider", "npu_device", "remote_model"),
 )
 _PACKAGES = ("edge-llm-workbench", "llama-cpp-python", "axengine")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from html import escape
 
-from workbench.core.tables import Translate
+from workbench.core.tables import HtmlCell, Translate, html_table, scrollable
 from workbench.messages import Message
 from workbench.runs.outcome import Outcome, Section
 
@@ -25,24 +25,19 @@ def notes(lines: Iterable[Message | None], say: Translate) -> str:
 def section(shown: Section, say: Translate, most_rows: int | None = None) -> str:
     rows = shown.rows[:most_rows]
     header, texts = shown.table._replace(rows=rows).as_text(say)
-    body = ""
+    body = []
     for row, marks in zip(texts, [*shown.marks, *[()] * len(texts)], strict=False):
         cells = zip(row, [*header, *[""] * len(row)], [*marks, *[""] * len(row)], strict=False)
-        body += "<tr>" + "".join(_cell(*cell) for cell in cells) + "</tr>"
-    head = "".join(f"<th>{escape(cell)}</th>" for cell in header)
-    table = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
-    table = f'<div class="wb-table" tabindex="0">{table}</div>'
-    cut = Message(
-        "The first {shown:,} of {count:,} rows. The exports have all.", shown=len(rows), count=len(shown.rows)
-    )
+        body.append([_cell(*cell) for cell in cells])
+    table = scrollable(html_table(header, body))
     title = f"<h3>{escape(say(shown.title))}</h3>" if shown.title else ""
-    below = notes([cut if len(rows) < len(shown.rows) else None, shown.caption], say)
+    below = notes([shown.cut_to(len(rows)), shown.caption], say)
     kind = "run-section run-answers" if shown.marks else "run-section"
     return f'<section class="{kind}">{title}{table if rows else ""}{below}</section>'
 
 
-def _cell(text: str, column: str, mark: str) -> str:
+def _cell(text: str, column: str, mark: str) -> HtmlCell:
     """The sign says what the colour says, for readers who cannot tell the colours apart."""
     sign = f'<span class="run-sign">{_SIGNS[mark]}</span> ' if mark else ""
     classes = " ".join(f"run-{name}" for name in (mark, "long" * (len(text) > _ONE_LINE)) if name)
-    return f'<td class="{classes}" data-column="{escape(column)}">{sign}{escape(text)}</td>'
+    return HtmlCell(sign + escape(text), {"class": classes, "data-column": column})

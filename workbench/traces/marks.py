@@ -5,7 +5,7 @@ from html import escape
 from math import isnan
 from typing import Any, NamedTuple
 
-from workbench.core.tables import Translate
+from workbench.core.tables import HtmlCell, Translate, html_table, scrollable
 from workbench.messages import Message
 from workbench.traces.breakdown import moments
 from workbench.traces.request_rows import request_table, slowest_first, table_title
@@ -68,17 +68,12 @@ def marks_of(trace: Trace, side: int) -> list[Mark]:
 def selectable_table(trace: Trace, side: int, lead: str, say: Translate) -> str:
     """The slowest requests as HTML. Each row's button carries its mark, for the script of the page or the report."""
     header, rows = request_table(trace, ROWS_SHOWN).as_text(say)
-    lines = []
+    lines: list[list[str | HtmlCell]] = []
     for place, ((name, *cells), mark) in enumerate(zip(rows, marks_of(trace, side), strict=True)):
         data = json.dumps({"side": side, "row": place, "spans": mark.spans, "sentence": say(mark.sentence)})
         button = f'<button type="button" aria-pressed="false" data-mark="{escape(data)}">{escape(name)}</button>'
-        lines.append(f"<tr><td>{button}</td>{''.join(f'<td>{escape(cell)}</td>' for cell in cells)}</tr>")
-    headings = "".join(f"<th>{escape(cell)}</th>" for cell in header)
-    return (
-        f"<h3>{escape(lead + say(table_title(trace, ROWS_SHOWN)))}</h3>"
-        f'<div class="wb-table" tabindex="0"><table><thead><tr>{headings}</tr></thead><tbody>{"".join(lines)}</tbody>'
-        "</table></div>"
-    )
+        lines.append([HtmlCell(button), *cells])
+    return f"<h3>{escape(lead + say(table_title(trace, ROWS_SHOWN)))}</h3>{scrollable(html_table(header, lines))}"
 
 
 # Takes a click inside `area`, and returns the mark that is now chosen, null if none is, or undefined if no row was hit.

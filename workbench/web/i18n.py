@@ -1,4 +1,7 @@
-"""The page's languages. Catalogs map each English template to its translation, one JSON file per area."""
+"""The page's languages. Catalogs map each English template to its translation, one JSON file per area.
+
+`retired.json` holds the sentences that the code no longer says, but that runs saved by an earlier release may.
+"""
 
 import json
 from pathlib import Path

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from typing import Literal
 
-from workbench.core.tables import Cell, Table, Translate
+from workbench.core.tables import Cell, Table, Translate, scrollable
 
 NoticeKind = Literal["error", "warning", "info", "ok"]
 
@@ -33,4 +33,4 @@ def meter(label: str, fraction: float | None, *, alarm: bool = False) -> str:
 
 
 def table(header: Sequence[Cell], rows: Iterable[Sequence[Cell]], translate: Translate = str) -> str:
-    return f'<div class="wb-table" tabindex="0">{Table(header, rows).to_html(translate)}</div>'
+    return scrollable(Table(header, rows).to_html(translate))

@@ -39,11 +39,11 @@ def table(comparison: Comparison, budget: BudgetOrMemory) -> Table:
     return table_of(comparison.models, columns)
 
 
-def changes(comparison: Comparison, text_length: int = 300) -> Table:
+def changes(comparison: Comparison) -> Table:
     """The texts that a classifier's variants label differently from the baseline."""
     header = [Message("Model"), Message("Text"), Message("Baseline's label"), Message("Its label"), Message("Expected")]
     rows = [
-        [model.name, one_line(change.text, text_length), change.baseline, change.label, change.expected or ""]
+        [model.name, one_line(change.text, 300), change.baseline, change.label, change.expected or ""]
         for model in comparison.models
         for change in model.changed or ()
     ]

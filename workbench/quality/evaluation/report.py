@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from workbench.cases.checks import passes
 from workbench.cases.task import Case
-from workbench.core.formatting import format_bytes, format_number, one_line
+from workbench.core.formatting import format_bytes, format_number
 from workbench.core.tables import Cell, Table, table_of
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
@@ -122,8 +122,8 @@ def warnings(evaluation: Evaluation) -> Iterator[Message]:
 
 
 def notes(evaluation: Evaluation) -> list[Message]:
-    """The warnings, and then how to read the figures."""
-    lines = list(warnings(evaluation))
+    """How to read the figures."""
+    lines = []
     if evaluation.columns.prompt and not evaluation.columns.unused:
         lines.append(evaluation.columns.describe())
     lines.append(Message("The interval is where the pass rate on many more such cases would likely lie."))
@@ -137,24 +137,9 @@ def notes(evaluation: Evaluation) -> list[Message]:
     return lines
 
 
-def answers(evaluation: Evaluation, text_length: int = 300) -> Table:
-    """Side by side: first the cases that only some models pass, then those that none does, then the rest."""
-    models = _answered(evaluation)
-
-    def shown(result: CaseResult) -> Cell:
-        return result.error or f"{'✓' if result.passed else '✗'} {one_line(result.answer, text_length)}"
-
-    rows = []
-    for number in disagreements_first(evaluation):
-        case = evaluation.cases[number]
-        asked = [one_line(case.prompt, text_length), one_line(case.expected_text, text_length) or Message("no call")]
-        rows.append([number + 1, *asked, *(shown(model.cases[number]) for model in models)])
-    return Table([Message("Case"), Message("Prompt"), Message("Expected"), *(model.name for model in models)], rows)
-
-
 def disagreements_first(evaluation: Evaluation) -> list[int]:
     """The cases' places, counting from 0."""
-    models = _answered(evaluation)
+    models = answering_models(evaluation)
 
     def rank(number: int) -> tuple[bool, bool, bool]:
         results = [model.cases[number] for model in models if not model.error]
@@ -183,5 +168,6 @@ def _fails_only_by_case(case: Case, result: CaseResult) -> bool:
     return False
 
 
-def _answered(evaluation: Evaluation) -> list[ModelResult]:
+def answering_models(evaluation: Evaluation) -> list[ModelResult]:
+    """Those that answered at least one case."""
     return [model for model in evaluation.models if not all(case.error for case in model.cases)]

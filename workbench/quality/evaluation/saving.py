@@ -48,8 +48,7 @@ def outcome_of(evaluation: Evaluation, budget: Budget) -> Outcome:
         done = len(evaluation.models)
         counts = {"done": done, "count": done + len(evaluation.not_run)}
         headline = Message("Unfinished: {done} of {count} models. {result}", **counts, result=headline)
-    warnings = list(report.warnings(evaluation))
-    notes = [note for note in report.notes(evaluation) if note not in warnings]
+    notes = report.notes(evaluation)
     if best and any(model is not best and model.passed == best.passed for model in evaluation.models):
         notes.append(Message("Of models that pass equally many, the best is the one that takes least memory."))
     tests = Section(Message("The best against each of the others"), [], [[pair] for pair in pairs], _WHAT_P_IS)
@@ -64,7 +63,7 @@ def outcome_of(evaluation: Evaluation, budget: Budget) -> Outcome:
         ]
         + [{"name": name, "error": "Not run."} for name in evaluation.not_run],
         chart=_chart(evaluation, best, budget),
-        warnings=warnings,
+        warnings=list(report.warnings(evaluation)),
         notes=[*notes, *_files_run(evaluation)],
         best=best.ref if best else None,
     )
@@ -103,7 +102,7 @@ def _files_run(evaluation: Evaluation) -> list[Message]:
 
 
 def _answers(evaluation: Evaluation) -> Section:
-    models = [model for model in evaluation.models if not all(case.error for case in model.cases)]
+    models = report.answering_models(evaluation)
     rows, marks = [], []
     for number in report.disagreements_first(evaluation):
         case, results = evaluation.cases[number], [model.cases[number] for model in models]

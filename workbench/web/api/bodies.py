@@ -8,6 +8,7 @@ from workbench.core.nesting import check_nesting
 from workbench.messages import Message
 from workbench.prompts.messages import Turn, read_messages
 from workbench.prompts.request import ChatRequest, InvalidRequestError, Sampling
+from workbench.settings import SAMPLING_SETTINGS
 from workbench.web.api.reply_formats import FormatOptions
 
 # Options that a route may not take, each with the values that ask for nothing. Clients often send those.
@@ -91,17 +92,12 @@ class Options(Body, FormatOptions):
     def _request(self, *, max_tokens: int | None = None, **fields: Any) -> ChatRequest:
         """`max_tokens` is for a protocol's own name for that option, which goes first."""
         self.refuse_unsupported()
-        sampling = Sampling(
-            temperature=self.temperature,
-            top_p=self.top_p,
-            top_k=0 if self.top_k == -1 else self.top_k,  # vLLM's way to say "all"
-            min_p=self.min_p,
-            repeat_penalty=self.repetition_penalty if self.repeat_penalty is None else self.repeat_penalty,
-            repeat_window=self.repeat_last_n,
-            presence_penalty=self.presence_penalty,
-            frequency_penalty=self.frequency_penalty,
-            seed=self.seed,
-        )
+        given = {name: getattr(self, name) for name in SAMPLING_SETTINGS}
+        if self.top_k == -1:  # vLLM's way to say "all"
+            given["top_k"] = 0
+        if self.repeat_penalty is None:
+            given["repeat_penalty"] = self.repetition_penalty
+        sampling = Sampling(repeat_window=self.repeat_last_n, seed=self.seed, **given)
         limit = self.max_tokens if max_tokens is None else max_tokens
         return ChatRequest(
             sampling=sampling,

@@ -1,12 +1,13 @@
 """A control for each engine setting."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gradio as gr
 
 from workbench.checkpoints.kv_cache import CACHE_TYPES
 from workbench.llama.plan import settings_in_effect
+from workbench.settings import ENGINE_SETTINGS
 from workbench.web.events import Updates
 from workbench.web.page import Page
 
@@ -15,35 +16,18 @@ class Controls:
     def __init__(self, page: Page) -> None:
         self._chat, t = page.chat, page.t
         now = settings_in_effect(page.chat.settings)
-        numbers = {
-            "context": (t("Context"), t("Tokens, shared by all replies")),
-            "slots": (t("Slots"), t("Replies written at once")),
-            "threads": (t("Threads"), t("For writing replies")),
-            "prefill_threads": (t("Prefill threads"), t("For reading prompts")),
-            "batch_size": (t("Batch size"), t("Most tokens in one step")),
-            "draft_tokens": (t("Draft tokens"), t("Most tokens guessed ahead")),
-            "gpu_layers": (t("GPU layers"), t("-1 is all, if there is a GPU")),
-        }
         self._by_name: dict[str, Any] = {}
+
+        def add(name: str, control: Callable[..., Any], **options: Any) -> None:
+            words = {"label": t(ENGINE_SETTINGS[name].label), "info": t(ENGINE_SETTINGS[name].meaning)}
+            self._by_name[name] = control(value=now[name], elem_id=f"engine-{name}", **words, **options)
+
         with gr.Row():
-            for name, (label, info) in numbers.items():
-                self._by_name[name] = gr.Number(
-                    now[name], label=label, info=info, precision=0, min_width=110, elem_id=f"engine-{name}"
-                )
-            self._by_name["cache_type"] = gr.Dropdown(
-                list(CACHE_TYPES),
-                value=now["cache_type"],
-                label=t("Cache type"),
-                info=t("q8_0 halves its memory"),
-                min_width=110,
-                elem_id="engine-cache_type",
-            )
-        self._by_name["flash_attention"] = gr.Checkbox(
-            now["flash_attention"],
-            label=t("Flash attention"),
-            info=t("Needs less memory, and may be slower on a CPU"),
-            elem_id="engine-flash_attention",
-        )
+            for name in (name for name, value in now.items() if type(value) is int):
+                add(name, gr.Number, precision=0, min_width=110)
+            add("cache_type", gr.Dropdown, choices=list(CACHE_TYPES), min_width=110)
+        for name in (name for name, value in now.items() if type(value) is bool):
+            add(name, gr.Checkbox)
         self.boxes = list(self._by_name.values())
 
     def read(self, values: Sequence[Any]) -> dict[str, Any]:

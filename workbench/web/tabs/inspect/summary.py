@@ -9,6 +9,7 @@ import msgspec
 
 from workbench.checkpoints.report import Report
 from workbench.core.formatting import format_bytes
+from workbench.core.tables import csv_bytes
 from workbench.models.findings import Finding
 from workbench.web import markup, widgets
 from workbench.web.i18n import Translator
@@ -111,4 +112,4 @@ def _json(opened: OpenCheckpoint | None) -> tuple[str, bytes]:
 
 def _csv(opened: OpenCheckpoint | None) -> tuple[str, bytes]:
     report = require(opened).report
-    return f"{_stem(report)}.csv", report.to_csv().encode("utf-8-sig")
+    return f"{_stem(report)}.csv", csv_bytes(report.to_csv())

@@ -8,6 +8,7 @@ import gradio as gr
 from workbench.checkpoints.grouping import arrange
 from workbench.checkpoints.report import Report
 from workbench.core.formatting import format_bytes, format_number
+from workbench.core.tables import HtmlCell, html_table
 from workbench.models.tensor import format_shape
 from workbench.web import markup
 from workbench.web.i18n import Translator
@@ -80,14 +81,12 @@ def _draw(t: Translator, opened: OpenCheckpoint | None, query: str, view: _View)
     view = replace(view, page=max(0, min(view.page, (len(found) - 1) // PAGE_ROWS)))
     first = view.page * PAGE_ROWS
     shown = found[first : first + PAGE_ROWS]
-    rows = "".join(_row(t, report, index) for index in shown)
+    rows = [_row(t, report, index) for index in shown]
+    table = html_table(_headings(t, report, view), rows, ({"data-row": str(index)} for index in shown))
     place = t("{first:,}–{last:,} of {count:,}", first=first + 1, last=first + len(shown), count=len(found))
     previous = _button("previous", t("Previous"), disabled=not first)
     following = _button("next", t("Next"), disabled=first + PAGE_ROWS >= len(found))
-    return view, (
-        f'<div class="wb-table"><table><thead><tr>{_headings(t, report, view)}</tr></thead><tbody>{rows}</tbody>'
-        f"</table></div><nav>{previous}<span>{escape(place)}</span>{following}</nav>"
-    )
+    return view, f'<div class="wb-table">{table}</div><nav>{previous}<span>{escape(place)}</span>{following}</nav>'
 
 
 def _button(action: str, label: str, *, disabled: bool = False) -> str:
@@ -95,7 +94,7 @@ def _button(action: str, label: str, *, disabled: bool = False) -> str:
     return f'<button data-action="{action}"{state}>{escape(label)}</button>'
 
 
-def _headings(t: Translator, report: Report, view: _View) -> str:
+def _headings(t: Translator, report: Report, view: _View) -> list[HtmlCell]:
     columns = {
         "name": t("Tensor"),
         "type": t("Type"),
@@ -106,13 +105,11 @@ def _headings(t: Translator, report: Report, view: _View) -> str:
     }
     if report.loss:
         columns["error"] = t("Relative error")
-    order = ' aria-sort="descending"' if view.descending else ' aria-sort="ascending"'
-    return "".join(
-        f"<th{order if key == view.column else ''}>{_button(key, label)}</th>" for key, label in columns.items()
-    )
+    order = {"aria-sort": "descending" if view.descending else "ascending"}
+    return [HtmlCell(_button(key, label), order if key == view.column else {}) for key, label in columns.items()]
 
 
-def _row(t: Translator, report: Report, index: int) -> str:
+def _row(t: Translator, report: Report, index: int) -> list[str | HtmlCell]:
     tensor = report.tensors[index]
     cells = [
         tensor.type[:40],
@@ -124,5 +121,4 @@ def _row(t: Translator, report: Report, index: int) -> str:
     if report.loss:
         difference = report.loss.tensors.get(tensor.name)
         cells.append(format_number(difference.relative_error if difference else None, ".4g"))
-    rest = "".join(f"<td>{escape(cell)}</td>" for cell in cells)
-    return f'<tr data-row="{index}"><td><button>{escape(tensor.name[:300])}</button></td>{rest}</tr>'
+    return [HtmlCell(f"<button>{escape(tensor.name[:300])}</button>"), *cells]

@@ -8,6 +8,7 @@ import gradio as gr
 
 from workbench.core.formatting import MISSING
 from workbench.core.progress import Progress
+from workbench.core.tables import csv_bytes
 from workbench.errors import LimitError, WorkbenchError
 from workbench.messages import Message
 from workbench.tokens.counting import compare_models
@@ -47,7 +48,9 @@ def build_comparison(page: Page, form: Form, models: Models) -> None:
         shown = widgets.html(elem_id="tokens-comparison")
         chart = gr.Plot(show_label=False, visible=False, elem_id="tokens-chart")
         csv = gr.State("")
-        save = widgets.download_button(page, t("Export CSV"), lambda text: ("tokens.csv", text), [csv], visible=False)
+        save = widgets.download_button(
+            page, t("Export CSV"), lambda text: ("tokens.csv", csv_bytes(text)), [csv], visible=False
+        )
 
     def compare(run: Run, values: Values) -> Updates:
         def open_model(name: str) -> Model:

@@ -8,6 +8,7 @@ from uuid import uuid4
 
 import gradio as gr
 
+from workbench.core.tables import csv_bytes
 from workbench.errors import WorkbenchError
 from workbench.traces import Trace, chrome_trace, html_report, requests_csv, steps_csv, summarize
 from workbench.traces.charts import CHARTS, default_axis
@@ -182,14 +183,14 @@ class Results:
             updates[plot] = gr.update(value=figure, visible=figure is not None)
         return updates
 
-    def _csv(self, opened: OpenTraces, *values: Any) -> tuple[str, str]:
-        return "steps.csv", steps_csv(*_newest_first(opened, values))
+    def _csv(self, opened: OpenTraces, *values: Any) -> tuple[str, bytes]:
+        return "steps.csv", csv_bytes(steps_csv(*_newest_first(opened, values)))
 
-    def _requests_csv(self, opened: OpenTraces, *values: Any) -> tuple[str, str]:
+    def _requests_csv(self, opened: OpenTraces, *values: Any) -> tuple[str, bytes]:
         traces = _newest_first(opened, values)
         if not any(len(trace.requests) for trace in traces):
             raise WorkbenchError("This trace records no single requests, or none that match the filters.")
-        return "requests.csv", requests_csv(*traces)
+        return "requests.csv", csv_bytes(requests_csv(*traces))
 
     def _json(self, opened: OpenTraces, *values: Any) -> tuple[str, str]:
         return "summary.json", json.dumps(summarize(*_newest_first(opened, values)), indent=2)
