@@ -79,7 +79,7 @@ def test_bad_input_is_one_line(tokens, qwen, arguments, message):
 @pytest.mark.slow
 def test_nothing_heavy_is_imported(qwen):
     script = f"""
-import sys, workbench.tokens.templates
+import sys, workbench.prompts.templates
 assert not {{"tokenizers", "PIL", "av"}} & set(sys.modules)
 from workbench.cli.main import run
 assert run(["tokens", "hi", "--model", {str(qwen)!r}, "--image", "64x64"]) == 0
