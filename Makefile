@@ -8,6 +8,8 @@ ARGS ?=
 export MODEL
 
 BIN := .venv/bin
+# The set-up puts Node into .venv if the machine has none that will do.
+WITH_TOOLS := PATH="$(CURDIR)/.venv/node/bin:$(CURDIR)/$(BIN):$$PATH"
 SET_UP := $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) -m scripts.set_up
 
 .PHONY: run install test lint
@@ -17,14 +19,16 @@ run:
 	@exec $(BIN)/python -m workbench serve $(if $(MODEL),--model "$$MODEL") $(ARGS)
 
 install:
-	@$(SET_UP) llama torch dev --test-tools
+	@$(SET_UP) llama torch dev --test-tools --node-tools
 
 test: install
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+	$(WITH_TOOLS) npm test --silent
+	$(WITH_TOOLS) $(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
 
 lint:
-	@$(SET_UP) dev
+	@$(SET_UP) dev --node-tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(WITH_TOOLS) npm run lint --silent

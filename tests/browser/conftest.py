@@ -12,11 +12,26 @@ PATIENCE_MS = int(os.environ.get("BROWSER_PATIENCE_MS", 90_000))
 expect.set_options(timeout=PATIENCE_MS)
 
 
+@pytest.fixture(scope="session")
+def page_errors():
+    """What any page's scripts threw and did not catch, since the last test ended."""
+    return []
+
+
+@pytest.fixture(autouse=True)
+def fail_on_page_errors(page_errors):
+    yield
+    thrown = page_errors.copy()
+    page_errors.clear()
+    assert not thrown, "\n\n".join(error.stack or error.message for error in thrown)
+
+
 # Not for the whole session: Playwright's event loop would break later tests that run one of their own.
 @pytest.fixture(scope="module")
-def browser():
+def browser(page_errors):
     with sync_playwright() as playwright:
         chromium = launch_chromium(playwright)
+        chromium.on("context", lambda context: context.on("weberror", lambda event: page_errors.append(event.error)))
         yield chromium
         chromium.close()
 

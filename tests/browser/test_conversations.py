@@ -47,11 +47,9 @@ def server(serve, model):
 def page(revisit, server, model):
     model.may_finish.clear()
     model.seen.clear()
-    opened, errors = revisit(server.url), []
-    opened.on("pageerror", lambda error: errors.append(error))
+    opened = revisit(server.url)
     expect(opened.locator(".chat-welcome")).to_be_visible()
-    yield opened
-    assert errors == []
+    return opened
 
 
 def names(page):

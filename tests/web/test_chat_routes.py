@@ -6,6 +6,8 @@ import httpx
 import pytest
 
 from tests.engines.scripted_engine import plug_in
+from workbench.web.modules import Modules
+from workbench.web.tabs.chat import SCRIPTS
 
 pytestmark = pytest.mark.slow
 
@@ -34,3 +36,21 @@ def test_a_reply_is_rendered_and_follows_its_options(web):
     assert "<strong>hello</strong>" in frame["html"]
     assert last_frame(web, "say:**hello**", max_tokens="3")["message"]["content"] == "**h"
     assert "whole number" in last_frame(web, "say:no", max_tokens="many")["problem"]
+
+
+def test_the_modules_are_served_for_a_browser_to_keep(web):
+    folder = web.base_url.join(f"{SCRIPTS.address}/")
+    module = web.get(folder.join("app.js"))
+    assert "export function startChat" in module.text
+    assert module.headers["content-type"].startswith("text/javascript")
+    assert "immutable" in module.headers["cache-control"]
+    assert web.get(folder.join("types.d.ts")).status_code == 404
+
+
+def test_a_change_to_any_module_moves_them_all(tmp_path):
+    (tmp_path / "app.js").write_text('import "./part.js";')
+    (tmp_path / "part.js").write_text("// one")
+    before = Modules(tmp_path).address
+    assert Modules(tmp_path).address == before
+    (tmp_path / "part.js").write_text("// two")
+    assert Modules(tmp_path).address != before

@@ -21,6 +21,7 @@ from workbench.web.guard import Guard
 from workbench.web.i18n import LANGUAGES
 from workbench.web.interface import TABS, build_interface, page_maker
 from workbench.web.mounting import mount_pages
+from workbench.web.tabs.chat import SCRIPTS
 from workbench.web.tabs.chat import routes as chat_routes
 
 _SWEEP_SECONDS = 5
@@ -57,6 +58,7 @@ def create_app(settings: Settings, tabs: Collection[str] = TABS, chat: ChatServi
     app.get("/downloads/{token}", include_in_schema=False)(downloads.take)
     make_page = cache(page_maker(settings, service, downloads))
     if "chat" in tabs and "chat" in settings.shown_tabs:
+        SCRIPTS.add_route(app)
         for language in LANGUAGES if settings.language == "auto" else [settings.language]:
             app.include_router(chat_routes.router(make_page(language), replies))
     mount_pages(app, settings, lambda language: build_interface(make_page(language), tabs))

@@ -11,6 +11,7 @@ from workbench.chat.conversation import picture_room
 from workbench.prompts.pictures import MAX_PICTURE_PIXELS
 from workbench.web import widgets
 from workbench.web.gradio_compat.katex import katex_files
+from workbench.web.modules import Modules
 from workbench.web.page import Page
 from workbench.web.tabs.chat import defaults, words
 from workbench.web.tabs.chat.picker import Picker
@@ -18,12 +19,25 @@ from workbench.web.tabs.chat.welcome import welcome
 from workbench.web.tabs.engine import EnginePanel
 
 _HERE = Path(__file__).parent
+SCRIPTS = Modules(_HERE / "scripts")
 # A full tray and a full conversation must fit in one request together, in base64.
 _SHARE_OF_ROOM = 8
-READ_CONVERSATION = "() => document.querySelector('#chat').shownConversation()"
+_STARTED = "(await document.querySelector('#chat').started)"
+READ_CONVERSATION = f"async () => {_STARTED}.shownConversation()"
 """JavaScript that gives the open conversation in its stored form."""
-START_CONVERSATION = "(setup) => { if (setup) document.querySelector('#chat').startConversation(JSON.parse(setup)); }"
+START_CONVERSATION = f"async (setup) => {{ if (setup) await {_STARTED}.startConversation(JSON.parse(setup)); }}"
 """JavaScript that opens a new conversation with the system prompt and options of one in that form."""
+# Gradio runs this once it has drawn `element`. A proxy may add to the path, so only the browser knows the server's
+# root.
+_START = """
+const config = JSON.parse(props.config);
+const root = location.origin + location.pathname.replace(new RegExp(`(/${config.language})?/?$`), "");
+document.head.append(Object.assign(document.createElement("style"), { textContent: props.styles }));
+element.closest("#chat").started = import(root + props.script).then(
+  ({ startChat }) => startChat(element, { ...config, root }),
+  (error) => { element.textContent = props.failure; console.error(error); },
+);
+"""
 
 
 @dataclass(frozen=True)
@@ -67,16 +81,13 @@ def _application(page: Page) -> None:
         "mostPictureBytes": picture_room(limit) // _SHARE_OF_ROOM,
         "mostPixels": MAX_PICTURE_PIXELS,
     }
-    # The styles do not go through Gradio, which rewrites selectors. The scripts are one text, so they run at once.
-    script = f"{_joined('scripts')}\nstartChat(element, JSON.parse(props.config), props.styles);"
+    styles = "\n".join(path.read_text(encoding="utf-8") for path in sorted((_HERE / "styles").iterdir()))
     gr.HTML(
-        js_on_load=script,
+        js_on_load=_START,
         apply_default_css=False,
         elem_id="chat-app",
         config=json.dumps(config),
-        styles=_joined("styles"),
+        styles=styles,  # not as Gradio's CSS, in which it rewrites selectors
+        script=f"{SCRIPTS.address}/app.js",
+        failure=page.t("Chat could not be loaded. Reload the page."),
     )
-
-
-def _joined(folder: str) -> str:
-    return "\n".join(path.read_text(encoding="utf-8") for path in sorted((_HERE / folder).iterdir()))

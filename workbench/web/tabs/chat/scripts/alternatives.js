@@ -1,5 +1,8 @@
 // The card that shows a coloured token's alternatives.
-function showAlternatives(log, words) {
+
+import { h } from "./dom.js";
+
+export function showAlternatives(log, words) {
   const card = h("", { id: "chat-alternatives", role: "tooltip", hidden: true });
   log.parentElement.append(card); // outside the log, which would clip it
   let described = null;
@@ -40,11 +43,22 @@ function showAlternatives(log, words) {
   log.addEventListener("focusin", describeFocused);
   log.addEventListener("focusout", () => describe(null));
   document.addEventListener("scroll", () => described && describe(described), true);
-  new MutationObserver(() => described && !described.isConnected && describe(null)).observe(log, { childList: true, subtree: true });
+  new MutationObserver(() => described && !described.isConnected && describe(null)).observe(log, {
+    childList: true,
+    subtree: true,
+  });
   log.addEventListener("keydown", (event) => {
     if (!tokenOf(event.target)) return;
-    if (event.key === "Escape") { event.preventDefault(); describe(null); }
-    const next = { ArrowLeft: event.target.previousElementSibling, ArrowRight: event.target.nextElementSibling }[event.key];
-    if (next) { event.preventDefault(); next.focus(); }
+    if (event.key === "Escape") {
+      event.preventDefault();
+      describe(null);
+    }
+    const next = { ArrowLeft: event.target.previousElementSibling, ArrowRight: event.target.nextElementSibling }[
+      event.key
+    ];
+    if (next) {
+      event.preventDefault();
+      next.focus();
+    }
   });
 }

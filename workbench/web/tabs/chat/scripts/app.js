@@ -1,8 +1,36 @@
-// Puts the tab together. The files of this folder run as one script, and share `app`.
-function startChat(host, config, styles) {
-  const root = host.closest("#chat");
+// Puts the tab together. Its parts reach each other through `app`, which types.d.ts describes.
+
+import { sleep } from "./basics.js";
+import { createComposer } from "./composer.js";
+import { createConversations } from "./conversations.js";
+import { requestOf } from "./documents.js";
+import { h, textButton } from "./dom.js";
+import { createDrafts } from "./drafts.js";
+import { createFiles } from "./files.js";
+import { createGauges } from "./gauges.js";
+import { createList } from "./list.js";
+import { createNotices } from "./notices.js";
+import { createOptions } from "./options.js";
+import { createPanels } from "./panels.js";
+import { createReplies } from "./replies.js";
+import { serverCalls } from "./server.js";
+import { createStore } from "./store.js";
+import { createTranscript } from "./transcript.js";
+import { treeOf } from "./tree.js";
+
+/**
+ * Returns what the links from other tabs may call.
+ * @param {HTMLElement} host
+ * @param {import("./types.js").Config} config
+ */
+export function startChat(host, config) {
+  const root = /** @type {HTMLElement} */ (host.closest("#chat"));
   const { words, kiosk } = config;
-  const app = { config, words, model: { name: "", sampling: {}, sight: "", snippets: "" } };
+  const app = /** @type {import("./types.js").App} */ ({
+    config,
+    words,
+    model: { name: "", sampling: {}, sight: "", snippets: "" },
+  });
   const main = h("", { id: "chat-main" });
   const LOAD_ARRIVES_MS = 5000;
   let online = true;
@@ -34,7 +62,14 @@ function startChat(host, config, styles) {
   app.list = createList(app);
   app.options = createOptions(app);
 
-  const clear = textButton(words.clear, () => { app.conversations.clear(); app.composer.focus(); }, { id: "chat-clear", hidden: true });
+  const clear = textButton(
+    words.clear,
+    () => {
+      app.conversations.clear();
+      app.composer.focus();
+    },
+    { id: "chat-clear", hidden: true },
+  );
   const exportOpen = () => app.files.exportOne(app.conversations.current().id);
   const save = textButton(words.export, exportOpen, { id: "chat-export", hidden: true });
   const { buttons, backdrop } = app.panels;
@@ -44,7 +79,6 @@ function startChat(host, config, styles) {
   const header = h("header", { id: "chat-bar" }, bar);
   app.panels.startBelow(header);
   main.append(header, app.transcript.element, dock, app.notices.toasts);
-  document.head.append(h("style", {}, styles));
   host.append(kiosk ? "" : app.list.element, main, backdrop);
   app.composer.focus();
 
@@ -52,7 +86,8 @@ function startChat(host, config, styles) {
     drawDue = false;
     app.conversations.keepOneOpen();
     if (!app.conversations.current()) return; // the store is still opening
-    for (const part of [app.transcript, app.composer, app.gauges, ...(kiosk ? [] : [app.list, app.options])]) part.draw();
+    for (const part of [app.transcript, app.composer, app.gauges, ...(kiosk ? [] : [app.list, app.options])])
+      part.draw();
     clear.hidden = save.hidden = !app.path().length;
     app.replies.followAll();
   }
@@ -74,6 +109,18 @@ function startChat(host, config, styles) {
     }
   }
 
+  function showLoadProgress({ target }) {
+    // By then the load has begun.
+    if (target.closest("#chat-picker button")) setTimeout(app.gauges.watchModel, 400, true);
+  }
+
+  // Gradio's call can reach the server later than a message that is sent right after it. Once there, the server waits.
+  function holdMessagesForLoad({ target }) {
+    if (!target.closest("#chat-load, #chat-anyway")) return;
+    const ended = new Promise((done) => addEventListener("chat-model-changed", done, { once: true }));
+    app.loadRequested = Promise.race([ended, sleep(LOAD_ARRIVES_MS)]);
+  }
+
   async function start() {
     app.gauges.watchModel(true);
     await app.store.open();
@@ -86,16 +133,13 @@ function startChat(host, config, styles) {
   }
 
   app.ready = start();
-  root.shownConversation = () => JSON.stringify(requestOf(app.conversations.current(), app.path()));
-  root.startConversation = (setup) => app.ready.then(() => app.conversations.start(setup));
   addEventListener("keydown", onKey);
   addEventListener("beforeunload", (event) => app.store.holdsUnsaved() && event.preventDefault());
-  // By then the load has begun, and its progress can be shown.
-  root.addEventListener("click", ({ target }) => target.closest("#chat-picker button") && setTimeout(app.gauges.watchModel, 400, true));
-  // Gradio's call can reach the server later than a message that is sent right after it. Once there, the server waits.
-  root.addEventListener("click", ({ target }) => {
-    if (!target.closest("#chat-load, #chat-anyway")) return;
-    const ended = new Promise((done) => addEventListener("chat-model-changed", done, { once: true }));
-    app.loadRequested = Promise.race([ended, sleep(LOAD_ARRIVES_MS)]);
-  }, true);
+  root.addEventListener("click", showLoadProgress);
+  root.addEventListener("click", holdMessagesForLoad, true);
+
+  return {
+    shownConversation: () => app.ready.then(() => JSON.stringify(requestOf(app.conversations.current(), app.path()))),
+    startConversation: (setup) => app.ready.then(() => app.conversations.start(setup)),
+  };
 }

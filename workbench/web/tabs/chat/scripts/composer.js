@@ -1,5 +1,11 @@
 // The message box, with its tray of pictures and its buttons.
-function createComposer(app, zone) {
+
+import { fitToText, h, html, iconButton, isEnter } from "./dom.js";
+import { pictureSources } from "./picture_sources.js";
+import { contentOf, picturesOf, textOf } from "./tree.js";
+
+/** @param {import("./types.js").App} app */
+export function createComposer(app, zone) {
   const { words, drafts, config, conversations } = app;
   const box = h("textarea", { rows: 1, placeholder: words.placeholder, "aria-label": words.message });
   const tray = h("", { id: "chat-pictures" });
@@ -11,7 +17,10 @@ function createComposer(app, zone) {
   let sending = false;
   let wasTurnedAway = false;
 
-  const turnAway = (sentence) => { wasTurnedAway = true; app.notices.problem(sentence); };
+  const turnAway = (sentence) => {
+    wasTurnedAway = true;
+    app.notices.problem(sentence);
+  };
   const sources = pictureSources({
     zone,
     words,
@@ -26,14 +35,35 @@ function createComposer(app, zone) {
     iconButton("camera", words.camera, () => sources.camera(), { id: "chat-camera" }),
   ].filter(Boolean);
   const sendButton = iconButton("send", words.send, () => send(), { id: "chat-send" });
-  const stopButton = iconButton("stop", words.stop, () => { stop(); focus(); }, { id: "chat-stop", hidden: true });
-  const row = h(".chat-compose-row", {}, h(".chat-attaching", {}, pictureButtons), h("", { id: "chat-message" }, box), stopButton, sendButton);
+  const stopButton = iconButton(
+    "stop",
+    words.stop,
+    () => {
+      stop();
+      focus();
+    },
+    { id: "chat-stop", hidden: true },
+  );
+  const row = h(
+    ".chat-compose-row",
+    {},
+    h(".chat-attaching", {}, pictureButtons),
+    h("", { id: "chat-message" }, box),
+    stopButton,
+    sendButton,
+  );
   const element = h("", { id: "chat-compose" }, tray, sight, row);
 
   // On a touch screen, focus would raise the keyboard over the reply.
   const focus = () => config.kiosk || matchMedia("(pointer: coarse)").matches || box.focus();
   // Only the reply under way: a message that waits behind it then goes out.
-  const stop = () => app.replies.stop(app.path().filter((node) => node.pending && !node.stop).slice(0, 1));
+  const stop = () =>
+    app.replies.stop(
+      app
+        .path()
+        .filter((node) => node.pending && !node.stop)
+        .slice(0, 1),
+    );
 
   function setText(text) {
     box.value = text;
@@ -77,7 +107,9 @@ function createComposer(app, zone) {
 
   function giveBack(id, message) {
     drafts.set(id, [textOf(message), drafts.get(id)].filter(Boolean).join("\n\n"));
-    conversations.update(id, { attached: [...picturesOf(message), ...(app.store.conversations.get(id).attached ?? [])] });
+    conversations.update(id, {
+      attached: [...picturesOf(message), ...(app.store.conversations.get(id).attached ?? [])],
+    });
     if (id === shownId) setText(drafts.get(id));
   }
 
@@ -87,7 +119,10 @@ function createComposer(app, zone) {
     drawButtons();
   };
   box.onkeydown = (event) => {
-    if (isEnter(event)) { event.preventDefault(); send(); }
+    if (isEnter(event)) {
+      event.preventDefault();
+      send();
+    }
   };
 
   function drawButtons() {
@@ -97,10 +132,16 @@ function createComposer(app, zone) {
   }
 
   function drawTray(pictures) {
-    tray.replaceChildren(...pictures.map((src, index) => {
-      const remove = () => { setAttached(attached().filter((_, other) => other !== index)); app.notices.clearProblem(); focus(); };
-      return h("figure", {}, h("img", { src, alt: words.picture }), iconButton("close", words.remove, remove));
-    }));
+    tray.replaceChildren(
+      ...pictures.map((src, index) => {
+        const remove = () => {
+          setAttached(attached().filter((_, other) => other !== index));
+          app.notices.clearProblem();
+          focus();
+        };
+        return h("figure", {}, h("img", { src, alt: words.picture }), iconButton("close", words.remove, remove));
+      }),
+    );
   }
 
   function draw() {

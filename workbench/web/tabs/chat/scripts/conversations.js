@@ -1,5 +1,10 @@
 // Which conversation is open, and starting, changing and deleting them.
-function createConversations(app) {
+
+import { fill, newId, now } from "./basics.js";
+import { setupOf } from "./documents.js";
+
+/** @param {import("./types.js").App} app */
+export function createConversations(app) {
   const { store, drafts, words, config } = app;
   const UNDO_SECONDS = 30;
   const BLANK_SECONDS = 86_400;
@@ -12,7 +17,9 @@ function createConversations(app) {
   const isBlank = (one) => !(one.title || one.opening || one.attached?.length || one.wasSetUp || drafts.get(one.id));
 
   function listed() {
-    const kept = [...store.conversations.values()].filter((one) => !one.deleted && (one.id === openId || !isBlank(one)));
+    const kept = [...store.conversations.values()].filter(
+      (one) => !one.deleted && (one.id === openId || !isBlank(one)),
+    );
     return kept.sort((a, b) => b.time - a.time);
   }
 
@@ -31,7 +38,9 @@ function createConversations(app) {
 
   function start(setup = current() ?? config.defaults) {
     const id = newId();
-    store.write([{ table: "conversations", id, create: true, fields: { ...setupOf(setup), title: "", opening: "", time: now() } }]);
+    store.write([
+      { table: "conversations", id, create: true, fields: { ...setupOf(setup), title: "", opening: "", time: now() } },
+    ]);
     show(id);
   }
 
@@ -96,7 +105,8 @@ function createConversations(app) {
   async function resume(preferred) {
     for (const one of store.conversations.values()) {
       if (one.deleted && now() - one.deleted < UNDO_SECONDS) offerUndo(one);
-      else if (one.deleted || (isBlank(one) && now() - one.time > BLANK_SECONDS)) store.load(one.id).then(() => erase(one.id));
+      else if (one.deleted || (isBlank(one) && now() - one.time > BLANK_SECONDS))
+        store.load(one.id).then(() => erase(one.id));
     }
     const last = store.conversations.get(preferred ?? drafts.get("open"));
     const first = last && !last.deleted && !(isBlank(last) && now() - last.time > BLANK_SECONDS) ? last : listed()[0];

@@ -1,23 +1,31 @@
 // Between the store's records and the stored form of a conversation, which files and the server use.
-const CONVERSATION_FORM = { format: "workbench-conversation", version: 2 };
 
-// What a preset holds, and what a new conversation takes over from the open one.
-function setupOf({ system = "", reply_format = {}, tools = "", options = {} }) {
+import { newId, now } from "./basics.js";
+import { textOf, treeOf } from "./tree.js";
+
+export const CONVERSATION_FORM = { format: "workbench-conversation", version: 2 };
+
+/**
+ * What a preset holds, and what a new conversation takes over from the open one.
+ * @returns {import("./types.js").Setup}
+ */
+export function setupOf({ system = "", reply_format = {}, tools = "", options = {} }) {
   return { system, reply_format, tools: typeof tools === "string" ? tools : JSON.stringify(tools, null, 2), options };
 }
 
 // For a request, which has no use for the replies' probabilities.
-function requestOf(conversation, path) {
+export function requestOf(conversation, path) {
   const messages = path.map(({ message: { content_pieces, reasoning_pieces, ...rest } }) => rest);
   return { ...CONVERSATION_FORM, ...setupOf(conversation), messages };
 }
 
-function documentOf(store, conversation, messageOf) {
+export function documentOf(store, conversation, messageOf) {
   const { path, after } = treeOf(store, conversation);
-  const numbers = new Map([["", 0], ...path.map((node, index) => [node.id, index + 1])]);
+  const numbers = new Map(["", ...path.map((node) => node.id)].map((id, number) => [id, number]));
   const dated = (node) => ({ ...messageOf(node), time: node.time });
   const branches = [];
-  for (const [id, number] of numbers) { // it grows as it is walked
+  for (const [id, number] of numbers) {
+    // it grows as it is walked
     for (const node of after(id).filter((child) => !numbers.has(child.id))) {
       numbers.set(node.id, numbers.size);
       branches.push({ after: number, message: dated(node) });
@@ -38,7 +46,7 @@ function toolList(typed) {
 }
 
 // The changes that add a document, as the server has checked it, to the store.
-function changesFor(saved, id) {
+export function changesFor(saved, id) {
   const shown = saved.messages.map((message, after) => ({ after, message }));
   const all = [...shown, ...(saved.branches ?? [])];
   const ids = ["", ...all.map(newId)];
@@ -56,4 +64,5 @@ function changesFor(saved, id) {
 }
 
 // The start of the first message, which names a conversation until it is renamed.
-const openingOf = (message) => (message ? [...textOf(message).trim().replace(/\s+/g, " ")].slice(0, 80).join("") || "…" : "");
+export const openingOf = (message) =>
+  message ? [...textOf(message).trim().replace(/\s+/g, " ")].slice(0, 80).join("") || "…" : "";

@@ -1,7 +1,13 @@
 // Small helpers for building the page. Text is always set as text; only `html` takes markup, and only the server's.
-function h(selector, properties = {}, ...children) {
+
+/**
+ * @template {string} Selector
+ * @param {Selector} selector a tag and classes, such as "p.wb-note"; without a tag it is a div
+ * @returns {import("./types.js").ElementFor<Selector>}
+ */
+export function h(selector, properties = {}, ...children) {
   const [tag, ...classes] = selector.split(".");
-  const node = document.createElement(tag || "div");
+  const node = /** @type {any} */ (document.createElement(tag || "div"));
   node.classList.add(...classes);
   for (const [name, value] of Object.entries(properties)) {
     if (name.includes("-") || name === "role") node.setAttribute(name, value);
@@ -12,7 +18,7 @@ function h(selector, properties = {}, ...children) {
 }
 
 const shownHtml = new WeakMap();
-function html(node, markup) {
+export function html(node, markup) {
   if (shownHtml.get(node) !== markup) node.innerHTML = markup;
   shownHtml.set(node, markup);
 }
@@ -38,69 +44,74 @@ const ICONS = {
   colours: "M12 3c4 5 6 8 6 11a6 6 0 0 1-12 0c0-3 2-6 6-11",
 };
 
-function icon(name) {
+export function icon(name) {
   const holder = h("span");
   holder.innerHTML = `<svg viewBox="0 0 24 24" aria-hidden="true"><path d="${ICONS[name]}"/></svg>`;
   return holder.firstChild;
 }
 
 // The second click of a double click would act again, or on whatever has taken the button's place.
-const once = (act) => (event) => event.detail > 1 || act(event);
+export const once = (act) => (event) => event.detail > 1 || act(event);
 
-function iconButton(name, label, act, properties = {}) {
+export function iconButton(name, label, act, properties = {}) {
   const common = { type: "button", title: label, "aria-label": label, onclick: once(act) };
   return h("button.chat-icon", { ...common, ...properties }, icon(name));
 }
 
-function textButton(label, act, properties = {}) {
+export function textButton(label, act, properties = {}) {
   return h("button.chat-button", { type: "button", onclick: once(act), ...properties }, label);
 }
 
-function notice(kind, text, ...more) {
+export function notice(kind, text, ...more) {
   return h(`.wb-notice.wb-${kind}`, { role: kind === "error" ? "alert" : "status" }, h("span", {}, text), more);
 }
 
 // Safari reports the Enter that ends a Chinese word only by its key code.
-const isEnter = (event) => event.key === "Enter" && !event.shiftKey && !event.isComposing && event.keyCode !== 229;
-const fill = (template, values) => template.replace(/\{(\w+)\}/g, (field, name) => values[name] ?? field);
-const sleep = (milliseconds) => new Promise((done) => setTimeout(done, milliseconds));
-const now = () => Date.now() / 1000;
-// A reply's id is all that the server asks for, so it must not be guessable. randomUUID is missing on plain HTTP.
-const newId = () => [...crypto.getRandomValues(new Uint8Array(16))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+export const isEnter = (event) =>
+  event.key === "Enter" && !event.shiftKey && !event.isComposing && event.keyCode !== 229;
 
-function fitToText(box) {
+export function fitToText(box) {
   box.style.height = "auto";
   if (box.scrollHeight) box.style.height = `${box.scrollHeight + box.offsetHeight - box.clientHeight}px`;
 }
 
 // The clipboard API is missing on plain HTTP, which is how a board on the LAN is reached.
-function copyText(text, button, doneLabel) {
-  const write = (event) => { event.clipboardData.setData("text/plain", text); event.preventDefault(); };
+export function copyText(text, button, doneLabel) {
+  const write = (event) => {
+    event.clipboardData.setData("text/plain", text);
+    event.preventDefault();
+  };
   document.addEventListener("copy", write, { once: true });
   document.execCommand("copy");
   if (button.dataset.copied) return;
   const before = [...button.childNodes];
   button.dataset.copied = "yes";
   button.replaceChildren(button.matches(".chat-icon") ? icon("done") : doneLabel);
-  setTimeout(() => { button.replaceChildren(...before); delete button.dataset.copied; }, 1200);
+  setTimeout(() => {
+    button.replaceChildren(...before);
+    delete button.dataset.copied;
+  }, 1200);
 }
 
 // Makes `parent` hold what `fresh` holds, touching only what differs. A selection and an open fold then stay.
-function patch(parent, fresh) {
+export function patch(parent, fresh) {
   const wanted = [...fresh.childNodes];
   wanted.forEach((node, index) => {
     const old = parent.childNodes[index];
     if (!old) parent.append(node);
     else if (old.isEqualNode(node)) return;
-    else if (old.nodeName === "DETAILS" ? node.nodeName === "DETAILS" : old.cloneNode().isEqualNode(node.cloneNode())) patch(old, node);
+    else if (old.nodeName === "DETAILS" ? node.nodeName === "DETAILS" : old.cloneNode().isEqualNode(node.cloneNode()))
+      patch(old, node);
     else old.replaceWith(node);
   });
   while (parent.childNodes.length > wanted.length) parent.lastChild.remove();
 }
 
 // Like replaceChildren, but a child that stays keeps its focus.
-function arrange(parent, children) {
+export function arrange(parent, children) {
   const wanted = new Set(children);
   for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
-  children.forEach((child, index) => parent.children[index] === child || parent.insertBefore(child, parent.children[index] ?? null));
+  for (const [index, child] of children.entries()) {
+    if (parent.children[index] !== child) parent.insertBefore(child, parent.children[index] ?? null);
+  }
 }

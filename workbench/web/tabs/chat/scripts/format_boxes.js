@@ -1,28 +1,46 @@
 // The Reply format and Tools folds. Each names a mistake under its box, and its heading says when it is in use.
+
+import { requestOf } from "./documents.js";
+import { h, notice, textButton } from "./dom.js";
+
 const FORMAT_EXAMPLES = {
-  schema: JSON.stringify({
-    type: "object",
-    properties: { city: { type: "string" }, is_capital: { type: "boolean" } },
-    required: ["city", "is_capital"],
-    additionalProperties: false,
-  }, null, 2),
+  schema: JSON.stringify(
+    {
+      type: "object",
+      properties: { city: { type: "string" }, is_capital: { type: "boolean" } },
+      required: ["city", "is_capital"],
+      additionalProperties: false,
+    },
+    null,
+    2,
+  ),
   regex: String.raw`\d{4}-\d{2}-\d{2}`,
   choices: "positive\nnegative\nneutral",
 };
-const TOOLS_EXAMPLE = JSON.stringify([{
-  type: "function",
-  function: {
-    name: "get_weather",
-    description: "The weather in a city now.",
-    parameters: { type: "object", properties: { city: { type: "string" } }, required: ["city"] },
-  },
-}], null, 2);
+const TOOLS_EXAMPLE = JSON.stringify(
+  [
+    {
+      type: "function",
+      function: {
+        name: "get_weather",
+        description: "The weather in a city now.",
+        parameters: { type: "object", properties: { city: { type: "string" } }, required: ["city"] },
+      },
+    },
+  ],
+  null,
+  2,
+);
 
-function createFormatBoxes(app, { fold, textArea, checkbox, painters }) {
+/** @param {import("./types.js").App} app */
+export function createFormatBoxes(app, { fold, textArea, checkbox, painters }) {
   const { words } = app;
   const { current, setUp } = app.conversations;
   const CODE = { className: "chat-code", rows: 8, spellcheck: false, autocapitalize: "off", onblur: app.redraw };
-  const mistakes = { response_format: h("", { id: "chat-format-mistake" }), tools: h("", { id: "chat-tools-mistake" }) };
+  const mistakes = {
+    response_format: h("", { id: "chat-format-mistake" }),
+    tools: h("", { id: "chat-tools-mistake" }),
+  };
   const kindOf = (conversation) => conversation.reply_format.kind ?? "text";
   let checked = null;
   let toolCount = 0;
@@ -36,13 +54,21 @@ function createFormatBoxes(app, { fold, textArea, checkbox, painters }) {
 
   const kinds = ["text", "json", "schema", "regex", "choices"].map((kind) => {
     const radio = h("input", { type: "radio", name: "chat-format", onchange: () => choose(kind) });
-    painters.push((conversation) => { radio.checked = kindOf(conversation) === kind; });
+    painters.push((conversation) => {
+      radio.checked = kindOf(conversation) === kind;
+    });
     return h("label.chat-choice", {}, radio, words[`${kind}Format`]);
   });
   const hint = h("p.wb-note");
   const writeFormat = (text) => setUp({ reply_format: { ...current().reply_format, text } });
   const formatBox = textArea("chat-format", words.format, (one) => one.reply_format.text ?? "", writeFormat, CODE);
-  const toolsBox = textArea("chat-tools", words.tools, (one) => one.tools, (tools) => setUp({ tools }), CODE);
+  const toolsBox = textArea(
+    "chat-tools",
+    words.tools,
+    (one) => one.tools,
+    (tools) => setUp({ tools }),
+    CODE,
+  );
   const example = textButton(words.toolsExample, () => setUp({ tools: TOOLS_EXAMPLE }), { id: "chat-tools-example" });
 
   function showMistake(option, text) {
@@ -71,8 +97,23 @@ function createFormatBoxes(app, { fold, textArea, checkbox, painters }) {
 
   const formatName = (conversation) => kindOf(conversation) !== "text" && words[`${kindOf(conversation)}Format`];
   const folds = [
-    fold("format", formatName, h("", { role: "radiogroup", "aria-label": words.format }, kinds), hint, formatBox, mistakes.response_format),
-    fold("tools", () => toolCount, h("p.wb-note", {}, words.toolsHint), toolsBox, mistakes.tools, example, checkbox("require_tool")),
+    fold(
+      "format",
+      formatName,
+      h("", { role: "radiogroup", "aria-label": words.format }, kinds),
+      hint,
+      formatBox,
+      mistakes.response_format,
+    ),
+    fold(
+      "tools",
+      () => toolCount,
+      h("p.wb-note", {}, words.toolsHint),
+      toolsBox,
+      mistakes.tools,
+      example,
+      checkbox("require_tool"),
+    ),
   ];
   // The engine reads tools as a format too, so without a format of its own the mistake is in them.
   const place = (option) => (option === "response_format" && kindOf(current()) === "text" ? "tools" : option);

@@ -1,5 +1,10 @@
 // The lines around the conversation: the model's state, and the context used or, on a kiosk, the speed.
-function createGauges(app) {
+
+import { requestOf } from "./documents.js";
+import { h, html, notice } from "./dom.js";
+
+/** @param {import("./types.js").App} app */
+export function createGauges(app) {
   const { config } = app;
   const IDLE_MS = 2000;
   const LOADING_MS = 300;
@@ -9,7 +14,7 @@ function createGauges(app) {
   let timer = null;
 
   async function askAboutModel() {
-    const answer = await app.server.call("GET", `model?address=${encodeURIComponent(app.server.root)}`);
+    const answer = await app.server.call("GET", `model?address=${encodeURIComponent(app.config.root)}`);
     app.setOnline(Boolean(answer));
     if (!answer) return;
     html(state, answer.problem ? notice("error", answer.problem).outerHTML : answer.state);
@@ -31,6 +36,7 @@ function createGauges(app) {
   // A load that another tab's link began may fail while the picker, which says so, is folded away.
   addEventListener("chat-model-changed", async () => {
     await watchModel(true);
+    /** @type {HTMLElement} */
     const failure = document.querySelector("#chat-load-problem .wb-error");
     if (failure && state.offsetParent && !failure.offsetParent) app.notices.problem(failure.textContent);
   });

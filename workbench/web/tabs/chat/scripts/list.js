@@ -1,17 +1,45 @@
 // The list of conversations: search, open, rename, export and delete.
-function createList(app) {
+
+import { arrange, h, icon, iconButton, isEnter, textButton } from "./dom.js";
+import { textOf } from "./tree.js";
+
+/** @param {import("./types.js").App} app */
+export function createList(app) {
   const { store, words, conversations, files } = app;
   const DAY = 86_400;
-  const search = h("input", { id: "chat-search", type: "search", placeholder: words.search, "aria-label": words.search });
+  const search = h("input", {
+    id: "chat-search",
+    type: "search",
+    placeholder: words.search,
+    "aria-label": words.search,
+  });
   const rows = h("", { id: "chat-conversations" });
-  const start = () => { search.value = ""; conversations.startNew(); app.panels.closeDrawers(); app.redraw(); };
-  const element = h("nav", { id: "chat-list", "aria-label": words.conversations },
+  const start = () => {
+    search.value = "";
+    conversations.startNew();
+    app.panels.closeDrawers();
+    app.redraw();
+  };
+  const element = h(
+    "nav",
+    { id: "chat-list", "aria-label": words.conversations },
     h("button.chat-button", { id: "chat-new", type: "button", onclick: start }, icon("add"), words.newConversation),
     search,
     rows,
-    h("footer", {},
-      textButton(words.import, () => { files.pick(); app.panels.closeDrawers(); }, { id: "chat-import" }),
-      textButton(words.exportAll, files.exportAll, { id: "chat-export-all" })));
+    h(
+      "footer",
+      {},
+      textButton(
+        words.import,
+        () => {
+          files.pick();
+          app.panels.closeDrawers();
+        },
+        { id: "chat-import" },
+      ),
+      textButton(words.exportAll, files.exportAll, { id: "chat-export-all" }),
+    ),
+  );
   let views = new Map();
 
   search.oninput = () => store.loadAll().then(draw);
@@ -54,24 +82,40 @@ function createList(app) {
 
   function rowView(id) {
     const [name, passage] = [h("span"), h("small")];
-    const onclick = () => { conversations.open(id); app.panels.closeDrawers(); };
+    const onclick = () => {
+      conversations.open(id);
+      app.panels.closeDrawers();
+    };
     const opener = h("button.chat-open", { type: "button", onclick, ondblclick: () => rename(id) }, name, passage);
-    const remove = () => { step(opener, 1) || step(opener, -1); conversations.remove(id); };
+    const remove = () => {
+      step(opener, 1) || step(opener, -1);
+      conversations.remove(id);
+    };
     const actions = [
       iconButton("edit", words.rename, () => rename(id)),
       iconButton("export", words.export, () => files.exportOne(id)),
       iconButton("remove", words.delete, remove),
     ];
     opener.onkeydown = (event) => {
-      const act = { ArrowDown: () => step(opener, 1), ArrowUp: () => step(opener, -1), F2: () => rename(id), Delete: remove }[event.key];
-      if (act) { event.preventDefault(); act(); }
+      const act = {
+        ArrowDown: () => step(opener, 1),
+        ArrowUp: () => step(opener, -1),
+        F2: () => rename(id),
+        Delete: remove,
+      }[event.key];
+      if (act) {
+        event.preventDefault();
+        act();
+      }
     };
     return { root: h(".chat-row", {}, opener, actions), opener, name, passage };
   }
 
+  const openers = () => /** @type {HTMLElement[]} */ ([...rows.querySelectorAll(".chat-open")]);
+
   function step(from, by) {
-    const openers = [...rows.querySelectorAll(".chat-open")];
-    const next = openers[openers.indexOf(from) + by];
+    const all = openers();
+    const next = all[all.indexOf(from) + by];
     next?.focus();
     return next;
   }
@@ -109,7 +153,10 @@ function createList(app) {
   }
 
   search.onkeydown = (event) => {
-    if (event.key === "ArrowDown" || isEnter(event)) { event.preventDefault(); rows.querySelector(".chat-open")?.focus(); }
+    if (event.key === "ArrowDown" || isEnter(event)) {
+      event.preventDefault();
+      openers()[0]?.focus();
+    }
   };
 
   return { element, draw, search };

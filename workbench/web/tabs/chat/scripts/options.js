@@ -1,16 +1,32 @@
 // The open conversation's options. Each is saved as it is typed, and none is ever reset by a load or a reply.
-function createOptions(app) {
+
+import { fill } from "./basics.js";
+import { copyText, h, html, textButton } from "./dom.js";
+import { createFormatBoxes } from "./format_boxes.js";
+import { createPresets } from "./presets.js";
+
+/** @param {import("./types.js").App} app */
+export function createOptions(app) {
   const { words, conversations, config } = app;
   const { current, setUp } = conversations;
   const painters = []; // each brings one control up to date with a conversation
   const setOption = (name, value) => setUp({ options: { ...current().options, [name]: value } });
-  const show = (box, value) => { if (box.value !== value) box.value = value; };
+  const show = (box, value) => {
+    if (box.value !== value) box.value = value;
+  };
 
   function fold(name, summaryOf, ...content) {
     const note = h("span.chat-fold-note");
-    const details = h("details.chat-fold", { open: app.drafts.get(`fold:${name}`) ?? name === "system" }, h("summary", {}, words[name], note), content.flat());
+    const details = h(
+      "details.chat-fold",
+      { open: app.drafts.get(`fold:${name}`) ?? name === "system" },
+      h("summary", {}, words[name], note),
+      content.flat(),
+    );
     details.ontoggle = () => app.drafts.set(`fold:${name}`, details.open);
-    painters.push((conversation) => { note.textContent = summaryOf(conversation) || ""; });
+    painters.push((conversation) => {
+      note.textContent = summaryOf(conversation) || "";
+    });
     return details;
   }
 
@@ -25,7 +41,13 @@ function createOptions(app) {
       const { [name]: _, ...sampling } = current().options.sampling ?? {};
       setOption("sampling", box.value === "" ? sampling : { ...sampling, [name]: box.valueAsNumber });
     };
-    const number = h("input", { type: "number", step, "aria-label": label, oninput: () => set(number), onblur: app.redraw });
+    const number = h("input", {
+      type: "number",
+      step,
+      "aria-label": label,
+      oninput: () => set(number),
+      onblur: app.redraw,
+    });
     const range = h("input", { type: "range", min, max, step, "aria-label": label, oninput: () => set(range) });
     painters.push(({ options }) => {
       const value = String(options.sampling?.[name] ?? app.model.sampling[name] ?? "");
@@ -43,29 +65,57 @@ function createOptions(app) {
 
   function checkbox(name, fallback = false) {
     const box = h("input", { type: "checkbox", onchange: () => setOption(name, box.checked) });
-    painters.push(({ options }) => { box.checked = options[name] ?? fallback; });
+    painters.push(({ options }) => {
+      box.checked = options[name] ?? fallback;
+    });
     return h("label.chat-choice", {}, box, words[name]);
   }
 
   function samplingSummary({ options }) {
-    const changed = Object.entries(options.sampling ?? {}).filter(([name, value]) => value !== app.model.sampling[name]);
-    const count = changed.length + Boolean(options.max_tokens) + Boolean(options.seed);
+    const changed = Object.entries(options.sampling ?? {}).filter(
+      ([name, value]) => value !== app.model.sampling[name],
+    );
+    const count = changed.length + [options.max_tokens, options.seed].filter(Boolean).length;
     return count > 0 && fill(words.changed, { count });
   }
 
-  const reset = textButton(words.resetSampling, () => setUp({ options: { ...current().options, sampling: {}, max_tokens: "", seed: "" } }));
+  const reset = textButton(words.resetSampling, () =>
+    setUp({ options: { ...current().options, sampling: {}, max_tokens: "", seed: "" } }),
+  );
   const thinking = checkbox("thinking", true);
   const snippets = h("", { id: "chat-api" });
-  snippets.onclick = ({ target }) => target.dataset.copy && copyText(target.dataset.copy, target, words.copied);
+  snippets.onclick = ({ target }) => {
+    if (target instanceof HTMLElement && target.dataset.copy) copyText(target.dataset.copy, target, words.copied);
+  };
   const formats = createFormatBoxes(app, { fold, textArea, checkbox, painters });
   const presets = createPresets(app);
-  const element = h("", {},
+  const element = h(
+    "",
+    {},
     presets.element,
-    fold("system", () => "", textArea("chat-system", words.system, (one) => one.system, (system) => setUp({ system }), { placeholder: words.noSystem })),
-    fold("sampling", samplingSummary, config.sliders.map(slider), line("max_tokens", words.asManyAsFit), line("seed", words.random), reset),
+    fold(
+      "system",
+      () => "",
+      textArea(
+        "chat-system",
+        words.system,
+        (one) => one.system,
+        (system) => setUp({ system }),
+        { placeholder: words.noSystem },
+      ),
+    ),
+    fold(
+      "sampling",
+      samplingSummary,
+      config.sliders.map(slider),
+      line("max_tokens", words.asManyAsFit),
+      line("seed", words.random),
+      reset,
+    ),
     formats.folds,
     h(".chat-switches", {}, thinking, checkbox("colour")),
-    fold("program", () => "", snippets));
+    fold("program", () => "", snippets),
+  );
 
   function draw() {
     for (const paint of painters) paint(current());

@@ -1,10 +1,20 @@
 // The list and the options fold away. In a narrow window they are drawers over the conversation, one at a time.
-function createPanels(app, root) {
+
+import { h, iconButton } from "./dom.js";
+
+/** @param {import("./types.js").App} app */
+export function createPanels(app, root) {
   const { words, drafts } = app;
   const narrow = matchMedia("(max-width: 900px)");
   const buttons = {
-    list: iconButton("list", words.conversations, null, { id: "chat-show-list", onclick: () => set("list", !isOpen("list")) }),
-    side: iconButton("options", words.options, null, { id: "chat-show-options", onclick: () => set("side", !isOpen("side")) }),
+    list: iconButton("list", words.conversations, null, {
+      id: "chat-show-list",
+      onclick: () => set("list", !isOpen("list")),
+    }),
+    side: iconButton("options", words.options, null, {
+      id: "chat-show-options",
+      onclick: () => set("side", !isOpen("side")),
+    }),
   };
   const isOpen = (panel) => root.dataset[panel] === "open";
 
@@ -35,7 +45,8 @@ function createPanels(app, root) {
 
   // The tab takes what the title and the tabs leave of the window.
   new ResizeObserver(() => {
-    if (root.offsetParent) root.style.setProperty("--top", `${Math.ceil(root.getBoundingClientRect().top + scrollY)}px`);
+    if (root.offsetParent)
+      root.style.setProperty("--top", `${Math.ceil(root.getBoundingClientRect().top + scrollY)}px`);
   }).observe(root);
 
   // A notice in the bar may take several lines.

@@ -7,7 +7,8 @@
 // `zone` takes pastes and drops, and has the class picture-drop while a file is held over it.
 // `words` has: unreadable and tooLarge (each with {name}), noCamera, take and cancel.
 // Without `takesFiles` there is only the camera.
-function pictureSources({ zone, words, takesFiles, mostBytes, mostPixels, onPicture, onProblem }) {
+
+export function pictureSources({ zone, words, takesFiles, mostBytes, mostPixels, onPicture, onProblem }) {
   const KEPT_TYPES = ["image/jpeg", "image/png", "image/webp", "image/gif"];
   const LONGEST_SIDE = 2048;
   const create = (tag, properties) => Object.assign(document.createElement(tag), properties);
@@ -23,7 +24,9 @@ function pictureSources({ zone, words, takesFiles, mostBytes, mostPixels, onPict
           const sentence = error instanceof RangeError ? words.tooLarge : words.unreadable;
           onProblem(sentence.replace("{name}", () => file.name));
         })
-        .finally(() => { if (sources.reading === reading) sources.reading = null; });
+        .finally(() => {
+          if (sources.reading === reading) sources.reading = null;
+        });
       sources.reading = reading;
     }
   }
@@ -76,10 +79,18 @@ function pictureSources({ zone, words, takesFiles, mostBytes, mostPixels, onPict
     const video = create("video", { autoplay: true, muted: true, playsInline: true });
     const take = create("button", { textContent: words.take, disabled: true });
     const cancel = create("button", { textContent: words.cancel, onclick: () => dialog.close() });
-    const switchOff = () => video.srcObject?.getTracks().forEach((track) => track.stop());
+    const switchOff = () => {
+      for (const track of video.srcObject?.getTracks() ?? []) track.stop();
+    };
     dialog.append(video, cancel, take);
-    dialog.onclose = () => { switchOff(); dialog.remove(); };
-    video.onloadeddata = () => { take.disabled = false; take.focus(); };
+    dialog.onclose = () => {
+      switchOff();
+      dialog.remove();
+    };
+    video.onloadeddata = () => {
+      take.disabled = false;
+      take.focus();
+    };
     take.onclick = async () => {
       take.disabled = true;
       const shot = await asJpeg(video, video.videoWidth, video.videoHeight, LONGEST_SIDE);
@@ -89,7 +100,9 @@ function pictureSources({ zone, words, takesFiles, mostBytes, mostPixels, onPict
     zone.append(dialog);
     dialog.showModal();
     try {
-      video.srcObject = await navigator.mediaDevices.getUserMedia({ video: { facingMode: "environment", width: 1280 } });
+      video.srcObject = await navigator.mediaDevices.getUserMedia({
+        video: { facingMode: "environment", width: 1280 },
+      });
       if (!dialog.open) switchOff(); // cancelled while the browser asked for permission
     } catch {
       dialog.close();

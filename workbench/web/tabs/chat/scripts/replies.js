@@ -1,6 +1,12 @@
 // Asking, and following each reply to its end. A reply's node is saved before the server hears of it, with `pending`
 // set, and its id is the server's key. So any tab, now or after a reload, can start it or pick it up.
-function createReplies(app) {
+
+import { newId, now, sleep } from "./basics.js";
+import { openingOf, requestOf } from "./documents.js";
+import { pathTo } from "./tree.js";
+
+/** @param {import("./types.js").App} app */
+export function createReplies(app) {
   const { store, drafts, words } = app;
   const SAVE_SECONDS = 3;
   const followed = new Set();
@@ -15,7 +21,13 @@ function createReplies(app) {
     const conversation = app.conversations.current();
     const nodes = [];
     for (const message of [...messages, { role: "assistant", content: "" }]) {
-      nodes.push({ id: newId(), conversation: conversation.id, parent: nodes.at(-1)?.id ?? parent, time: now(), message });
+      nodes.push({
+        id: newId(),
+        conversation: conversation.id,
+        parent: nodes.at(-1)?.id ?? parent,
+        time: now(),
+        message,
+      });
     }
     const sent = { tab: drafts.tab, ids: nodes.map((node) => node.id), leaf: conversation.leaf, typedIn };
     Object.assign(nodes.at(-1), { pending: 1, sent });
@@ -56,9 +68,9 @@ function createReplies(app) {
   async function follow(id) {
     let { message } = store.messages.get(id);
     let savedAt = now();
-    let wait = false;
     await store.load(store.messages.get(id).conversation);
-    for (let node; (node = store.messages.get(id))?.pending; wait = true) {
+    for (let wait = false; store.messages.get(id)?.pending; wait = true) {
+      const node = store.messages.get(id);
       const isShown = app.transcript.shows(id) && !document.hidden;
       if (isQueued(node) && !node.stop) {
         await sleep(100);
@@ -106,11 +118,15 @@ function createReplies(app) {
     for (const { id, pending } of store.messages.values()) {
       if (!pending || followed.has(id)) continue;
       followed.add(id);
-      follow(id).finally(() => { followed.delete(id); onScreen.delete(id); });
+      follow(id).finally(() => {
+        followed.delete(id);
+        onScreen.delete(id);
+      });
     }
   }
 
-  const messageToExport = (node) => (node.pending ? { ...(onScreen.get(node.id) ?? node.message), error: words.exportedEarly } : node.message);
+  const messageToExport = (node) =>
+    node.pending ? { ...(onScreen.get(node.id) ?? node.message), error: words.exportedEarly } : node.message;
 
   return { messageToExport, ask, stop, followAll, isQueued, anyUnderWay: () => followed.size > 0 };
 }

@@ -1,20 +1,28 @@
 // Calls to routes.py. An answer that refuses has `problem`; a server that cannot be reached gives null.
-function serverCalls(app) {
+
+import { CONVERSATION_FORM } from "./documents.js";
+
+/** @param {import("./types.js").App} app */
+export function serverCalls(app) {
   const { config, words } = app;
-  const root = location.origin + location.pathname.replace(new RegExp(`(/${config.language})?/?$`), "");
   const FROM_A_PROXY = [502, 503, 504];
 
   const asBlob = (body) => (body instanceof Blob ? body : new Blob([JSON.stringify(body)]));
   const fits = (body) => asBlob(body).size <= config.mostBytes;
 
-  async function call(method, path, { body, key } = {}) {
+  async function call(method, path, { body = undefined, key = "" } = {}) {
     const content = body === undefined ? null : asBlob(body);
     if (content && !fits(content)) return { problem: words.tooLong };
     try {
       // A connection that drops silently would otherwise hang for minutes.
       const signal = AbortSignal.timeout(content ? 120_000 : 20_000);
       const headers = key ? { "Reply-Key": key } : {};
-      const response = await fetch(`${root}/page/${config.language}/chat/${path}`, { method, headers, body: content, signal });
+      const response = await fetch(`${config.root}/page/${config.language}/chat/${path}`, {
+        method,
+        headers,
+        body: content,
+        signal,
+      });
       if (FROM_A_PROXY.includes(response.status)) return null;
       if (response.ok) return await response.json();
       const refusal = await response.json().catch(() => null);
@@ -40,5 +48,5 @@ function serverCalls(app) {
     return parts;
   }
 
-  return { root, call, fits, inParts };
+  return { call, fits, inParts };
 }

@@ -4,10 +4,16 @@
 //   { table, id, fields }     sets fields of a record that exists; with `create`, also of one that does not
 //   { table, id, remove }     removes it
 // With `whilePending`, it is dropped if the reply has ended meanwhile.
-function createStore({ lasting, onChange, onTrouble }) {
+
+export function createStore({ lasting, onChange, onTrouble }) {
   const NAME = "workbench-chat";
   const VERSION = 1;
-  const tables = { conversations: new Map(), messages: new Map(), presets: new Map() };
+  const tables = {
+    conversations: new Map(),
+    /** @type {Map<string, import("./types.js").MessageNode>} */
+    messages: new Map(),
+    presets: new Map(),
+  };
   const channel = lasting ? new BroadcastChannel(NAME) : null;
   const loaded = new Map();
   const unsaved = new Map();
@@ -85,7 +91,11 @@ function createStore({ lasting, onChange, onTrouble }) {
 
   // Messages may hold pictures, so a conversation's are read only when it is needed.
   function load(conversation) {
-    if (!loaded.has(conversation)) loaded.set(conversation, fetchInto("messages", (all) => all.index("conversation").getAll(conversation)));
+    if (!loaded.has(conversation))
+      loaded.set(
+        conversation,
+        fetchInto("messages", (all) => all.index("conversation").getAll(conversation)),
+      );
     return loaded.get(conversation);
   }
 

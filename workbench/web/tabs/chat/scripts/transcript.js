@@ -1,5 +1,15 @@
 // The open conversation. Each message is built once and then left alone, because drawing takes CPU from the model.
-function createTranscript(app) {
+
+import { showAlternatives } from "./alternatives.js";
+import { fill } from "./basics.js";
+import { arrange, copyText, h, iconButton, notice, patch } from "./dom.js";
+import { createForms } from "./forms.js";
+import { createTypesetter } from "./formulas.js";
+import { picturesOf, textOf, treeOf } from "./tree.js";
+import { createWelcome } from "./welcome.js";
+
+/** @param {import("./types.js").App} app */
+export function createTranscript(app) {
   const { store, words, config } = app;
   const column = h(".chat-column");
   const log = h("", { id: "chat-log", role: "log", tabIndex: 0, "aria-label": words.messages }, column);
@@ -24,7 +34,9 @@ function createTranscript(app) {
     lastTop = log.scrollTop;
     toEndButton.hidden = following;
   });
-  const keepAtEnd = () => { if (following) log.scrollTop = welcome.element.isConnected ? 0 : log.scrollHeight; };
+  const keepAtEnd = () => {
+    if (following) log.scrollTop = welcome.element.isConnected ? 0 : log.scrollHeight;
+  };
   const sizes = new ResizeObserver(keepAtEnd);
   sizes.observe(column);
   sizes.observe(log);
@@ -61,7 +73,10 @@ function createTranscript(app) {
     const fresh = h("template", { innerHTML: markup ?? "" }).content;
     // Without the server there is no Markdown, but the words are still there.
     if (markup === undefined && (message.content || message.error)) {
-      fresh.append(h(".chat-text.chat-unrendered", {}, message.content), message.error ? notice("error", message.error) : "");
+      fresh.append(
+        h(".chat-text.chat-unrendered", {}, message.content),
+        message.error ? notice("error", message.error) : "",
+      );
     } else if (markup === undefined && waitingFor) fresh.append(h("p.wb-note", {}, waitingFor));
     typeset(fresh);
     for (const block of node.pending || config.kiosk ? [] : fresh.querySelectorAll("pre")) {
@@ -86,7 +101,13 @@ function createTranscript(app) {
       };
       return iconButton(name, words[name], null, { onclick, disabled: !other, "data-arrow": name });
     };
-    return h("span.chat-versions", {}, arrow("previous", -1), h("span", {}, `${place + 1} / ${versions.length}`), arrow("next", 1));
+    return h(
+      "span.chat-versions",
+      {},
+      arrow("previous", -1),
+      h("span", {}, `${place + 1} / ${versions.length}`),
+      arrow("next", 1),
+    );
   }
 
   function toolsFor(view, node, versions) {
@@ -103,21 +124,36 @@ function createTranscript(app) {
       return [...tools, !config.kiosk && iconButton("edit", words.edit, edit, { "data-edit": "" })];
     }
     if (node.pending) return tools;
-    const retry = () => { app.replies.stop(app.path()); app.replies.ask(node.parent, []); app.composer.focus(); };
-    const toggle = () => { colours.ariaPressed = String(!view.root.classList.toggle("chat-uncoloured")); };
-    const colours = iconButton("colours", words.colours, toggle, { "aria-pressed": !view.root.matches(".chat-uncoloured") });
-    return [...tools, node.parent && iconButton("retry", words.retry, retry), (message.content_pieces || message.reasoning_pieces) && colours];
+    const retry = () => {
+      app.replies.stop(app.path());
+      app.replies.ask(node.parent, []);
+      app.composer.focus();
+    };
+    const toggle = () => {
+      colours.ariaPressed = String(!view.root.classList.toggle("chat-uncoloured"));
+    };
+    const colours = iconButton("colours", words.colours, toggle, {
+      "aria-pressed": !view.root.matches(".chat-uncoloured"),
+    });
+    return [
+      ...tools,
+      node.parent && iconButton("retry", words.retry, retry),
+      (message.content_pieces || message.reasoning_pieces) && colours,
+    ];
   }
 
   async function render(nodes) {
     for (const node of nodes) requested.add(node.id);
     const latestFirst = [...nodes].reverse();
-    for (const body of app.server.inParts(latestFirst.map((node) => node.message), DRAWN_AT_ONCE)) {
+    for (const body of app.server.inParts(
+      latestFirst.map((node) => node.message),
+      DRAWN_AT_ONCE,
+    )) {
       const some = latestFirst.splice(0, body.messages.length);
       const answer = await app.server.call("POST", "draw", { body });
       if (!answer) return app.setOnline(false);
       if (answer.problem) app.notices.problem(answer.problem);
-      else some.forEach((node, index) => rendered.set(node.id, { ...answer[index], ended: true }));
+      else for (const [index, node] of some.entries()) rendered.set(node.id, { ...answer[index], ended: true });
       app.redraw();
     }
   }
@@ -127,7 +163,12 @@ function createTranscript(app) {
     const { path, after } = treeOf(store, conversation);
     if (shownId !== conversation.id) toEnd();
     shownId = conversation.id;
-    views = new Map(path.map((node) => [node.id, views.get(node.id) ?? (node.message.role === "assistant" ? replyView() : questionView(node, path))]));
+    views = new Map(
+      path.map((node) => [
+        node.id,
+        views.get(node.id) ?? (node.message.role === "assistant" ? replyView() : questionView(node, path)),
+      ]),
+    );
     for (const node of path) {
       const view = views.get(node.id);
       const versions = after(node.parent);
@@ -145,9 +186,18 @@ function createTranscript(app) {
       view.state = state;
     }
     const results = forms.results(path, (node) => rendered.get(node.id)?.calls ?? []);
-    arrange(column, path.length ? [...[...views.values()].map((view) => view.root), ...(results ? [results] : [])] : [welcome.element]);
+    arrange(
+      column,
+      path.length
+        ? [...[...views.values()].map((view) => view.root), ...(results ? [results] : [])]
+        : [welcome.element],
+    );
     welcome.draw();
-    render(path.filter((node) => views.get(node.id).body && !node.pending && !rendered.has(node.id) && !requested.has(node.id)));
+    render(
+      path.filter(
+        (node) => views.get(node.id).body && !node.pending && !rendered.has(node.id) && !requested.has(node.id),
+      ),
+    );
   }
 
   function showFrame(id, frame) {
