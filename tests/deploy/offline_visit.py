@@ -28,12 +28,15 @@ def main(bundle, home, ip):
         context = launch_chromium(playwright).new_context(viewport={"width": 800, "height": 480}, locale="en-US")
         context.set_default_timeout(90_000)
         context.on("request", lambda request: requests.append(request.url))
+        errors = []
+        context.on("weberror", lambda event: errors.append(event.error))
         page = context.new_page()
         # What the content policy stops is never sent, and was wanted all the same.
         page.expose_function("blocked", lambda url: requests.append(url))
         page.add_init_script("addEventListener('securitypolicyviolation', (event) => blocked(event.blockedURI))")
         page.goto(URL)
         use_every_tab(page)
+        assert not errors, errors
         seen = {"speed": page.text_content(".chat-speed b"), "text": page.locator("body").text_content()}
     seen["prefixes"] = len(list(Path(home).glob(".cache/edge-llm-workbench/prefixes/*.state")))
     print(json.dumps({"interfaces": [name for _, name in socket.if_nameindex()], "requests": requests, **seen}))
