@@ -1,6 +1,10 @@
 """Host work per decoded token on the Axera engine, beside a plain driver, with an NPU that answers at once.
 
 The shapes are Qwen3-0.6B's. Ours runs the product's whole decode step: scheduler, driver, sampler, text and step log.
+
+There are 28 layers, a context of 2,559 and a vocabulary of 151,936, with synthetic logits and top-p sampling. The plain
+driver rebuilds its mask at each step and sorts the vocabulary. axengine's own copying of every input to the device, the
+293 MB cache included, is outside these figures.
 """
 
 import statistics

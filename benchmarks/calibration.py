@@ -3,6 +3,10 @@
 python -m benchmarks.calibration PEER/bin FOLDER [--model REF] [--only quality|speed]
 
 Files that are already in FOLDER are used again, so `--only speed` is quick on a second run.
+
+Both sides start from the BF16 model and the bundled calibration text without its conversations (6,300 tokens). KL comes
+from `compare`, on 765 tokens of each of two texts: its own, and a part of Python's language reference. The manual's
+speeds are from three rounds on the 135M and five on the 360M.
 """
 
 import argparse

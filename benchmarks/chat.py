@@ -1,6 +1,20 @@
 """The workbench beside llama-server, on the same file, over HTTP, alternating.
 
 python -m benchmarks.chat PATH/TO/llama-server [--model REF] [--rounds N] [--case NAME]... [--config FILE]
+
+Build llama-server for this CPU from the source that `make install` unpacks; a packaged one may use other instructions:
+
+    cmake -S .venv/src/llama.cpp -B peer -DCMAKE_BUILD_TYPE=Release -DLLAMA_USE_PREBUILT_UI=OFF -DLLAMA_OPENSSL=OFF
+    cmake --build peer -j --target llama-server llama-perplexity
+
+Both get the same sampling options. A ratio is the median of the rounds' own ratios; single rounds of a tie range from
+0.7x to 1.2x. llama-server has its defaults, except `-np 8` for eight clients, `--spec-type ngram-simple` in `quoting`
+and `--spec-type ngram-map-k` in `editing`. With one slot it also reads a shared prompt only once, and then answers the
+clients in turn. `at-depth` is reported with the settings from `workbench tune`: no flash attention, a batch of 256 and
+16 slots. `intents` needs `--intents FOLDER`, with your own cases. In `memory` both have the same context and slots;
+ours holds the tables for schemas and may park conversations, while llama-server's prompt cache is off.
+
+WORKBENCH_AMX=true turns AMX on for ours, and LLAMA_ARG_REPACK=0 turns it off for llama-server.
 """
 
 import argparse

@@ -1,6 +1,9 @@
 """Embeddings from the workbench beside llama-server, on the same file, over HTTP, alternating.
 
 python -m benchmarks.embeddings PATH/TO/llama-server [--model REF] [--rounds N]
+
+A request costs our Python server about 3.6 ms of CPU, beside 6 ms in the model, which is why single queries lose. A
+list's texts run side by side on small contexts, each with its share of the threads.
 """
 
 import argparse

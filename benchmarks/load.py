@@ -3,6 +3,10 @@
 python -m benchmarks.load [--seconds N] [--kills N] [--model REF] [--vision-model REF] [--case NAME]...
 
 Exits with status 1 if a target is missed.
+
+Of the clients, 24 send a prompt that repeats a word of their own, which the model then repeats; another client's word
+is a crossed reply. Eight ask for JSON, each time by a new schema. Two ask a vision model the colour of a new picture.
+Memory is that of all the server's processes, in the first and the last fifth of the run.
 """
 
 import argparse

@@ -3,6 +3,9 @@
 python -m benchmarks.pictures PATH/TO/llama-server [--model REF] [--image-tokens N]... [--rounds N]
 
 The two cut a picture into different numbers of tiles at one budget, so each line also gives both prompts' sizes.
+
+The manual's KL figures come from three questions about a drawing and a photo, each one tile, with the same projector.
+llama.cpp rounds a layer's inputs to the type of its weights, which is why BF16 loses more than F16.
 """
 
 import argparse

@@ -2,6 +2,10 @@
 
 python -m benchmarks.quality PATH/TO/llama-perplexity
 python -m benchmarks.quality --memory
+
+Both score the bundled text. Logits depend slightly on a batch's shape, and llama-perplexity batches several windows
+together; with `-b 512` its q4_k_m perplexity equals ours to six digits. The 99th percentile of 765 tokens rests on
+eight of them, so it differs most.
 """
 
 import argparse

@@ -3,6 +3,10 @@
 python -m benchmarks.reuse PATH/TO/llama-server MODEL.gguf... [--context N]
 
 These are counts, so one run is enough. Exits with status 1 if the workbench reuses fewer in any request.
+
+The eleven requests are two questions about a document of 800 words, four follow-ups, a retry, two edits, another
+visitor and a return. The manual's figures are `cached_tokens` at a context of 4,096, on the tests' tiny random models
+with simple templates and Gemma's window set to 512.
 """
 
 import argparse

@@ -1,4 +1,8 @@
-"""Counting against the usual tools. Run `python -m benchmarks.tokens [PART]...`, with the `torch` extra."""
+"""Counting against the usual tools. Run `python -m benchmarks.tokens [PART]...`, with the `torch` extra.
+
+We cut a long text where the tokenizer itself ends a word, and encode the parts on every core; the bare encode uses one.
+A tokenizer with no such boundaries, or a GGUF's, takes the text whole. The processor uses its Pillow back end.
+"""
 
 import os
 import subprocess

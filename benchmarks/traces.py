@@ -2,6 +2,9 @@
 
 python -m benchmarks.traces FOLDER --prepare    writes 2.8 GB of generated input
 python -m benchmarks.traces FOLDER [--only raw|pytorch|export|scaling|charts]...
+
+The manual's figures are medians of three rounds, on a CPU with AVX-512. A PyTorch profile is only searched for its step
+names, whereas most of an export is batches that must be decoded.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""A saved run, and its file: one JSON document, which docs/runs.md describes."""
+"""A saved run, and its file: one JSON document, which docs/eval.md describes."""
 
 import os
 from collections.abc import Mapping, Sequence

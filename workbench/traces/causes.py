@@ -1,4 +1,12 @@
-"""Naming the main cause of a request's time: its largest part, or nothing if the trace does not explain that part."""
+"""Naming the main cause of a request's time: its largest part, or nothing if the trace does not explain that part.
+
+Unexplained are a warm-up step, a pause with no recorded reason, a client's wait for the first token, and a prompt or
+reply of under 8 tokens. Where no steps show stalls, so is decoding slower than the fastest tenth of requests, and a
+stall that every request shared counts as output.
+
+While a request decodes, its stall is what steps with a prefill took beyond the median decode step. While it prefills,
+it is other prompts' share of those steps, by tokens.
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,14 @@
-"""A model together with what calibration found out about it."""
+"""A model together with what calibration found out about it.
+
+1. Inputs. The model reads the text in windows of 512 tokens. The mean squares of each matrix's inputs are the
+   importance matrix, as llama-imatrix collects it. Their covariances are kept in a hidden folder beside the output.
+2. Sensitivity, for a budget. One tensor at a time is given its rounding error, and the KL divergence on the text's
+   first 64 tokens is measured. A few rows in each type give that type's share of the error.
+3. Choice. A knapsack search finds the types with the least total loss. Between types of one size whose losses are
+   within 5%, it takes the one with faster CPU kernels, such as Q4_0 before IQ4_NL.
+4. Rounding. As in GPTQ, each block of columns is shifted to make up for the errors of those before it, and then rounded
+   by llama.cpp's own routine. Experts' matrices get the importance matrix only.
+"""
 
 import math
 from collections.abc import Iterator, Mapping

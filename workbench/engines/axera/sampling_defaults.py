@@ -1,4 +1,9 @@
-"""A package's post_config.json, read as Axera's ax-llm reads it."""
+"""A package's post_config.json, read as Axera's ax-llm reads it.
+
+With temperature, top-p and top-k all off, the likeliest token is taken, and temperature alone samples from all tokens.
+Top-p overrides top-k. The repetition penalty is the square root of the stated value; unlike ax-llm's, its window also
+covers the prompt. All three penalties look at the last `penalty_window` tokens (20).
+"""
 
 import math
 

@@ -2,6 +2,9 @@
 
 Until that marker comes, the reasoning looks like any answer, and a stream cannot take back what it has sent.
 So each model's habit is remembered, and its later replies are read as reasoning from their first word.
+
+So are all replies of a model with DeepSeek-R1, QwQ or Thinking in its name. If such a reply ends with no marker, its
+text is sent again as the answer. Any other model's first reply is held back for half a second.
 """
 
 import re

@@ -1,4 +1,7 @@
-"""Where in a prompt later prompts will part from it. Templates differ, so such prompts are rendered and compared."""
+"""Finds the positions at which a later prompt is likely to differ from this one.
+
+Templates differ, so such prompts are rendered and compared.
+"""
 
 from contextlib import suppress
 

@@ -3,6 +3,11 @@
 A fake .axmodel is a JSON file that names a checkpoint and lists shape groups. As on a device, nothing is kept between
 runs, positions come only from `indices`, and visibility only from `mask`. Its checks and errors are the real
 runtime's. The variables AXENGINE_DOUBLE_* choose the machine that it plays.
+
+At each step the logits must be near transformers' in float32, as |got - expected| / |expected - mean(expected)|. The
+bound is 0.03 for tiny random models; Qwen3.5's state is float32 in most tests, since rounding it to bfloat16 takes the
+error from 0.009 to 0.047. It is 0.15 for SmolLM2-135M, except on first tokens, where bfloat16 between layers alone
+moves the logits by up to 0.25. Thirteen planted faults must each fail the comparison.
 """
 
 import json

@@ -1,4 +1,28 @@
-"""Telling a batch's phase: each request's `type`, then `batchType`, then `batch_type`, then step counters."""
+"""Telling a batch's phase: each request's `type`, then `batchType`, then `batch_type`, then step counters.
+
+The first of these that says anything decides, batch by batch:
+
+1. Each request's `type`.
+2. `batchType`: 0 and 2 (Extend) are prefill, 1 decode, 3 mixed; Dummy and unknown codes are other.
+3. The `batch_type` text, in any case or spacing.
+4. Step counters: 0 is prefill, above 0 decode. On a node that emitted only `prefillRes`, any batch that is not prefill
+   is other. On one that emitted only `decodeRes`, a request's last appearance with counter 0 is decode, and earlier
+   ones count as nothing.
+
+One scheduling span is counted per process, and its time is the matching `modelExec`. A mixed batch that nothing splits
+keeps its size and is counted in `unsplit_steps`. `source_label` keeps the source's own word. Queue length comes from
+`Enqueue` and `Dequeue`. A batch whose requests name several `dp` ranks stays one batch.
+
+This differs on purpose from msServiceProfiler 26.0.0:
+
+- Every mixed batch is split, not only `Prefill, Decode`, and a null counter is not taken for decode.
+- Each row stands alone, so one `batchType` does not erase the type of other rows. The text "1" is the code 1.
+- A prompt's second chunk follows `type` and is not decode, so the first token comes after the last chunk.
+- A node's role corrects only counters, not lower-case labels. A process with both result events has no role.
+- Requests that decode in a batch labelled Other are counted. `batch.csv` alone keeps the label, with a note.
+- NaN is missing, sizes sort as numbers, and only batches are steps.
+- Where a column is missing, the next rule is used, and unreadable rows are counted.
+"""
 
 import re
 from collections.abc import Sequence
