@@ -1,5 +1,6 @@
 """Fixtures that many areas share: real models, llama.cpp's own source and tools, and the running app."""
 
+import gc
 import os
 import secrets
 import shutil
@@ -36,6 +37,12 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.is_relative_to(BROWSER_TESTS) or SLOW_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_finish():
+    """Torch, Gradio and the tests themselves are millions of objects, which each full collection would walk again."""
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -104,7 +104,7 @@ def test_the_longest_context_fits_and_the_next_does_not(small_gguf):
 ENGINE = """
 import sys, llama_cpp as api
 from pathlib import Path
-from workbench.chat.engines import llamacpp
+from workbench.engines import llamacpp
 from workbench.core.progress import no_progress
 from workbench.llama.library import library
 from workbench.settings import Settings

@@ -319,7 +319,7 @@ def test_a_cancel_leaves_nothing(small_gguf, settings, out):
 
 def test_neither_torch_nor_transformers_is_imported(dense, settings, out):
     script = (
-        "import sys; from workbench.convert import quantize; import workbench.quality.calibration;"
+        "import sys; from workbench.convert import quantize; import workbench.convert.calibration.reading;"
         "quantize(sys.argv[1], [], sys.argv[2], sizes=['170kB']); assert not {'torch', 'transformers'} & {*sys.modules}"
     )
     subprocess.run([sys.executable, "-c", script, dense, out], check=True)

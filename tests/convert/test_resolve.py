@@ -190,7 +190,7 @@ def test_converting_needs_no_torch_and_importing_is_light(tiny, settings):
     script = f"""
 import sys, pathlib, workbench.convert, workbench.quality
 assert not {{"gguf", "pandas", "llama_cpp"}} & set(sys.modules)
-workbench.convert.cached_gguf(pathlib.Path({str(tiny)!r}), pathlib.Path({settings.cache_dir!r}), name="m")
+workbench.convert.cache.cached_gguf(pathlib.Path({str(tiny)!r}), pathlib.Path({settings.cache_dir!r}), name="m")
 assert not {{"torch", "transformers"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
