@@ -70,7 +70,7 @@ def light_client(url: str) -> float:
         frame = page.post("/reply", content=asked.to_json()).json()
         while not frame["ended"]:
             frame = page.get("/reply", params={"wait": True}).json()
-    return last_rate(json.dumps([frame["message"]]))
+    return last_rate(json.dumps(json.loads(asked.to_json()) | {"messages": [frame["message"]]}))
 
 
 def in_chromium(browser: Any, url: str, saved: Sequence[Conversation]) -> float:
