@@ -1,8 +1,5 @@
 """Several models in one service, each a scripted engine in a real worker process."""
 
-import multiprocessing
-import os
-import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -20,7 +17,6 @@ from workbench.core.machine import available_memory
 from workbench.engines.contract import EngineInfo, EngineUnavailableError, QueueFullError
 from workbench.engines.events import Text
 from workbench.engines.worker.commands import Launch
-from workbench.engines.worker.turns import Turns
 from workbench.errors import WorkbenchError
 from workbench.settings import GB, MB, Settings, load_settings
 
@@ -204,33 +200,3 @@ def test_a_containers_limit_bounds_the_available_memory(tmp_path, files):
     for name, content in files.items():
         (tmp_path / name).write_text(f"{content}\n")
     assert available_memory(tmp_path) == 15 * MB
-
-
-def _take_turns(folder, mark):
-    turns, log = Turns(f"{folder}/turns"), os.open(f"{folder}/log", os.O_WRONLY | os.O_APPEND)
-    while True:
-        turns.take()
-        os.write(log, mark.upper())
-        time.sleep(0.01)
-        os.write(log, mark)
-
-
-@pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_engines_alternate_without_overlap_and_a_dead_one_frees_its_turn(tmp_path):
-    (log := tmp_path / "log").touch()
-    fork = multiprocessing.get_context("fork")
-    workers = [fork.Process(target=_take_turns, args=(tmp_path, mark), daemon=True) for mark in (b"a", b"b")]
-    try:
-        for worker in workers:
-            worker.start()
-        wait_until(lambda: min(log.read_text().count(change) for change in ("aB", "bA")) >= 3)
-        assert log.read_text().replace("Aa", "").replace("Bb", "") in ("", "A", "B")
-        wait_until(lambda: log.read_text().endswith("A"))
-        workers[0].kill()
-        before = log.read_text().count("b")
-        wait_until(lambda: log.read_text().count("b") > before + 10)
-    finally:
-        for worker in workers:
-            worker.kill()
-            worker.join()

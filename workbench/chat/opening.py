@@ -1,9 +1,7 @@
 """From a served model to its engine, in two parts: what needs no room in memory, and then the start."""
 
 import importlib
-import tempfile
 from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,7 +15,6 @@ from workbench.core.progress import OnProgress, Progress
 from workbench.engines.contract import Engine
 from workbench.engines.launching import prepare_launch
 from workbench.engines.local_engine import LocalEngine
-from workbench.engines.worker.commands import Launch
 from workbench.messages import Message
 from workbench.models.locate import read_ref
 from workbench.models.refs import RemoteRef, names_server
@@ -36,8 +33,6 @@ class Prepared:
 class Opener:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self._files = ExitStack()
-        self._turns_path: str | None = None
         self._key_server = next((server_of(ref) for ref in Policy(settings).listed_models if names_server(ref)), None)
         """The server that `remote_key` and `remote_model` are for: the first listed, or else the first connected."""
 
@@ -49,7 +44,7 @@ class Opener:
             engine = self._connect(ref.url, model.remote_model)
             return Prepared(lambda _: engine, connected=engine)
         launch = Job(partial(prepare_launch, ref, self.settings)).result(progress)
-        return Prepared(partial(self._start, launch._replace(name=model.label)), launch.memory)
+        return Prepared(partial(LocalEngine, launch._replace(name=model.label)), launch.memory)
 
     def settings_for(self, url: str) -> Settings:
         """The settings to connect to a server with: without the key and the model's name, if they are another's."""
@@ -61,17 +56,6 @@ class Opener:
         """They list the key's server, so that another opener sends the key to no other."""
         known = (self._key_server,) if self._key_server else ()
         return msgspec.structs.replace(self.settings, models=(*known, *self.settings.models))
-
-    def close(self) -> None:
-        self._files.close()
-        self._turns_path = None
-
-    def _start(self, launch: Launch, progress: OnProgress) -> Engine:
-        if not launch.holds_device:
-            if not self._turns_path:
-                self._turns_path = self._files.enter_context(tempfile.NamedTemporaryFile(suffix=".turns")).name  # noqa: SIM115
-            launch = launch._replace(turns=self._turns_path)
-        return LocalEngine(launch, progress)
 
     def _connect(self, url: str, remote_model: str | None) -> Engine:
         settings = self.settings_for(url)

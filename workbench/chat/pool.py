@@ -145,7 +145,6 @@ class Pool:
         with self._one_at_a_time:
             for model in list(self._models):
                 self.unload(model)
-            self.opener.close()
 
     def _queue(self, model: ServedModel, start: Start) -> Reply:
         limit = max(1, self.settings.limits.waiting_requests)

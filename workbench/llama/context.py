@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.core.cores import CoreShare
 from workbench.errors import CancelledError, WorkbenchError
 from workbench.llama.library import library
 from workbench.llama.model import Model
@@ -15,6 +16,9 @@ from workbench.llama.model import Model
 # As in ggml.h.
 _CACHE_TYPES = {"f32": 0, "f16": 1, "q4_0": 2, "q4_1": 3, "q5_0": 6, "q5_1": 7, "q8_0": 8, "bf16": 30}
 _ABORTED = 2
+# Past this many tokens, llama.cpp splits a lone token's attention among the threads, whose number then sets the
+# rounding.
+_SPLIT_ATTENTION_FROM = 256
 
 
 class Feed(NamedTuple):
@@ -26,6 +30,8 @@ class Feed(NamedTuple):
     tokens: Sequence[int]
     outputs: int
     """How many of the last tokens need logits."""
+    must_repeat: bool = False
+    """Its logits must not depend on how many cores are free just now."""
 
 
 class Context:
@@ -57,7 +63,8 @@ class Context:
         params.n_seq_max = slots
         params.n_batch = params.n_ubatch = batch_size
         params.n_outputs_max = min(max_outputs or batch_size, batch_size)
-        params.n_threads, params.n_threads_batch = threads, prefill_threads or threads
+        params.n_threads, params.n_threads_batch = self._most_threads = threads, prefill_threads or threads
+        self._cores = CoreShare(max(self._most_threads))
         params.n_rs_seq = undoable_tokens
         params.type_k = params.type_v = _CACHE_TYPES[cache_type]
         params.kv_unified = True
@@ -112,6 +119,9 @@ class Context:
                 wanted[row] = offset >= first_output
                 row += 1
         batch.n_tokens = row
+        keeps_threads = row == 1 and feeds[0].must_repeat and feeds[0].position >= _SPLIT_ATTENTION_FROM
+        free = max(self._most_threads) if keeps_threads else self._cores.threads()
+        self._api.llama_set_n_threads(self.pointer, *(min(most, free) for most in self._most_threads))
         self.check(self._api.llama_decode(self.pointer, batch))
         shape = (sum(feed.outputs for feed in feeds), self._model.vocabulary_size)
         if not shape[0]:

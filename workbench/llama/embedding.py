@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.core.cores import CoreShare
 from workbench.errors import WorkbenchError
 from workbench.llama.library import library
 from workbench.llama.model import Model
@@ -32,6 +33,7 @@ class EmbeddingContext:
         params.n_ctx = params.n_batch = params.n_ubatch = tokens
         self.max_sequences = params.n_seq_max = min(MAX_SEQUENCES, tokens)
         params.n_threads = params.n_threads_batch = threads
+        self._cores = CoreShare(threads)
         params.kv_unified = True
         params.no_perf = True
         params.flash_attn_type = (
@@ -62,7 +64,8 @@ class EmbeddingContext:
                 tokens[row], positions[row], counts[row], wanted[row] = token, position, 1, True
                 owners[row][0] = number
                 row += 1
-        batch.n_tokens = row
+        batch.n_tokens, threads = row, self._cores.threads()
+        api.llama_set_n_threads(self._pointer, threads, threads)
         if memory := api.llama_get_memory(self._pointer):  # only decoders, such as Qwen3-Embedding, have a cache
             api.llama_memory_clear(memory, False)
         if status := api.llama_decode(self._pointer, batch):

@@ -5,6 +5,7 @@ from collections import deque
 from functools import cache
 from typing import Any
 
+from workbench.core.cores import keep_spinning_short
 from workbench.errors import import_extra
 from workbench.llama.layouts import Layouts
 
@@ -15,6 +16,7 @@ class Library:
     """The process's one copy of llama.cpp, whose log callback is process-wide."""
 
     def __init__(self) -> None:
+        keep_spinning_short()
         import_extra("llama_cpp", "llama")
         import llama_cpp
 

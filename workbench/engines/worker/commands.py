@@ -20,8 +20,6 @@ class Launch(NamedTuple):
     memory: int = 0
     """The bytes that it is estimated to take, so that the pool can make room beforehand."""
     holds_device: bool = False
-    turns: str | None = None
-    """The file through which it takes turns at the cores with other engines."""
 
 
 class Submit(NamedTuple):

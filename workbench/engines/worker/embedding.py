@@ -18,7 +18,6 @@ from numpy.typing import NDArray
 from workbench.engines.contract import ContextOverflowError, EngineInfo, EngineUnavailableError
 from workbench.engines.events import Accepted, Finished, FinishReason, Vectors
 from workbench.engines.worker.commands import Cancel, Launch, Submit
-from workbench.engines.worker.turns import Turns
 from workbench.errors import WorkbenchError
 from workbench.prompts.request import EmbeddingRequest, InvalidRequestError
 
@@ -74,7 +73,6 @@ class EmbeddingWorker:
     def __init__(self, connection: Connection, embedder: Embedder, launch: Launch) -> None:
         self._connection, self._embedder, self._launch = connection, embedder, launch
         self._requests: deque[_Request] = deque()
-        self._turns = Turns(launch.turns)
 
     def run(self) -> NoReturn:
         limits = self._embedder.capabilities
@@ -92,10 +90,8 @@ class EmbeddingWorker:
         )
         while True:
             if self._requests and not self._connection.poll():
-                self._turns.take()
                 self._step()
             else:
-                self._turns.give_back()
                 self._handle(self._connection.recv())
 
     def _handle(self, command: Submit | Cancel) -> None:

@@ -28,7 +28,6 @@ from workbench.engines.worker.generation import Generation
 from workbench.engines.worker.prompt import build_prompt, count_tokens
 from workbench.engines.worker.scheduler import Scheduler
 from workbench.engines.worker.system_prefix import warm_system_prompt
-from workbench.engines.worker.turns import Turns
 from workbench.errors import WorkbenchError, reported
 from workbench.messages import Message
 from workbench.prompts.request import ChatRequest, InvalidRequestError
@@ -132,7 +131,6 @@ class _Worker:
         self._settings = settings
         self._used_grammar = False
         """Whether a large one has been compiled since the engine was last idle."""
-        self._turns = Turns(launch.turns)
         self._earlier_replies = EarlierReplies()
         if backend.vision and settings.active_profile != "local":
             backend.vision.kept_pictures = 0  # a picture that needs no encoding is one that somebody has sent
@@ -147,10 +145,7 @@ class _Worker:
         threading.Thread(target=self._listen, daemon=True).start()
         order: Generation | Cancel | None
         while True:
-            if not self._scheduler.busy:
-                self._turns.give_back()
             if self._scheduler.busy and self._inbox.empty():
-                self._turns.take()
                 self._scheduler.step()
             elif isinstance(order := self._inbox.get(), Cancel):
                 self._scheduler.cancel(order.number)

@@ -207,7 +207,9 @@ class Scheduler:
                 limit = min(limit, self._limits.max_outputs - (len(generation.tokens) - held))
             draft = generation.draft(limit, self._costs, others=planned - 1) if limit > 0 else []
             spare, planned = spare - len(draft), planned + len(draft)
-            feed = Feed(slot.index, held, generation.tokens[held:] + draft, 1 + len(draft))
+            feed = Feed(
+                slot.index, held, generation.tokens[held:] + draft, 1 + len(draft), self._must_repeat(generation)
+            )
             decodes.append(_Work(generation, feed, draft))
         return decodes
 
@@ -230,7 +232,9 @@ class Scheduler:
                 end -= 1  # a repeat of this prompt feeds its last token alone, and should get the same logits
             end = self._end_between_tiles(generation, start, end)
             if end > start:
-                feed = Feed(slot.index, start, generation.tokens[start:end], int(end == length))
+                feed = Feed(
+                    slot.index, start, generation.tokens[start:end], int(end == length), self._must_repeat(generation)
+                )
                 prefills.append(_Work(generation, feed, []))
                 taken += end - start
         return prefills

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.core.cores import CoreShare, keep_spinning_short
 from workbench.core.machine import threads_for
 from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.errors import WorkbenchError
@@ -55,7 +56,8 @@ class Classifier:
     def __init__(self, checkpoint: Checkpoint, device: str, dtype: str, settings: Settings) -> None:
         self.name = checkpoint.name
         self._model, self._tokenizer = load_checkpoint(checkpoint, device, dtype)
-        self._threads = threads_for(settings.threads)
+        keep_spinning_short()
+        self._cores = CoreShare(threads_for(settings.threads))
         config = self._model.config
         self.labels = [str(label) for _, label in sorted(config.id2label.items())]
         self.independent_labels = len(self.labels) == 1 or config.problem_type == "multi_label_classification"
@@ -74,7 +76,6 @@ class Classifier:
         """For each head a row of probabilities per text, and which texts were cut."""
         import torch
 
-        torch.set_num_threads(self._threads)
         stage = Message("Classifying with {name}", name=self.name)
         order = sorted(range(len(texts)), key=lambda index: len(texts[index]))  # less padding
         step = _BATCH_TEXTS if self._tokenizer.pad_token else 1
@@ -82,6 +83,7 @@ class Classifier:
         cut: list[bool] = []
         for start in range(0, len(order), step):
             progress(Progress(stage, start, len(order)))
+            torch.set_num_threads(self._cores.threads())
             chosen = order[start : start + step]
             batch = [texts[index][:_MAX_CHARACTERS].encode(errors="replace").decode() for index in chosen]
             lengths = self._tokenizer(batch, truncation=True, max_length=self.max_tokens + 1)["input_ids"]
