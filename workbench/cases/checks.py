@@ -1,4 +1,4 @@
-"""The six checks: what each takes as the expected answer, and whether a reply passes it."""
+"""The checks: what each takes as the expected answer, and whether a reply passes it."""
 
 import json
 import re
@@ -33,6 +33,8 @@ def usual_check(expected: object, *, fields: Sequence[str], tool_names: Sequence
     """The check for a case that names none. A spreadsheet's cell holds JSON as text, and means the same by it."""
     if tool_names and (expected in (None, "", [], "[]", *tool_names) or _as_calls(_from_cell(expected))):
         return "tool"
+    if expected in (None, ""):
+        return "declines"
     if fields:
         return "fields"
     is_text = isinstance(expected, str) and not _STARTS_AS_JSON.match(expected)
@@ -43,6 +45,8 @@ def prepare_expected(expected: object, check: Check, fields: Sequence[str], tool
     """The expected answer in the form that `passes` takes, or an error if no reply could be judged by it."""
     if check == "tool":
         return _expected_calls(expected, tool_names)
+    if check == "declines":
+        return ""
     if expected is None or expected == "":
         raise WorkbenchError("It has no expected answer. Add one, or remove the case.")
     if check == "contains":
@@ -67,7 +71,12 @@ def prepare_expected(expected: object, check: Check, fields: Sequence[str], tool
     return value
 
 
-def passes(case: Case, text: str, calls: Sequence[ToolCall] = (), *, ignore_case: bool = False) -> bool:
+def passes(
+    case: Case, text: str, calls: Sequence[ToolCall] = (), *, ignore_case: bool = False, declined: bool = False
+) -> bool:
+    """A best guess that the model `declined` is judged like any other answer, unless no answer is the right one."""
+    if case.check == "declines" or (declined and case.check == "tool" and not case.expected):
+        return declined
     if case.alternatives:
         return any(passes(one, text, calls, ignore_case=ignore_case) for one in case.each_accepted())
 

@@ -13,7 +13,7 @@ from workbench.prompts.messages import Tool, ToolCall, Turn
 from workbench.prompts.request import ChatRequest, ReplyFormat, Sampling
 from workbench.settings import SAMPLING_SETTINGS, Settings
 
-Check = Literal["exact", "contains", "regex", "json", "fields", "tool"]
+Check = Literal["exact", "contains", "regex", "json", "fields", "tool", "declines"]
 CHECKS: tuple[Check, ...] = get_args(Check)
 DEFAULT_MAX_TOKENS = 256
 
@@ -43,6 +43,8 @@ class Case(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
             return " | ".join(one.expected_text for one in self.each_accepted())
         if self.check == "tool":
             return spell_calls(self._expected_calls())
+        if self.check == "declines":
+            return ""
         if self.check == "contains":
             return "\n".join(self.expected)
         return self.expected if isinstance(self.expected, str) else json.dumps(self.expected, ensure_ascii=False)

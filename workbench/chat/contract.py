@@ -1,6 +1,6 @@
 """The public names of a request and of a reply's events."""
 
-from workbench.engines.events import Accepted, CallPart, Finished, Reasoning, Text
+from workbench.engines.events import Accepted, CallPart, Finished, Reasoning, Source, Text, Verdict
 from workbench.prompts.messages import Picture, Tool, ToolCall, Turn
 from workbench.prompts.request import ChatRequest, ReplyFormat, Sampling
 
@@ -13,8 +13,10 @@ __all__ = [
     "Reasoning",
     "ReplyFormat",
     "Sampling",
+    "Source",
     "Text",
     "Tool",
     "ToolCall",
     "Turn",
+    "Verdict",
 ]

@@ -13,7 +13,7 @@ from workbench.chat.probabilities import Piece, pieces_of
 from workbench.core.formatting import format_bytes
 from workbench.core.nesting import parse_json
 from workbench.core.text import clean_text
-from workbench.engines.events import Finished
+from workbench.engines.events import Finished, Verdict
 from workbench.engines.reply import Completion
 from workbench.errors import LimitError, WorkbenchError
 from workbench.messages import Message
@@ -49,6 +49,7 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     """The probabilities of the content's tokens, from its start; of a long one, not of all."""
     reasoning_pieces: tuple[Piece, ...] = ()
     pictures: tuple[Picture, ...] = ()
+    verdict: Verdict | None = None
     time: float = 0
     """When it was begun, in Unix seconds. It puts the versions of a message in order."""
 
@@ -61,6 +62,7 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
             completion.text,
             completion.reasoning,
             stats=completion.finished,
+            verdict=completion.verdict,
             dropped_messages=completion.accepted.dropped_messages if completion.accepted else 0,
             tool_calls=tuple(completion.tool_calls),
             content_pieces=content,

@@ -30,7 +30,7 @@ class WaitingRequest:
 
     def _repeat(self, started: Reply) -> None:
         try:
-            for event in started:
+            for event in started:  # which also checks the finished reply
                 self.reply.push(event)
         except Exception as error:  # noqa: BLE001 - its reader would otherwise wait for ever
             self.reply.push(reported(error))

@@ -194,23 +194,28 @@ class ChatService:
     def submit(self, request: ChatRequest | EmbeddingRequest, model: str | None = None) -> Reply:
         """Start a reply, without blocking. If its model is not in memory, the reply waits while it is loaded.
 
-        The operator's system prompt is added to a conversation that has none, and their defaults fill the request.
+        The model's task and the operator's fill the request wherever it says nothing itself.
         """
-        if isinstance(request, ChatRequest):
-            private = request.private or self.settings.active_profile != "local"
-            request = msgspec.structs.replace(self.task.fill(request), private=private)
         check_kind = _check_chats if isinstance(request, ChatRequest) else _check_embeds
 
         def start(engine: Engine) -> Reply:
             check_kind(engine.info)
-            return engine.submit(request)
+            if not isinstance(request, ChatRequest):
+                return engine.submit(request)
+            filled = self.fill(request, engine.info)
+            reply = engine.submit(filled)
+            if filled.format or filled.tools:
+                reply.check = partial(check_reply, filled)
+            return reply
 
         picked = self._pick(model)
         check_kind(picked.info)  # so that nothing is moved out for a model that is known to refuse
-        reply = self._pool.submit(picked, start)
-        if isinstance(request, ChatRequest) and (request.format or request.tools):
-            reply.check = partial(check_reply, request)
-        return reply
+        return self._pool.submit(picked, start)
+
+    def fill(self, request: ChatRequest, info: EngineInfo) -> ChatRequest:
+        """The request as this model gets it: with its own task, and then with the operator's."""
+        filled = self.task.fill(info.task.fill(request) if info.task else request)
+        return msgspec.structs.replace(filled, private=request.private or self.settings.active_profile != "local")
 
     def embed(self, texts: str | Sequence[str], model: str | None = None) -> list[list[float]]:
         """One vector of length 1 for each text."""
@@ -220,7 +225,11 @@ class ChatService:
     def count_tokens(self, messages: Sequence[Turn]) -> int | None:
         """A conversation's length in the loaded model's tokens; None where the engine cannot tell."""
         engine = self._engine
-        return engine.count_tokens(self.task.conversation(messages)) if engine and engine.info.counts_tokens else None
+        if not (engine and engine.info.counts_tokens):
+            return None
+        return engine.count_tokens(
+            self.fill(ChatRequest(messages=tuple(messages)), engine.info).messages if messages else ()
+        )
 
     def check_step_log(self) -> None:
         _check_chats(info := self.require_info())

@@ -12,7 +12,7 @@ from workbench.cli import options
 from workbench.cli.output import print_json, printable, show_progress
 from workbench.core.formatting import format_bytes
 from workbench.core.text import clean_text
-from workbench.engines.events import Accepted, CallPart, Encoding, Event, Finished, Reasoning, Text
+from workbench.engines.events import Accepted, CallPart, Encoding, Event, Finished, Reasoning, Text, Verdict
 from workbench.engines.reply import Completion, Reply
 from workbench.errors import WorkbenchError
 from workbench.prompts.formats import read_file, read_regex, read_schema, read_typed_tools
@@ -155,7 +155,8 @@ def _show(reply: Reply, chat: ChatService, as_json: bool) -> Completion:
                 reply.cancel()
     if as_json:
         said = {"text": completion.text, "reasoning": completion.reasoning, "tool_calls": completion.tool_calls}
-        print_json(said | completion.finished.summary() | {"peak_memory_bytes": chat.peak_memory})
+        verdict = completion.verdict.summary() if completion.verdict else {}
+        print_json(said | verdict | completion.finished.summary() | {"peak_memory_bytes": chat.peak_memory})
     else:
         _print_figures(completion.finished, chat.peak_memory)
     return completion
@@ -168,6 +169,13 @@ def _print_event(event: Event, *, after_text: bool) -> None:
         if event.name and (event.index or after_text):
             print()
         print(printable(f"{event.name} {event.arguments}" if event.name else event.arguments), end="", flush=True)
+    elif isinstance(event, Verdict):
+        facts = ["declined"] if event.declined else []
+        facts += [f"confidence {event.confidence:.0%}"] if event.confidence is not None else []
+        facts += [
+            f"{source.file}, {f'page {source.page}' if source.page else source.heading}" for source in event.sources
+        ]
+        print(f"\n[{printable('; '.join(facts))}]", end="", file=sys.stderr)
     elif isinstance(event, Encoding):
         if event.done < event.total:
             print(f"[encoding pictures: tile {event.done + 1} of {event.total}]", file=sys.stderr)

@@ -8,6 +8,7 @@ from typing import Protocol
 
 import msgspec
 
+from workbench.cases.task import Task
 from workbench.engines.reply import Reply
 from workbench.errors import LimitError, WorkbenchError
 from workbench.prompts.messages import Turn
@@ -45,6 +46,10 @@ class EngineInfo(msgspec.Struct, frozen=True, kw_only=True):
     """How many replies are generated at once."""
     sampling: Sampling = DEFAULT_SAMPLING
     chats: bool = True
+    generates_tokens: bool = True
+    """False for a model that picks its answer. It has no sampling options, no token counts and no speed to show."""
+    task: Task | None = None
+    """The system prompt, format and tools that the model's file carries. They go before the operator's."""
     embeds: bool = False
     """A remote server's model has both, since only asking it shows which it does."""
     sees: bool = False

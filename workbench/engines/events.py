@@ -74,6 +74,32 @@ class Vectors(msgspec.Struct, frozen=True):
     rows: tuple["array[float]", ...]
 
 
+class Source(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The passage of a document that an answer comes from."""
+
+    file: str
+    text: str
+    page: int | None = None
+    heading: str = ""
+    quoted: tuple[int, int] | None = None
+    """The characters of `text` that the answer quotes."""
+
+
+class Verdict(msgspec.Struct, frozen=True, kw_only=True):
+    """What a model says of its own answer, if it can tell. It comes once, before `Finished`."""
+
+    declined: bool
+    """The input is off topic, or the model is unsure. Any answer is then only its best guess."""
+    confidence: float | None = None
+    sources: tuple[Source, ...] = ()
+    suggestions: tuple[str, ...] = ()
+    """What might be asked next."""
+
+    def summary(self) -> dict[str, object]:
+        """The keys that stand beside an answer in JSON."""
+        return dict(msgspec.to_builtins(self))
+
+
 class Finished(msgspec.Struct, frozen=True, kw_only=True):
     """Always the last event, unless an error is raised instead."""
 
@@ -107,4 +133,4 @@ def decode_rate(tokens: int, seconds: float | None) -> float | None:
     return (tokens - 1) / seconds if seconds and tokens > 1 else None
 
 
-Event = Accepted | Encoding | Text | Reasoning | TextWasReasoning | CallPart | Logprobs | Vectors | Finished
+Event = Accepted | Encoding | Text | Reasoning | TextWasReasoning | CallPart | Logprobs | Vectors | Verdict | Finished

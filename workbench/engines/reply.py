@@ -21,6 +21,7 @@ from workbench.engines.events import (
     TextWasReasoning,
     TokenLogprob,
     Vectors,
+    Verdict,
 )
 from workbench.errors import WorkbenchError
 from workbench.prompts.messages import ToolCall
@@ -36,6 +37,7 @@ class Completion:
     finished: Finished | None = None
     decode_rate: float | None = None
     encoding: Encoding | None = None
+    verdict: Verdict | None = None
     tool_calls: list[ToolCall] = field(default_factory=list)
     logprobs: list[TokenLogprob] = field(default_factory=list)
     vectors: list["array[float]"] = field(default_factory=list)
@@ -61,6 +63,8 @@ class Completion:
                 self.vectors += rows
             case Encoding():
                 self.encoding = event
+            case Verdict():
+                self.verdict = event
             case Accepted():
                 self.accepted = event
             case Finished():

@@ -89,9 +89,12 @@ class Answering:
         answer = "\n".join(filter(None, (reply.text, spell_calls(tuple(reply.tool_calls)))))
         if not reply.finished:
             return CaseResult(answer=answer, seconds=seconds, finish_reason="invalid")
+        declined = bool(reply.verdict and reply.verdict.declined)
         return CaseResult(
             answer=answer,
-            passed=passes(case, reply.text, reply.tool_calls, ignore_case=self._task.ignore_case),
+            declined=declined,
+            confidence=reply.verdict.confidence if reply.verdict else None,
+            passed=passes(case, reply.text, reply.tool_calls, ignore_case=self._task.ignore_case, declined=declined),
             seconds=seconds,
             finish_reason=reply.finished.finish_reason,
             prompt_tokens=reply.finished.prompt_tokens,

@@ -17,6 +17,8 @@ class CaseResult(msgspec.Struct, frozen=True, kw_only=True):
     answer: str = ""
     """The reply's text, and then each tool call as `name(arguments)`. Reasoning is left out."""
     passed: bool = False
+    declined: bool = False
+    confidence: float | None = None
     seconds: float | None = None
     """From sending the case to the end of its answer, while other cases ran beside it."""
     finish_reason: str | None = None
@@ -46,6 +48,15 @@ class ModelResult(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def passed(self) -> int:
         return sum(case.passed for case in self.cases)
+
+    @property
+    def declined(self) -> int:
+        return sum(case.declined for case in self.cases)
+
+    @property
+    def wrong(self) -> int:
+        """Wrong answers that the model stood by, which are the worst result."""
+        return sum(not (case.passed or case.declined or case.error) for case in self.cases)
 
     @property
     def total(self) -> int:
@@ -124,7 +135,16 @@ class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
         """Plain JSON values: everything that was recorded, and the figures that follow from it."""
         plain: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self, enc_hook=str))
         best = self.best(budget)
-        figures = ("passed", "total", "pass_rate", "median_seconds", "slowest_seconds", "cases_per_second")
+        figures = (
+            "passed",
+            "wrong",
+            "declined",
+            "total",
+            "pass_rate",
+            "median_seconds",
+            "slowest_seconds",
+            "cases_per_second",
+        )
         for entry, model in zip(plain["models"], self.models, strict=True):
             entry |= {name: getattr(model, name) for name in figures}
             entry["interval"] = list(model.interval) if model.interval else None

@@ -12,7 +12,17 @@ from pydantic import Field
 from starlette.responses import Response
 
 from workbench.chat.service import ChatService
-from workbench.engines.events import Accepted, CallPart, Event, Finished, Logprobs, Reasoning, Text, TokenLogprob
+from workbench.engines.events import (
+    Accepted,
+    CallPart,
+    Event,
+    Finished,
+    Logprobs,
+    Reasoning,
+    Text,
+    TokenLogprob,
+    Verdict,
+)
 from workbench.engines.reply import Completion
 from workbench.prompts.request import ChatRequest, InvalidRequestError
 from workbench.web.api.bodies import ChatMessage, OpenAiBody, TemplateOptions, read_turns
@@ -115,6 +125,8 @@ class _ChoicesWriter(Writer):
         self._usage_chunk = bool(body.stream_options and body.stream_options.include_usage)
         self._unsent_tokens: defaultdict[int, list[TokenLogprob]] = defaultdict(list)
         self._finished: dict[int, Finished] = {}
+        self._verdict: Payload = {}
+        """That of the first reply. It stands at the top of the whole answer, or of that reply's last chunk."""
         self._head = {
             "id": self.id_prefix + secrets.token_hex(12),
             "object": self.chunk_kind if body.stream else self.whole_kind,
@@ -128,17 +140,22 @@ class _ChoicesWriter(Writer):
             assert completion.finished
             self._finished[index] = completion.finished
             choices.append(self._choice(index, self._whole_content(completion), completion.logprobs))
-        return self._head | {"choices": choices, "usage": self._usage()}
+        verdict = completions[0].verdict.summary() if completions[0].verdict else {}
+        return self._head | {"choices": choices, "usage": self._usage()} | verdict
 
     def chunks(self, index: int, event: Event) -> Iterator[Payload]:
         if isinstance(event, Logprobs):  # they go out with the text that they spell, which comes next
             self._unsent_tokens[index] += event.tokens
             return
+        if isinstance(event, Verdict) and index == 0:
+            self._verdict = event.summary()
         if isinstance(event, Finished):
             self._finished[index] = event
         if (content := self._chunk_content(event)) is None:
             return
         chunk = self._head | {"choices": [self._choice(index, content, self._unsent_tokens.pop(index, []))]}
+        if isinstance(event, Finished) and index == 0:
+            chunk |= self._verdict
         if len(self._finished) < len(self._requests):
             yield chunk
         elif self._usage_chunk:

@@ -8,7 +8,7 @@ from starlette.responses import JSONResponse, Response
 
 from workbench.chat.service import ChatService
 from workbench.core.policy import Policy
-from workbench.engines.events import Event, Finished, Reasoning, Text
+from workbench.engines.events import Event, Finished, Reasoning, Text, Verdict
 from workbench.errors import WorkbenchError
 from workbench.prompts.messages import Turn
 from workbench.prompts.request import ChatRequest, InvalidRequestError
@@ -73,7 +73,7 @@ class _TokenWriter(Writer):
             yield {"token": event.text}
         elif isinstance(event, Reasoning):
             yield {"token": "", "reasoning_content": event.text}
-        elif isinstance(event, Finished):
+        elif isinstance(event, Verdict | Finished):
             yield {"token": "", **event.summary()}
 
     def failure(self, body: Payload) -> Iterator[Payload]:

@@ -4,7 +4,17 @@ import secrets
 import time
 from collections.abc import Iterator, Sequence
 
-from workbench.engines.events import Accepted, CallPart, Event, Finished, Logprobs, Reasoning, Text, TokenLogprob
+from workbench.engines.events import (
+    Accepted,
+    CallPart,
+    Event,
+    Finished,
+    Logprobs,
+    Reasoning,
+    Text,
+    TokenLogprob,
+    Verdict,
+)
 from workbench.engines.reply import Completion
 from workbench.web.api.logprobs import token_entries
 from workbench.web.api.streaming import Payload, Writer
@@ -56,6 +66,8 @@ class ResponseWriter(Writer):
                 yield from self._add_text("message", text)
             case CallPart():
                 yield from self._add_to_call(event)
+            case Verdict():
+                self._response |= event.summary()
             case Finished():
                 yield from self._finish(event)
 
