@@ -57,7 +57,7 @@ REPLY_SETTINGS = (*SAMPLING_SETTINGS, "max_tokens", "reply_schema", "reply_regex
 KEY_SETTINGS = ("api_key", "remote_key")
 
 Profile = Literal["local", "public", "kiosk"]
-Tab = Literal["chat", "tokens", "inspect", "compare", "traces"]
+Tab = Literal["chat", "tokens", "inspect", "compare", "teach", "traces"]
 Positive = Annotated[int, Meta(ge=1)]
 
 
@@ -172,8 +172,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def shown_tabs(self) -> tuple[Tab, ...]:
-        """In the operator's order. All that Compare does needs the local profile."""
-        return tuple(tab for tab in self.tabs if tab != "compare" or self.active_profile == "local")
+        """In the operator's order. All that Compare and Teach do needs the local profile."""
+        return tuple(tab for tab in self.tabs if tab not in ("compare", "teach") or self.active_profile == "local")
 
     @property
     def limits(self) -> Limits:

@@ -19,13 +19,14 @@ from workbench.web.jobs import JobGroup
 from workbench.web.links import Links
 from workbench.web.page import Page
 from workbench.web.tabs import chat as chat_tab
-from workbench.web.tabs import compare, inspect, load_test, tokens, traces
+from workbench.web.tabs import compare, inspect, load_test, teach, tokens, traces
 
 _BUILDERS = {
     "chat": chat_tab.build,
     "tokens": tokens.build,
     "inspect": inspect.build,
     "compare": compare.build,
+    "teach": teach.build,
     "traces": traces.build,
 }
 TABS = tuple(_BUILDERS)
@@ -54,6 +55,7 @@ def build_interface(page: Page, tabs: Collection[str] = TABS) -> gr.Blocks:
         "tokens": t("Tokens"),
         "inspect": t("Inspect"),
         "compare": t("Compare"),
+        "teach": t("Teach"),
         "traces": t("Traces"),
     }
     with page.blocks:
@@ -84,6 +86,7 @@ def _link(links: Links, built: dict[str, Any]) -> None:
         (links.to_traces, "traces"),
         (links.from_inspect, "inspect"),
         (links.from_comparison, "compare"),
+        (links.from_teaching, "teach"),
     ]
     for link, other in from_or_to_chat:
         if {"chat", other} <= built.keys():

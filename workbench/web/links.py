@@ -21,6 +21,7 @@ from workbench.web.tabs.chat import READ_CONVERSATION, START_CONVERSATION, ChatT
 from workbench.web.tabs.chat.defaults import as_allowed
 from workbench.web.tabs.compare import CompareTab
 from workbench.web.tabs.inspect.opening import CheckpointOpener
+from workbench.web.tabs.teach.taught import Taught
 from workbench.web.tabs.tokens import TokensTab
 from workbench.web.tabs.traces.opening import TraceOpener
 from workbench.web.tabs.traces.state import OpenTraces
@@ -122,6 +123,11 @@ class Links:
             button = _button(view.actions, self._page.t("Chat with it"), f"{view.name}-chat", variant="primary")
             arrived, carried = self._to_chat(button, lambda chosen: chosen, view.chosen), widgets.hidden_text()
             arrived.success(setup, view.shown, carried, **_QUIET).success(None, carried, js=START_CONVERSATION)
+
+    def from_teaching(self, sections: Sequence[Taught]) -> None:
+        for taught in sections:
+            button = _button(taught.actions, self._page.t("Chat with it"), f"{taught.name}-chat", variant="primary")
+            self._to_chat(button, lambda path: path, taught.model)
 
     def _to_chat(self, button: gr.Button, find: Callable[[Any], str | None], source: gr.State) -> Any:
         """The event of arriving in Chat."""

@@ -113,6 +113,7 @@ class JobForm:
             "json": t("the same JSON"),
             "fields": t("the same in some JSON fields"),
             "tool": t("the same tool call"),
+            "declines": t("to decline"),
         }
         with gr.Row():
             checks = [(t("as the expected answer suggests"), ""), *((say, name) for name, say in self._checks.items())]
