@@ -146,6 +146,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     # Kiosk
     idle_seconds: Positive = 120
     device_name: str | None = None
+    keep_questions: bool = False
+    keep_questions_days: Annotated[int, Meta(ge=1, le=3650)] = 60
 
     # Limits; unset ones follow the profile
     max_request_bytes: Positive | None = None

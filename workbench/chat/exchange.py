@@ -2,12 +2,16 @@
 
 import asyncio
 import dataclasses
+import logging
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from msgspec.structs import replace
 
 from workbench.chat.conversation import Conversation, Entry
+from workbench.chat.question_log import QuestionLog
 from workbench.chat.service import ChatService
 from workbench.engines.contract import EngineInfo, QueueFullError
 from workbench.engines.reply import Completion, Reply
@@ -22,6 +26,8 @@ _ALTERNATIVES = 5
 _UNWATCHED_SECONDS = {"local": 600, "public": 120, "kiosk": 5}
 _KEPT_SECONDS = {"local": 86_400, "public": 600, "kiosk": 10}
 MOST_KEPT = 200
+
+logger = logging.getLogger(__name__)
 
 
 def request_for(conversation: Conversation, info: EngineInfo, of_operator: Sampling) -> ChatRequest:
@@ -39,7 +45,8 @@ def request_for(conversation: Conversation, info: EngineInfo, of_operator: Sampl
 class LiveReply:
     """The reply to a conversation, from the moment it is made. It waits for a model that is still loading."""
 
-    def __init__(self, chat: ChatService, asked: Conversation) -> None:
+    def __init__(self, chat: ChatService, asked: Conversation, keep: Callable[..., None] | None = None) -> None:
+        self._keep = keep
         self.completion = Completion()
         self.failure: WorkbenchError | None = None
         self.ended = False
@@ -88,16 +95,25 @@ class LiveReply:
         except Exception as error:  # noqa: BLE001
             self.failure = reported(error).with_traceback(None)  # the traceback would keep the whole conversation
         finally:
+            self._keep_question(asked)
             self.ended, self._reply = True, None
             self._began.set()
             self._finished.set()
+
+    def _keep_question(self, asked: Conversation) -> None:
+        """Before the reply is shown as ended, so that a tap on it finds it. A full disk must not cost the answer."""
+        if self._keep:
+            try:
+                self._keep(asked, self.entry(), failed=bool(self.failure) and not self._stopped)
+            except WorkbenchError as error:
+                logger.warning("The question was not kept. %s", error)
 
 
 class LiveReplies:
     """Each is known by a random key that its page made up, so only that browser can ask for it. Event loop only."""
 
-    def __init__(self, chat: ChatService) -> None:
-        self._chat = chat
+    def __init__(self, chat: ChatService, questions: QuestionLog | None = None) -> None:
+        self._chat, self._questions = chat, questions
         self._replies: dict[str, LiveReply] = {}
 
     def start(self, key: str, asked: Conversation) -> LiveReply:
@@ -108,7 +124,8 @@ class LiveReplies:
             # The engine has its own queue, but those that wait for a load are not in it yet.
             if self._chat.status.loading and sum(not reply.ended for reply in self._replies.values()) >= max(1, limit):
                 raise QueueFullError("The queue is full: {limit} requests are waiting. Try again shortly.", limit=limit)
-            self._replies[key] = LiveReply(self._chat, asked)
+            keep = partial(self._questions.add, key) if self._questions else None
+            self._replies[key] = LiveReply(self._chat, asked, keep)
         return self._replies[key]
 
     def find(self, key: str) -> LiveReply | None:

@@ -24,6 +24,11 @@ class Policy:
         return self.settings.active_profile == "kiosk"
 
     @property
+    def keeps_questions(self) -> bool:
+        """Whether what visitors ask on the page goes into the log of questions. The page must then say so."""
+        return self.is_kiosk and self.settings.keep_questions
+
+    @property
     def listed_models(self) -> tuple[str, ...]:
         """The operator's models, the default first."""
         return tuple(dict.fromkeys(ref for ref in (self.settings.model, *self.settings.models) if ref))

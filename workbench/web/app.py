@@ -8,6 +8,7 @@ from functools import cache
 from fastapi import FastAPI
 
 from workbench.chat.exchange import LiveReplies
+from workbench.chat.question_log import QuestionLog
 from workbench.chat.service import ChatService
 from workbench.core.policy import Policy
 from workbench.errors import reported
@@ -21,7 +22,7 @@ from workbench.web.guard import Guard
 from workbench.web.i18n import LANGUAGES
 from workbench.web.interface import TABS, build_interface, page_maker
 from workbench.web.mounting import mount_pages
-from workbench.web.tabs.chat import SCRIPTS
+from workbench.web.tabs.chat import SCRIPTS, feedback
 from workbench.web.tabs.chat import routes as chat_routes
 
 _SWEEP_SECONDS = 5
@@ -30,12 +31,15 @@ _SWEEP_SECONDS = 5
 def create_app(settings: Settings, tabs: Collection[str] = TABS, chat: ChatService | None = None) -> FastAPI:
     """The app starts the settings' model loading, unless it is given a `chat` that has already been started."""
     service, downloads = chat or ChatService(settings), Downloads(settings.limits.upload_bytes)
-    uploads, replies = Uploads(settings, upload_folder()), LiveReplies(service)
+    policy, questions = Policy(settings), QuestionLog(settings)
+    uploads = Uploads(settings, upload_folder())
+    replies = LiveReplies(service, questions if policy.keeps_questions else None)
+    expiring = [questions] if policy.is_kiosk else []  # also once the setting has been turned off
 
     async def sweep() -> None:
         while True:
             await asyncio.sleep(_SWEEP_SECONDS)
-            for kept in (uploads, downloads, sessions, replies):
+            for kept in (uploads, downloads, sessions, replies, *expiring):
                 try:
                     kept.sweep()
                 except Exception as error:  # noqa: BLE001 - the others, and later rounds, must still be swept
@@ -61,9 +65,11 @@ def create_app(settings: Settings, tabs: Collection[str] = TABS, chat: ChatServi
         SCRIPTS.add_route(app)
         for language in LANGUAGES if settings.language == "auto" else [settings.language]:
             app.include_router(chat_routes.router(make_page(language), replies))
+            if policy.keeps_questions:
+                app.include_router(feedback.router(make_page(language), questions))
     mount_pages(app, settings, lambda language: build_interface(make_page(language), tabs))
     sessions = limit_pages(app, settings, uploads.folder)
     app.state.chat, app.state.uploads, app.state.sessions = service, uploads, sessions
-    gate = GradioGate(Policy(settings), uploads, sessions)
+    gate = GradioGate(policy, uploads, sessions)
     app.add_middleware(Guard, settings=settings, gate=gate.admit)  # last, so outermost
     return app
