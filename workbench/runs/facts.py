@@ -15,6 +15,7 @@ from workbench.runs.saved import RunSummary, SavedRun
 
 _KINDS = {
     "eval": Message("Cases"),
+    "train": Message("Training"),
     "compare": Message("Text"),
     "bench": Message("Load test"),
     "tune": Message("Tuning"),
