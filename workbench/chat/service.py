@@ -26,7 +26,7 @@ from workbench.engines.reply_check import check_reply
 from workbench.errors import CancelledError, WorkbenchError, reported
 from workbench.messages import Message
 from workbench.prompts.messages import Turn
-from workbench.prompts.request import ChatRequest, EmbeddingRequest, InvalidRequestError
+from workbench.prompts.request import ChatRequest, EmbeddingRequest, InvalidRequestError, Request, RerankRequest
 from workbench.settings import Settings, load_settings, with_changes
 
 logger = logging.getLogger(__name__)
@@ -191,12 +191,12 @@ class ChatService:
         """The listed name of the model that a request's `model` picks."""
         return self._pick(asked).name
 
-    def submit(self, request: ChatRequest | EmbeddingRequest, model: str | None = None) -> Reply:
+    def submit(self, request: Request, model: str | None = None) -> Reply:
         """Start a reply, without blocking. If its model is not in memory, the reply waits while it is loaded.
 
         The model's task and the operator's fill the request wherever it says nothing itself.
         """
-        check_kind = _check_chats if isinstance(request, ChatRequest) else _check_embeds
+        check_kind = _KIND_CHECKS[type(request)]
 
         def start(engine: Engine) -> Reply:
             check_kind(engine.info)
@@ -221,6 +221,10 @@ class ChatService:
         """One vector of length 1 for each text."""
         request = EmbeddingRequest((texts,) if isinstance(texts, str) else tuple(texts))
         return [vector.tolist() for vector in self.submit(request, model).collect().vectors]
+
+    def rerank(self, query: str, texts: Sequence[str], model: str | None = None) -> list[float]:
+        """A score for each text, in their own order. The higher, the better it answers the query."""
+        return self.submit(RerankRequest(query, tuple(texts)), model).collect().scores
 
     def count_tokens(self, messages: Sequence[Turn]) -> int | None:
         """A conversation's length in the loaded model's tokens; None where the engine cannot tell."""
@@ -346,6 +350,10 @@ class ChatService:
 
 
 def _check_chats(info: EngineInfo | None) -> None:
+    if info and info.reranks and not info.chats:
+        raise InvalidRequestError(
+            "{model} is a reranker and cannot chat. Pick a chat model.", model=info.model, name="model"
+        )
     if info and not info.chats:
         raise InvalidRequestError(
             "{model} makes embeddings and cannot chat. Pick a chat model.", model=info.model, name="model"
@@ -355,8 +363,19 @@ def _check_chats(info: EngineInfo | None) -> None:
 def _check_embeds(info: EngineInfo | None) -> None:
     if info and not info.embeds:
         raise InvalidRequestError(
-            "{model} is a chat model and makes no embeddings. "
-            "Name an embedding model, such as sentence-transformers/all-MiniLM-L6-v2.",
+            "{model} makes no embeddings. Name an embedding model, such as sentence-transformers/all-MiniLM-L6-v2.",
             model=info.model,
             name="model",
         )
+
+
+def _check_reranks(info: EngineInfo | None) -> None:
+    if info and not info.reranks:
+        raise InvalidRequestError(
+            "{model} does not rerank. Name a reranker, such as cross-encoder/ms-marco-MiniLM-L6-v2.",
+            model=info.model,
+            name="model",
+        )
+
+
+_KIND_CHECKS = {ChatRequest: _check_chats, EmbeddingRequest: _check_embeds, RerankRequest: _check_reranks}

@@ -1,5 +1,6 @@
-"""Writing a BERT sentence encoder, such as all-MiniLM-L6-v2, as GGUF without torch."""
+"""Writing a BERT sentence encoder, such as all-MiniLM-L6-v2, or a reranker as GGUF without torch."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,12 +8,14 @@ import gguf
 
 from workbench.convert.architecture import unsupported
 from workbench.convert.gguf_writer import GgufPlan, Output, check_tensors, matrix_type
+from workbench.convert.unigram import is_unigram, unigram_vocabulary
 from workbench.core.progress import OnProgress
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
 from workbench.models.checkpoint import Checkpoint
 from workbench.models.config import Config, ConfigFiles, items, section, text, whole
 from workbench.models.files import list_folder
+from workbench.models.identify import is_reranker
 
 _SIZES = (
     "hidden_size",
@@ -31,8 +34,12 @@ _POOLING = {
     "pooling_mode_lasttoken": gguf.PoolingType.LAST,
 }
 # llama.cpp adds these two tables to float32 values, and takes them in no other type.
-_ALWAYS_F32 = ("position_embd.weight", "token_types.weight")
+_ALWAYS_F32 = ("position_embd.weight", "token_types.weight", "cls.weight", "cls.output.weight")
 _UNUSED = ("pooler.", "embeddings.position_ids")
+# A reranker's two layers, between which there is a tanh.
+_HEADS = {"bert": ("pooler.dense", "classifier"), "xlm-roberta": ("classifier.dense", "classifier.out_proj")}
+# RoBERTa numbers its positions from after the padding token's id.
+_ROBERTA_FIRST_POSITION = 2
 # With GGUF's names for them, its spelling included.
 _MARKERS = {"[CLS]": "bos", "[SEP]": "seperator", "[UNK]": "unknown", "[PAD]": "padding", "[MASK]": "mask"}
 
@@ -55,11 +62,16 @@ class BertConversion:
         """Matrices become F16, not Q8_0: these models are small, and Q8_0 moves a vector by a cosine of 0.999."""
         config = checkpoint.read("config.json")
         sizes = read_sizes(config)
-        metadata = _architecture(config, sizes) | {"bert.pooling_type": int(_read_pooling(checkpoint))}
-        metadata |= _vocabulary(checkpoint.read("tokenizer.json"), sizes["vocab_size"])
-        stored = {name.removeprefix("bert."): tensor for name, tensor in checkpoint.tensors().items()}
-        stored = {name: tensor for name, tensor in stored.items() if not name.startswith(_UNUSED)}
-        layout = _layout(sizes)
+        head = _HEADS[text(config, "model_type")] if is_reranker(config) else None
+        pooling = gguf.PoolingType.RANK if head else _read_pooling(checkpoint)
+        metadata = _architecture(config, sizes) | {"bert.pooling_type": int(pooling)}
+        tokenizer = checkpoint.read("tokenizer.json")
+        metadata |= (unigram_vocabulary if is_unigram(tokenizer) else _vocabulary)(tokenizer, sizes["vocab_size"])
+        layout = _layout(sizes, head)
+        needed = {source for source, _, _ in layout}
+        tensors = checkpoint.tensors().items()
+        stored = {name.removeprefix("bert.").removeprefix("roberta."): tensor for name, tensor in tensors}
+        stored = {name: tensor for name, tensor in stored.items() if name in needed or not name.startswith(_UNUSED)}
         check_tensors(stored, {source: shape for source, _, shape in layout})
         matrices = [source for source, name, shape in layout if len(shape) > 1 and name not in _ALWAYS_F32]
         self.type = matrix_type([stored[source] for source in matrices], "F16" if wanted else None)
@@ -67,6 +79,10 @@ class BertConversion:
             Output(name, stored[source], shape, self.type if source in matrices else "F32")
             for source, name, shape in layout
         ]
+        if config.get("model_type") == "xlm-roberta":
+            positions = stored[layout[1][0]].array()[_ROBERTA_FIRST_POSITION:]
+            outputs[1] = replace(outputs[1], source=positions, shape=positions.shape)
+            metadata["bert.context_length"] = len(positions)
         self._plan = GgufPlan("bert", checkpoint.name, self.type, metadata, outputs)
         self.size = self._plan.size
 
@@ -148,7 +164,7 @@ def _check_tokenizer(tokenizer: Config, vocabulary_size: int) -> None:
         raise unsupported(Message("a BERT model whose tokenizer is not BERT's own"))
 
 
-def _layout(sizes: dict[str, int]) -> list[tuple[str, str, tuple[int, ...]]]:
+def _layout(sizes: dict[str, int], head: tuple[str, str] | None) -> list[tuple[str, str, tuple[int, ...]]]:
     """Each tensor's name in the checkpoint, its name in the GGUF, and its shape."""
     width, inner = sizes["hidden_size"], sizes["intermediate_size"]
     layout: list[tuple[str, str, tuple[int, ...]]] = [
@@ -172,4 +188,7 @@ def _layout(sizes: dict[str, int]) -> list[tuple[str, str, tuple[int, ...]]]:
         add_with_bias(f"{layer}.intermediate.dense", f"{block}.ffn_up", inner, width)
         add_with_bias(f"{layer}.output.dense", f"{block}.ffn_down", width, inner)
         add_with_bias(f"{layer}.output.LayerNorm", f"{block}.layer_output_norm", width)
+    if head:
+        add_with_bias(head[0], "cls", width, width)
+        add_with_bias(head[1], "cls.output", 1, width)
     return layout

@@ -12,7 +12,7 @@ from workbench.errors import WorkbenchError
 from workbench.messages import Message
 from workbench.models.checkpoint import Checkpoint
 from workbench.models.config import Config
-from workbench.models.identify import checkpoint_kind
+from workbench.models.identify import checkpoint_kind, is_reranker
 
 
 class Conversion(Protocol):
@@ -66,7 +66,9 @@ def plan_conversion(
 
 
 def _is_bert_encoder(config: Config) -> bool:
-    """With a head, BERT is a classifier or a masked language model, and makes no embeddings."""
+    """One that embeds or reranks. With any other head, BERT is a classifier or a masked language model."""
+    if is_reranker(config):
+        return config.get("model_type") in ("bert", "xlm-roberta")
     return config.get("model_type") == "bert" and checkpoint_kind(config) == "embedding"
 
 

@@ -52,6 +52,7 @@ class EngineInfo(msgspec.Struct, frozen=True, kw_only=True):
     """The system prompt, format and tools that the model's file carries. They go before the operator's."""
     embeds: bool = False
     """A remote server's model has both, since only asking it shows which it does."""
+    reranks: bool = False
     sees: bool = False
     """Whether turns may hold pictures. A remote server is given them, and may refuse."""
     image_tokens: int | None = None

@@ -74,6 +74,12 @@ class Vectors(msgspec.Struct, frozen=True):
     rows: tuple["array[float]", ...]
 
 
+class Scores(msgspec.Struct, frozen=True):
+    """How well each of the next few texts answers a query. Higher is better."""
+
+    values: tuple[float, ...]
+
+
 class Source(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The passage of a document that an answer comes from."""
 
@@ -133,4 +139,16 @@ def decode_rate(tokens: int, seconds: float | None) -> float | None:
     return (tokens - 1) / seconds if seconds and tokens > 1 else None
 
 
-Event = Accepted | Encoding | Text | Reasoning | TextWasReasoning | CallPart | Logprobs | Vectors | Verdict | Finished
+Event = (
+    Accepted
+    | Encoding
+    | Text
+    | Reasoning
+    | TextWasReasoning
+    | CallPart
+    | Logprobs
+    | Vectors
+    | Scores
+    | Verdict
+    | Finished
+)

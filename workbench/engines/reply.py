@@ -17,6 +17,7 @@ from workbench.engines.events import (
     Finished,
     Logprobs,
     Reasoning,
+    Scores,
     Text,
     TextWasReasoning,
     TokenLogprob,
@@ -41,6 +42,7 @@ class Completion:
     tool_calls: list[ToolCall] = field(default_factory=list)
     logprobs: list[TokenLogprob] = field(default_factory=list)
     vectors: list["array[float]"] = field(default_factory=list)
+    scores: list[float] = field(default_factory=list)
 
     def add(self, event: Event) -> None:
         if isinstance(event, Text | Reasoning | Finished):
@@ -61,6 +63,8 @@ class Completion:
                 self.logprobs += tokens
             case Vectors(rows):
                 self.vectors += rows
+            case Scores(values):
+                self.scores += values
             case Encoding():
                 self.encoding = event
             case Verdict():

@@ -1,5 +1,6 @@
 """A llama.cpp context that turns token sequences into one vector each."""
 
+import ctypes
 import weakref
 from collections.abc import Sequence
 
@@ -12,7 +13,12 @@ from workbench.llama.library import library
 from workbench.llama.model import Model
 
 MAX_SEQUENCES = 64
-_MEAN, _CLS, _LAST = "1", "2", "3"  # llama.cpp's pooling types; 4 is a reranker's, which gives a score
+_MEAN, _CLS, _LAST, _RANK = "1", "2", "3", "4"  # llama.cpp's pooling types
+
+
+def gives_scores(model: Model) -> bool:
+    """Whether the model ends in a head, whose outputs take the place of a vector."""
+    return _setting(model, "pooling_type") == _RANK
 
 
 def makes_embeddings(model: Model) -> bool:
@@ -26,7 +32,8 @@ class EmbeddingContext:
         """`tokens` is the most that one call takes, over all its sequences."""
         self._api = api = library().api
         self._tokens = tokens
-        self.dimensions: int = api.llama_model_n_embd_out(model.pointer)
+        count_outputs = api.llama_model_n_cls_out if gives_scores(model) else api.llama_model_n_embd_out
+        self.dimensions: int = count_outputs(model.pointer)
         params = api.llama_context_default_params()
         params.embeddings = True
         # Every token of a text attends to every other, so a text cannot be split between batches.
@@ -53,8 +60,10 @@ class EmbeddingContext:
         self.close = weakref.finalize(self, _free, self._pointer, self._batch, model)
         self.close.atexit = False
 
-    def embed(self, sequences: Sequence[Sequence[int]]) -> NDArray[np.float32]:
-        """A row for each sequence, not normalized."""
+    def embed(
+        self, sequences: Sequence[Sequence[int]], inputs: NDArray[np.float32] | None = None
+    ) -> NDArray[np.float32]:
+        """A row for each sequence, not normalized. `inputs` has a row for each token, in place of the model's own."""
         if sum(map(len, sequences)) > self._tokens or len(sequences) > self.max_sequences:
             raise ValueError("more tokens or sequences than the batch holds")  # llama.cpp would abort
         api, batch, row = self._api, self._batch, 0
@@ -66,6 +75,9 @@ class EmbeddingContext:
                 row += 1
         batch.n_tokens, threads = row, self._cores.threads()
         api.llama_set_n_threads(self._pointer, threads, threads)
+        if inputs is not None:
+            batch = api.llama_batch.from_buffer_copy(batch)  # the original is kept as it is, to be freed
+            batch.token, batch.embd = None, inputs.ctypes.data_as(ctypes.POINTER(ctypes.c_float))
         if memory := api.llama_get_memory(self._pointer):  # only decoders, such as Qwen3-Embedding, have a cache
             api.llama_memory_clear(memory, False)
         if status := api.llama_decode(self._pointer, batch):

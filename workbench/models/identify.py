@@ -145,6 +145,11 @@ def writes_text(config: Config) -> bool:
     return bool(re.search("ForCausalLM|ForConditionalGeneration|LMHeadModel|ChatModel", classes))
 
 
+def is_reranker(config: Config) -> bool:
+    """A classifier with one output, which is its score for a pair of texts."""
+    return checkpoint_kind(config) == "classifier" and len(section(config, "id2label")) == 1
+
+
 def checkpoint_kind(config: Config) -> ModelKind:
     """From config.json alone, which is enough to refuse a hub model before its weights are fetched."""
     classes = " ".join(map(str, items(config, "architectures")))

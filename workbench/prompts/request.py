@@ -191,4 +191,19 @@ class EmbeddingRequest(msgspec.Struct, frozen=True):
         msgspec.structs.force_setattr(self, "texts", tuple(map(clean_text, self.texts)))
 
 
-Request = ChatRequest | EmbeddingRequest
+class RerankRequest(msgspec.Struct, frozen=True):
+    """Its reply is `Accepted`, then `Scores`, then `Finished`."""
+
+    query: str
+    texts: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        if not self.query.strip():
+            raise InvalidRequestError("{name} is empty. Give the question to rank the texts by.", name="query")
+        if not 1 <= len(self.texts) <= MAX_EMBEDDED_TEXTS:
+            raise InvalidRequestError("{name} takes 1 to {count:,} texts.", name="documents", count=MAX_EMBEDDED_TEXTS)
+        msgspec.structs.force_setattr(self, "query", clean_text(self.query))
+        msgspec.structs.force_setattr(self, "texts", tuple(map(clean_text, self.texts)))
+
+
+Request = ChatRequest | EmbeddingRequest | RerankRequest

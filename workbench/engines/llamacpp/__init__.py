@@ -4,10 +4,11 @@ from pathlib import Path
 
 from workbench.core.progress import OnProgress
 from workbench.engines.llamacpp.backend import LlamaBackend
+from workbench.engines.worker.answering import Answerer
 from workbench.engines.worker.backend import Backend
 from workbench.engines.worker.embedding import Embedder
 from workbench.errors import WorkbenchError
-from workbench.llama.embedding import makes_embeddings
+from workbench.llama.embedding import gives_scores, makes_embeddings
 from workbench.llama.library import library
 from workbench.llama.model import Model
 from workbench.models.identify import projector_of
@@ -22,12 +23,16 @@ def prepare(found: Located, settings: Settings, progress: OnProgress) -> Path:
     return runnable_gguf(found, settings, progress)
 
 
-def load(prepared: Path, settings: Settings, progress: OnProgress) -> Backend | Embedder:
+def load(prepared: Path, settings: Settings, progress: OnProgress) -> Backend | Embedder | Answerer:
     model = Model(prepared, gpu_layers=settings.gpu_layers, amx=settings.amx, progress=progress)
     if makes_embeddings(model):
         from workbench.engines.llamacpp.embedder import LlamaEmbedder  # chat does without its tokenizer library
 
         return LlamaEmbedder(model, prepared, settings)
+    if gives_scores(model):
+        from workbench.engines.llamacpp.reranker import LlamaReranker
+
+        return LlamaReranker(model, prepared, settings)
     if not model.generates_text:
         raise WorkbenchError("{name} is not a model that generates text. Pick a chat model.", name=prepared.name)
     if projector := projector_of(prepared):

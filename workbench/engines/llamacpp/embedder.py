@@ -17,7 +17,7 @@ from workbench.prompts.tokenizers.wordpiece import rebuild_wordpiece, uses_wordp
 from workbench.settings import Settings
 
 # Attention spans a whole batch, so its cost grows with the square of the batch. Short texts do best in small ones.
-_BATCH_TOKENS = 128
+BATCH_TOKENS = 128
 # Threads that share a batch wait for each other after every operation, and an encoder's operations are small. So
 # several texts are dealt out to lanes: small contexts that run side by side, each with its share of the threads.
 _LANE_TOKENS = 256
@@ -45,7 +45,7 @@ class LlamaEmbedder:
             engine="llama.cpp",
             context=context,
             dimensions=self._context.dimensions,
-            batch_tokens=min(lanes * _LANE_TOKENS or _BATCH_TOKENS, context),
+            batch_tokens=min(lanes * _LANE_TOKENS or BATCH_TOKENS, context),
             batch_texts=self._context.max_sequences,
             tokenizer_path=str(path),
         )

@@ -20,7 +20,7 @@ from workbench.engines.remote.unopened_reasoning import Habits
 from workbench.engines.reply import Reply
 from workbench.errors import WorkbenchError, reported
 from workbench.prompts.messages import Turn
-from workbench.prompts.request import ChatRequest, EmbeddingRequest, InvalidRequestError
+from workbench.prompts.request import ChatRequest, EmbeddingRequest, InvalidRequestError, Request, RerankRequest
 from workbench.settings import Settings, is_loopback
 
 MAX_OPEN_REPLIES = 256
@@ -64,7 +64,8 @@ class RemoteEngine:
             other_models=tuple(card.id for card in cards if card.id != self._model.id),
         )
 
-    def submit(self, request: ChatRequest | EmbeddingRequest) -> Reply:
+    def submit(self, request: Request) -> Reply:
+        assert not isinstance(request, RerankRequest)  # its `info` does not offer that
         reply: Reply = Reply(lambda: self._cancel(reply))
         with self._lock:
             if self._closed:

@@ -14,7 +14,7 @@ from workbench.core.policy import Policy
 from workbench.engines.events import Event
 from workbench.engines.reply import Completion, Reply
 from workbench.errors import WorkbenchError
-from workbench.prompts.request import ChatRequest, EmbeddingRequest
+from workbench.prompts.request import Request
 from workbench.web.api.failures import describe, error_response
 
 _STREAM_HEADERS = [
@@ -54,7 +54,7 @@ class Answer(Response):
     def __init__(
         self,
         chat: ChatService,
-        requests: Sequence[ChatRequest | EmbeddingRequest],
+        requests: Sequence[Request],
         writer: Writer,
         *,
         stream: bool | None,
