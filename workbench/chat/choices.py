@@ -15,7 +15,7 @@ def can_chat(model: ListedModel) -> bool:
     """The operator's models are always offered, so that loading one says what is wrong with it."""
     if model.origin == "settings":
         return True
-    if model.kind not in ("chat", "vision", "axera"):
+    if model.kind not in ("chat", "vision", "axera", "index"):
         return False
     if model.format != "safetensors" or model.path is None:
         return True

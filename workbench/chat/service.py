@@ -361,9 +361,14 @@ def _check_chats(info: EngineInfo | None) -> None:
 
 
 def _check_embeds(info: EngineInfo | None) -> None:
+    if info and info.reranks and not info.embeds:
+        raise InvalidRequestError(
+            "{model} makes no embeddings. Name an embedding model.", model=info.model, name="model"
+        )
     if info and not info.embeds:
         raise InvalidRequestError(
-            "{model} makes no embeddings. Name an embedding model, such as sentence-transformers/all-MiniLM-L6-v2.",
+            "{model} is a chat model and makes no embeddings. "
+            "Name an embedding model, such as sentence-transformers/all-MiniLM-L6-v2.",
             model=info.model,
             name="model",
         )

@@ -79,7 +79,7 @@ class GgufPlan:
         writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
         for key, value in self.metadata.items():
             kind = gguf.GGUFValueType.UINT32 if type(value) is int else gguf.GGUFValueType.get_type(value)
-            writer.add_key_value(key, value, kind)
+            writer.add_key_value(key, value, gguf.GGUFValueType.ARRAY if isinstance(value, bytes) else kind)
         plain = np.dtype(np.float32)  # tells the writer that shapes count values, not bytes
         for output in self.outputs:
             writer.add_tensor_info(output.name, output.shape, plain, output.size, GGMLQuantizationType[output.type])

@@ -22,5 +22,6 @@ _LLAMA_CPP = EngineKind("workbench.engines.llamacpp")
 ENGINE_KINDS = {
     "gguf": _LLAMA_CPP,
     "safetensors": _LLAMA_CPP,
+    "index": EngineKind("workbench.engines.documents"),
     "axera": EngineKind("workbench.engines.axera", holds_device=True),
 }

@@ -58,6 +58,8 @@ def fetch_weights(
         raise WorkbenchError(
             "{name} is compiled for an Axera NPU. Name the model that it was built from.", name=found.title
         )
+    if found.format == "index":
+        raise WorkbenchError("{name} is an index of documents, and holds no weights. Name a model.", name=found.title)
     if found.tied:
         raise WorkbenchError("Several models could be meant: {files}. Name one of them.", files=name_some(found.tied))
     if found.format == "gguf":

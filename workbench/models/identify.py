@@ -13,7 +13,7 @@ from workbench.models.config import Config, items, section, text, whole
 from workbench.models.file_names import OWN_PROJECTOR_SUFFIX, own_projector, split_parts
 from workbench.models.files import File, Listing, list_folder
 from workbench.models.findings import Finding
-from workbench.models.formats import axera_folder, gguf_file, safetensors_file
+from workbench.models.formats import axera_folder, gguf_file, index_file, safetensors_file
 from workbench.models.precision import checkpoint_precision, gguf_precision
 from workbench.models.schemes import UNKNOWN, fold
 from workbench.models.schemes.module import Contents
@@ -24,7 +24,7 @@ from workbench.settings import LOCAL_LIMITS
 if TYPE_CHECKING:
     from workbench.models.locate import Located
 
-ModelKind = Literal["chat", "vision", "embedding", "classifier", "axera", "other"]
+ModelKind = Literal["chat", "vision", "embedding", "classifier", "axera", "index", "other"]
 SideKind = Literal["projector", "importance matrix", "draft head", "per-layer embeddings", "adapter"]
 MODEL_KINDS: tuple[ModelKind, ...] = get_args(ModelKind)
 
@@ -56,6 +56,11 @@ class Identity:
 def identify(found: "Located", max_header_bytes: int = _HEADER_BYTES) -> Identity:
     if found.format == "axera":
         return identify_axera(found.listing, found.path)
+    if found.format == "index":
+        path = found.listing[found.path].path
+        assert path
+        index_file.read_header(path)  # raises if it is damaged
+        return Identity("index", "int8", path.stat().st_size)
     read = identify_gguf if found.format == "gguf" else identify_checkpoint
     return read(found.files, found.entry, max_header_bytes)
 

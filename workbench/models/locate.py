@@ -16,13 +16,13 @@ from workbench.errors import WorkbenchError
 from workbench.models import file_names
 from workbench.models.file_names import SIDE_FILES, TOKENIZER_FILES, WEIGHT_SUFFIXES, name_some, with_quant
 from workbench.models.files import File, HubFile, Listing, LocalFile, files_in, list_folder
-from workbench.models.formats import axera_folder, axera_tokenizer, bad_files
+from workbench.models.formats import axera_folder, axera_tokenizer, bad_files, index_file
 from workbench.models.hub import Hub, MissingFileError
 from workbench.models.refs import HubRef, LocalRef, Ref, parse_ref
 from workbench.models.store import find_named
 from workbench.settings import LOCAL_LIMITS, Settings
 
-Format = Literal["gguf", "safetensors", "axera", "tokenizer"]
+Format = Literal["gguf", "safetensors", "axera", "index", "tokenizer"]
 _USUAL_QUANTS = ("Q4_K_M", "Q8_0")  # llama.cpp's own choice first
 _DEPTH = 3
 
@@ -77,6 +77,8 @@ class Located:
             return self.axera.weights
         if self.format == "gguf":
             return file_names.split_parts(self.path)
+        if self.format == "index":
+            return (self.path,)
         return file_names.safetensors_parts(self.path, self.listing) if self.format == "safetensors" else ()
 
     @cached_property
@@ -185,6 +187,9 @@ class _Search:
         listing = {**list_folder(path.parent), name: file}
         if (name == "config.json" or axera_tokenizer.is_tokenizer_name(name)) and axera_folder.list_builds(listing):
             return replace(self, ref=LocalRef(path.parent))._around(name).on_disk(path.parent)
+        # Only a file that is named outright: an index names paths and servers, which an upload or a hub's must not.
+        if self.need_weights and index_file.is_index(head):
+            return self._found("index", listing, name, name)
         is_index = name.lower().endswith(file_names.INDEX_SUFFIX)
         if not self.need_weights and not is_index and (name in SIDE_FILES or name.lower().endswith(".json")):
             own_name = "tokenizer.json" if name in SIDE_FILES else name

@@ -10,9 +10,10 @@ from typing import Literal
 
 from workbench.errors import WorkbenchError
 from workbench.models.file_names import OWN_PROJECTOR_SUFFIX, split_parts
+from workbench.models.formats import index_file
 from workbench.settings import Settings
 
-Origin = Literal["settings", "upload", "variant", "converted", "hub", "mirror"]
+Origin = Literal["settings", "upload", "indexed", "variant", "converted", "hub", "mirror"]
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,11 @@ def variants_folder(cache: Path) -> Path:
 def uploads_folder(settings: Settings) -> Path:
     """Each upload has a folder of its own here, named as the upload is listed."""
     return settings.data.absolute() / "uploads"
+
+
+def indexes_folder(settings: Settings) -> Path:
+    """Where the page writes indexes of documents. Each file there that ends in `index_file.SUFFIX` is listed."""
+    return settings.data.absolute() / "indexes"
 
 
 def file_stem(name: str) -> str:
@@ -81,6 +87,8 @@ def _written(settings: Settings) -> Iterator[NamedPath]:
     not_yet_moved = [folder for folder in (cache / "uploads").glob("[!.]*/") if not folder.is_symlink()]
     for folder in sorted({*uploads_folder(settings).glob("[!.]*/"), *not_yet_moved}):
         yield NamedPath(folder.name, f"upload:{folder.name}", "upload", folder)
+    for path in sorted(indexes_folder(settings).glob(f"[!.]*{index_file.SUFFIX}")):
+        yield NamedPath(path.name, f"index:{path.name}", "indexed", path)
     for path in sorted(variants_folder(cache).glob("[!.]*")):
         is_first_part = path.suffix.lower() == ".gguf" and split_parts(path.name)[0] == path.name
         if is_first_part or (path / "PRECISION.txt").is_file():  # every safetensors variant has that file

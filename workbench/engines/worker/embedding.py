@@ -138,7 +138,7 @@ class EmbeddingWorker:
         served = list({request.number: request for request, _ in batch}.values())
         events: list[tuple[int, object]] = []
         try:
-            rows = _normalized(self._embedder.embed([text for _, text in batch]))
+            rows = normalized(self._embedder.embed([text for _, text in batch]))
         except WorkbenchError as error:
             events += [(request.number, EngineUnavailableError.of(error.message)) for request in served]
         else:
@@ -170,7 +170,7 @@ class EmbeddingWorker:
         return batch
 
 
-def _normalized(rows: NDArray[np.float32]) -> NDArray[np.float32]:
+def normalized(rows: NDArray[np.float32]) -> NDArray[np.float32]:
     lengths = np.linalg.norm(rows, axis=1, keepdims=True)
     if not (np.isfinite(lengths).all() and lengths.all()):
         raise WorkbenchError("The model gave a vector that is zero or not a number. Check its file in Inspect.")
