@@ -19,7 +19,7 @@ run:
 	@exec $(BIN)/python -m workbench serve $(if $(MODEL),--model "$$MODEL") $(ARGS)
 
 install:
-	@$(SET_UP) llama torch dev --test-tools --node-tools
+	@$(SET_UP) llama speech torch dev --test-tools --node-tools
 
 test: install
 	$(WITH_TOOLS) npm test --silent

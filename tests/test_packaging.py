@@ -46,7 +46,7 @@ def test_requirements_are_the_dependencies_and_llama():
 
 
 def test_the_package_declares_just_what_it_imports():
-    declared = names(PROJECT["dependencies"], EXTRAS["llama"], EXTRAS["torch"])
+    declared = names(PROJECT["dependencies"], EXTRAS["llama"], EXTRAS["speech"], EXTRAS["torch"])
     for_transformers = {"protobuf", "sentencepiece"}  # it needs them for a tokenizer.model, and does not say so
     assert imported_by((ROOT / "workbench").rglob("*.py")) == declared - for_transformers
 

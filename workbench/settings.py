@@ -138,6 +138,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     npu_provider: Literal["auto", "chip", "card"] = "auto"
     npu_device: Annotated[int, Meta(ge=0)] = 0
 
+    # Speech
+    speech_language: str | None = None
+
     # Remote servers
     remote_model: str | None = None
     remote_key: str | None = None

@@ -14,7 +14,7 @@ from workbench.models.refs import parse_ref
 def can_chat(model: ListedModel) -> bool:
     """The operator's models are always offered, so that loading one says what is wrong with it."""
     if model.origin == "settings":
-        return True
+        return model.kind != "speech"
     if model.kind not in ("chat", "vision", "axera", "index"):
         return False
     if model.format != "safetensors" or model.path is None:

@@ -26,7 +26,14 @@ from workbench.engines.reply_check import check_reply
 from workbench.errors import CancelledError, WorkbenchError, reported
 from workbench.messages import Message
 from workbench.prompts.messages import Turn
-from workbench.prompts.request import ChatRequest, EmbeddingRequest, InvalidRequestError, Request, RerankRequest
+from workbench.prompts.request import (
+    ChatRequest,
+    EmbeddingRequest,
+    InvalidRequestError,
+    Request,
+    RerankRequest,
+    TranscriptionRequest,
+)
 from workbench.settings import Settings, load_settings, with_changes
 
 logger = logging.getLogger(__name__)
@@ -186,6 +193,10 @@ class ChatService:
     def model_names(self) -> list[str]:
         """The models that a request may name, loaded or not, the current one first."""
         return list(dict.fromkeys(model.name for model in self._offered()))
+
+    def model_infos(self) -> dict[str, EngineInfo | None]:
+        """Those models by their references. One that has never been loaded has no description yet."""
+        return {model.ref: model.info for model in self._offered()}
 
     def model_name(self, asked: str | None) -> str:
         """The listed name of the model that a request's `model` picks."""
@@ -354,6 +365,10 @@ def _check_chats(info: EngineInfo | None) -> None:
         raise InvalidRequestError(
             "{model} is a reranker and cannot chat. Pick a chat model.", model=info.model, name="model"
         )
+    if info and info.hears:
+        raise InvalidRequestError(
+            "{model} turns speech into text and cannot chat. Pick a chat model.", model=info.model, name="model"
+        )
     if info and not info.chats:
         raise InvalidRequestError(
             "{model} makes embeddings and cannot chat. Pick a chat model.", model=info.model, name="model"
@@ -383,4 +398,18 @@ def _check_reranks(info: EngineInfo | None) -> None:
         )
 
 
-_KIND_CHECKS = {ChatRequest: _check_chats, EmbeddingRequest: _check_embeds, RerankRequest: _check_reranks}
+def _check_hears(info: EngineInfo | None) -> None:
+    if info and not info.hears:
+        raise InvalidRequestError(
+            "{model} does not take speech. Name a speech model, such as openai/whisper-tiny.",
+            model=info.model,
+            name="model",
+        )
+
+
+_KIND_CHECKS = {
+    ChatRequest: _check_chats,
+    EmbeddingRequest: _check_embeds,
+    RerankRequest: _check_reranks,
+    TranscriptionRequest: _check_hears,
+}

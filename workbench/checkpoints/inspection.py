@@ -25,6 +25,7 @@ from workbench.models.file_names import name_some
 from workbench.models.files import LocalFile
 from workbench.models.findings import info, ranked, warning
 from workbench.models.formats.bad_files import HEAD_BYTES, is_archive, refuse_impostor
+from workbench.models.formats.whisper_file import converted_already
 from workbench.models.locate import Located, find_model, read_ref
 from workbench.models.refs import HubRef, LocalRef, Ref
 from workbench.models.side_files import SideFiles
@@ -109,6 +110,8 @@ class Inspection:
         progress(Progress(Message("Reading the headers")))
         unpacked = self._unpack(ref.path, progress) if isinstance(ref, LocalRef) else None
         found = find_model(unpacked or ref, self.settings, prefer_checkpoint=prefer_checkpoint)
+        if found.format == "whisper":
+            raise converted_already(found.title)
         describe = partial(_DESCRIBERS[found.format], max_header_bytes=self.settings.limits.header_bytes)
         report = describe(found)
         needed = {part.file for tensor in report.tensors if tensor.decoder for part in tensor.parts if not part.path}

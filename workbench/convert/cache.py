@@ -7,13 +7,14 @@ One that has been damaged since is made again.
 import hashlib
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from workbench.convert.converters import plan_conversion
+from workbench.convert.converters import Conversion, plan_conversion
 from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.core.staging import check_disk, staged
 from workbench.errors import WorkbenchError
@@ -43,14 +44,27 @@ def cached_gguf(
     """
     checkpoint = Checkpoint(folder.absolute(), name)
     wanted = None if lossless else "F16" if half else "Q8_0"
-    entry = _entry(checkpoint, cache, wanted)
-    if found := _intact_conversion(entry):
+    plan = partial(plan_conversion, checkpoint, cache, progress, wanted=wanted, offline=offline)
+    return cached_conversion(checkpoint, cache, wanted, plan, progress)
+
+
+def cached_conversion(
+    checkpoint: Checkpoint,
+    cache: Path,
+    wanted: str | None,
+    plan: Callable[[], Conversion],
+    progress: OnProgress,
+    suffix: str = ".gguf",
+) -> Path:
+    """The file that `plan` makes of the checkpoint. It is called only if none is kept."""
+    entry, name = _entry(checkpoint, cache, wanted), checkpoint.name
+    if found := _intact_conversion(entry, suffix):
         return found
     model = entry.name.partition("-")[0]
-    conversion = plan_conversion(checkpoint, cache, progress, wanted=wanted, offline=offline)
-    file_name = f"{file_stem(name)}-{conversion.type}.gguf"
+    conversion = plan()
+    file_name = f"{file_stem(name)}-{conversion.type}{suffix}"
     with _turn(entry.with_name(f".{model}.lock"), name, progress):
-        if not _intact_conversion(entry):
+        if not _intact_conversion(entry, suffix):
             check_disk(entry / file_name, conversion.size)
             with staged(entry, cache, replace=True) as draft:
                 draft.mkdir()
@@ -62,9 +76,9 @@ def cached_gguf(
     return entry / file_name
 
 
-def _intact_conversion(entry: Path) -> Path | None:
-    """The entry's GGUF, if there is one and it is as it was written."""
-    for file in entry.glob("*.gguf"):
+def _intact_conversion(entry: Path, suffix: str) -> Path | None:
+    """The entry's model, if there is one and it is as it was written."""
+    for file in entry.glob(f"*{suffix}"):
         with suppress(WorkbenchError, OSError, ValueError, TypeError, KeyError):
             origin = json.loads(file.with_name(_ORIGIN).read_bytes())
             if origin["written"] == _stamp(file):

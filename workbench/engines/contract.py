@@ -53,6 +53,10 @@ class EngineInfo(msgspec.Struct, frozen=True, kw_only=True):
     embeds: bool = False
     """A remote server's model has both, since only asking it shows which it does."""
     reranks: bool = False
+    hears: bool = False
+    """Whether it turns speech into text."""
+    names: tuple[str, ...] = ()
+    """Unusual words in its documents or cases, the commonest first, for a speech model to listen for."""
     sees: bool = False
     """Whether turns may hold pictures. A remote server is given them, and may refuse."""
     image_tokens: int | None = None

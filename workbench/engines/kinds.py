@@ -23,5 +23,6 @@ ENGINE_KINDS = {
     "gguf": _LLAMA_CPP,
     "safetensors": _LLAMA_CPP,
     "index": EngineKind("workbench.engines.documents"),
+    "whisper": EngineKind("workbench.engines.whisper"),
     "axera": EngineKind("workbench.engines.axera", holds_device=True),
 }

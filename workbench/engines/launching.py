@@ -14,10 +14,12 @@ from workbench.settings import Settings
 
 
 def prepare_launch(ref: LocalRef | HubRef, settings: Settings, progress: OnProgress) -> Launch:
+    from workbench.models.identify import is_speech_model  # it brings numpy, which the server does without
+
     name = display_name(ref)
     progress(Progress(Message("Looking up {name}", name=name)))
     found = find_model(ref, settings)
-    kind = ENGINE_KINDS[found.format]
+    kind = ENGINE_KINDS["whisper" if is_speech_model(found) else found.format]
     prepared = importlib.import_module(kind.module).prepare(found, settings, progress)
     memory = 0 if kind.holds_device else _estimated_memory(Path(prepared), settings)
     return Launch(kind.module, prepared, name, settings, memory, kind.holds_device)

@@ -11,6 +11,7 @@ from workbench.errors import WorkbenchError
 from workbench.models.config import Config, ConfigFiles
 from workbench.models.file_names import CONFIG_FILES, POOLING_FILES, SIDE_FILES, VOCABULARY_FILES, name_some
 from workbench.models.files import list_folder
+from workbench.models.formats.whisper_file import converted_already
 from workbench.models.hub import HubError
 from workbench.models.locate import Located
 from workbench.models.refs import HubRef
@@ -60,6 +61,8 @@ def fetch_weights(
         )
     if found.format == "index":
         raise WorkbenchError("{name} is an index of documents, and holds no weights. Name a model.", name=found.title)
+    if found.format == "whisper":
+        raise converted_already(found.title)
     if found.tied:
         raise WorkbenchError("Several models could be meant: {files}. Name one of them.", files=name_some(found.tied))
     if found.format == "gguf":

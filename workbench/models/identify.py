@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
 
 from workbench.errors import WorkbenchError
-from workbench.models.config import Config, items, section, text, whole
+from workbench.models.config import Config, ConfigFiles, items, section, text, whole
 from workbench.models.file_names import OWN_PROJECTOR_SUFFIX, own_projector, split_parts
 from workbench.models.files import File, Listing, list_folder
 from workbench.models.findings import Finding
-from workbench.models.formats import axera_folder, gguf_file, index_file, safetensors_file
+from workbench.models.formats import axera_folder, gguf_file, index_file, safetensors_file, whisper_file
 from workbench.models.precision import checkpoint_precision, gguf_precision
 from workbench.models.schemes import UNKNOWN, fold
 from workbench.models.schemes.module import Contents
@@ -24,7 +24,7 @@ from workbench.settings import LOCAL_LIMITS
 if TYPE_CHECKING:
     from workbench.models.locate import Located
 
-ModelKind = Literal["chat", "vision", "embedding", "classifier", "axera", "index", "other"]
+ModelKind = Literal["chat", "vision", "embedding", "classifier", "axera", "index", "speech", "other"]
 SideKind = Literal["projector", "importance matrix", "draft head", "per-layer embeddings", "adapter"]
 MODEL_KINDS: tuple[ModelKind, ...] = get_args(ModelKind)
 
@@ -61,8 +61,19 @@ def identify(found: "Located", max_header_bytes: int = _HEADER_BYTES) -> Identit
         assert path
         index_file.read_header(path)  # raises if it is damaged
         return Identity("index", "int8", path.stat().st_size)
+    if found.format == "whisper":
+        head, size = found.listing[found.path].read(0, whisper_file.HEAD_BYTES)
+        return Identity("speech", whisper_file.precision(head) or UNKNOWN, size)
     read = identify_gguf if found.format == "gguf" else identify_checkpoint
     return read(found.files, found.entry, max_header_bytes)
+
+
+def is_speech_model(found: "Located") -> bool:
+    """Only its config is read. One that cannot be read is left for its converter to explain."""
+    with suppress(WorkbenchError):
+        if found.format == "safetensors":
+            return checkpoint_kind(ConfigFiles(found.files).json("config.json")) == "speech"
+    return found.format == "whisper"
 
 
 def identify_gguf(files: Listing, name: str, max_header_bytes: int = _HEADER_BYTES) -> Identity:
@@ -160,6 +171,8 @@ def checkpoint_kind(config: Config) -> ModelKind:
     classes = " ".join(map(str, items(config, "architectures")))
     if "ForSequenceClassification" in classes:
         return "classifier"
+    if config.get("model_type") == "whisper":
+        return "speech"
     if section(config, "vision_config"):
         return "vision" if writes_text(config) else "other"
     if writes_text(config):

@@ -112,7 +112,7 @@ def _describe(ref: LocalRef | HubRef, hub: Hub, _states: object) -> ListedModel 
     if not identity.is_model:
         return None
     path = found.listing[found.weights[0] if found.format == "axera" else found.path].path
-    if path and found.format not in ("gguf", "index"):
+    if path and found.format in ("safetensors", "axera"):
         path = path.parent
     kind: Kind = identity.kind if identity.complete else "damaged"
     return ListedModel("", "", kind, "hub", identity.precision, identity.size, path, found.format)

@@ -16,13 +16,13 @@ from workbench.errors import WorkbenchError
 from workbench.models import file_names
 from workbench.models.file_names import SIDE_FILES, TOKENIZER_FILES, WEIGHT_SUFFIXES, name_some, with_quant
 from workbench.models.files import File, HubFile, Listing, LocalFile, files_in, list_folder
-from workbench.models.formats import axera_folder, axera_tokenizer, bad_files, index_file
+from workbench.models.formats import axera_folder, axera_tokenizer, bad_files, index_file, whisper_file
 from workbench.models.hub import Hub, MissingFileError
 from workbench.models.refs import HubRef, LocalRef, Ref, parse_ref
 from workbench.models.store import find_named
 from workbench.settings import LOCAL_LIMITS, Settings
 
-Format = Literal["gguf", "safetensors", "axera", "index", "tokenizer"]
+Format = Literal["gguf", "safetensors", "axera", "index", "whisper", "tokenizer"]
 _USUAL_QUANTS = ("Q4_K_M", "Q8_0")  # llama.cpp's own choice first
 _DEPTH = 3
 
@@ -196,6 +196,8 @@ class _Search:
             return self._found("tokenizer", listing, own_name, name)
         if name == "config.json" or name.endswith(".axmodel"):
             return replace(self, ref=LocalRef(path.parent))._around(name).on_disk(path.parent)
+        if self.need_weights and whisper_file.is_whisper(head):
+            return self._found("whisper", listing, name, name)
         bad_files.refuse_impostor(name, head)
         if bad_files.is_archive(head):
             raise WorkbenchError("{name} is an archive. Unpack it, and name the model's folder.", name=name)

@@ -16,6 +16,8 @@ MAX_STOP_LENGTH = 256
 MAX_ALTERNATIVES = 20
 MAX_BIASED_TOKENS = 1024
 MAX_EMBEDDED_TEXTS = 2048
+MAX_SOUND_SECONDS = 300
+MAX_SPEECH_PROMPT = 2000
 
 
 class InvalidRequestError(WorkbenchError):
@@ -206,4 +208,23 @@ class RerankRequest(msgspec.Struct, frozen=True):
         msgspec.structs.force_setattr(self, "texts", tuple(map(clean_text, self.texts)))
 
 
-Request = ChatRequest | EmbeddingRequest | RerankRequest
+class TranscriptionRequest(msgspec.Struct, frozen=True):
+    """Its reply is `Accepted`, then a `Text` for each stretch of speech, then `Finished`."""
+
+    recording: bytes
+    """A sound file's contents."""
+    language: str | None = None
+    prompt: str = ""
+    """Names to listen for, or the text that came before."""
+
+    def __post_init__(self) -> None:
+        if not self.recording:
+            raise InvalidRequestError("The {name} is empty. Send a recording of speech.", name="file")
+        if len(self.prompt) > MAX_SPEECH_PROMPT:
+            raise InvalidRequestError(
+                "{name} takes at most {count:,} characters.", name="prompt", count=MAX_SPEECH_PROMPT
+            )
+        msgspec.structs.force_setattr(self, "prompt", clean_text(self.prompt).strip())
+
+
+Request = ChatRequest | EmbeddingRequest | RerankRequest | TranscriptionRequest

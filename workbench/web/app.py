@@ -22,7 +22,7 @@ from workbench.web.guard import Guard
 from workbench.web.i18n import LANGUAGES
 from workbench.web.interface import TABS, build_interface, page_maker
 from workbench.web.mounting import mount_pages
-from workbench.web.tabs.chat import SCRIPTS, feedback
+from workbench.web.tabs.chat import SCRIPTS, feedback, speech
 from workbench.web.tabs.chat import routes as chat_routes
 
 _SWEEP_SECONDS = 5
@@ -65,6 +65,7 @@ def create_app(settings: Settings, tabs: Collection[str] = TABS, chat: ChatServi
         SCRIPTS.add_route(app)
         for language in LANGUAGES if settings.language == "auto" else [settings.language]:
             app.include_router(chat_routes.router(make_page(language), replies))
+            app.include_router(speech.router(make_page(language)))
             if policy.keeps_questions:
                 app.include_router(feedback.router(make_page(language), questions))
     mount_pages(app, settings, lambda language: build_interface(make_page(language), tabs))

@@ -6,13 +6,13 @@ from starlette.routing import Route
 
 from workbench.chat.service import ChatService
 from workbench.core.policy import Policy
-from workbench.web.api import completions, embeddings, failures, models, native, rerank, responses
+from workbench.web.api import completions, embeddings, failures, models, native, rerank, responses, transcriptions
 
 
 def add_routes(app: FastAPI, chat: ChatService) -> None:
     failures.install(app, Policy(chat.settings))
     paths = []
-    for protocol in (native, completions, responses, embeddings, rerank, models):
+    for protocol in (native, completions, responses, embeddings, rerank, transcriptions, models):
         router = protocol.router(chat)
         app.include_router(router, responses=failures.DOCUMENTED)
         # The page is mounted at the root, and would otherwise answer a wrong method with its own 404.

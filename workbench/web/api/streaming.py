@@ -36,6 +36,9 @@ class Writer:
     def whole(self, completions: Sequence[Completion]) -> Payload:
         raise NotImplementedError
 
+    def response(self, completions: Sequence[Completion]) -> Response:
+        return Response(msgspec.json.encode(self.whole(completions)), media_type="application/json")
+
     def chunks(self, index: int, event: Event) -> Iterable[Payload]:
         """`index` says which of the request's replies the event belongs to."""
         raise NotImplementedError
@@ -81,8 +84,7 @@ class Answer(Response):
                         return
                     async for _ in events:
                         pass
-            body = msgspec.json.encode(self._writer.whole([reply.completion for reply in self._replies]))
-            response = Response(body, media_type="application/json")
+            response = self._writer.response([reply.completion for reply in self._replies])
         except WorkbenchError as error:
             response = error_response(error, self._policy.shown)
         await response(scope, receive, send)

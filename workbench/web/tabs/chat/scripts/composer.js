@@ -1,6 +1,7 @@
 // The message box, with its tray of pictures and its buttons.
 
 import { fitToText, h, html, iconButton, isEnter } from "./dom.js";
+import { addMicrophone } from "./microphone.js";
 import { pictureSources } from "./picture_sources.js";
 import { contentOf, picturesOf, textOf } from "./tree.js";
 
@@ -53,6 +54,11 @@ export function createComposer(app, zone) {
     sendButton,
   );
   const element = h("", { id: "chat-compose" }, tray, sight, row);
+
+  addMicrophone(app, sendButton, (spoken) => {
+    setText([box.value.trimEnd(), spoken].filter(Boolean).join(" "));
+    send();
+  });
 
   // On a touch screen, focus would raise the keyboard over the reply.
   const focus = () => config.kiosk || matchMedia("(pointer: coarse)").matches || box.focus();

@@ -41,6 +41,7 @@ const ICONS = {
   close: "M6 6l12 12M18 6L6 18",
   picture: "M3 4h18v16H3zM3 17l6-6 7 9m-3-4l3-2 5 4M15.5 8.5h.01",
   camera: "M3 8h4l2-3h6l2 3h4v11H3zM12 10a3 3 0 1 0 0 6 3 3 0 0 0 0-6",
+  microphone: "M9 6a3 3 0 0 1 6 0v5a3 3 0 0 1-6 0zM6 11a6 6 0 0 0 12 0M12 17v4",
   colours: "M12 3c4 5 6 8 6 11a6 6 0 0 1-12 0c0-3 2-6 6-11",
 };
 

@@ -1,0 +1,120 @@
+"""whisper-tiny from its checkpoint, in the real server, against transformers."""
+
+import re
+import tempfile
+
+import httpx
+import msgspec
+import numpy as np
+import openai
+import pytest
+
+from tests.engines.remote.scripted import scripted_server
+from tests.speech.recordings import CLIPS, SATURDAY, WHISPER, clip, noises, saved
+from tests.support import wait_until
+from workbench.chat.service import ChatService
+from workbench.core.progress import no_progress
+from workbench.engines.whisper import runnable_file
+from workbench.errors import WorkbenchError
+from workbench.models.fetch import fetch_weights
+from workbench.models.locate import find_model
+from workbench.settings import Settings
+from workbench.speech.conversion import mel_filters
+from workbench.speech.sound import RATE
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def server(serve):
+    with scripted_server() as model, serve(tabs=["chat"], model=f"{model.url}/v1", models=(WHISPER,)) as running:
+        wait_until(lambda: running.chat.info)
+        yield running
+
+
+@pytest.fixture(scope="module")
+def client(server):
+    return openai.OpenAI(base_url=f"{server.url}/v1", api_key="unused", max_retries=0)
+
+
+def heard(client, samples, **options):
+    return client.audio.transcriptions.create(file=saved(samples), **{"model": WHISPER} | options).text
+
+
+def words(text):
+    return re.findall(r"\w+", text.lower())
+
+
+def test_the_words_are_those_of_transformers(client):
+    import transformers
+
+    folder = fetch_weights(find_model(WHISPER, Settings())).folder
+    processor = transformers.WhisperProcessor.from_pretrained(folder)
+    model = transformers.WhisperForConditionalGeneration.from_pretrained(folder)
+    clips = [clip(name) for name in ("saturday", "printing", "parking")]
+    features = processor(clips, sampling_rate=RATE, return_tensors="pt").input_features
+    expected = processor.batch_decode(model.generate(features, language="en"), skip_special_tokens=True)
+    assert [words(heard(client, samples)) for samples in clips] == list(map(words, expected))
+    assert words(expected[0]) == words(SATURDAY)
+    for count in (80, 128):
+        theirs = transformers.WhisperFeatureExtractor(feature_size=count).mel_filters
+        np.testing.assert_allclose(mel_filters(count), theirs.T, atol=1e-7)
+
+
+def test_silence_and_noise_give_no_words_even_with_a_prompt(client):
+    texts = {name: heard(client, samples, prompt="Mill Lane.") for name, samples in noises().items()}
+    assert texts == dict.fromkeys(texts, "")
+
+
+def test_speech_is_heard_over_a_fan_and_when_it_is_faint(client):
+    speech = np.pad(clip("saturday"), RATE)
+    assert heard(client, speech + 0.1 * np.resize(noises()["fan"], len(speech))) == SATURDAY
+    assert heard(client, speech / 50, language="en-GB") == SATURDAY
+
+
+def test_the_served_models_names_are_spelled_as_it_has_them(server, client, monkeypatch):
+    assert "Kwillon" not in heard(client, clip("name"))
+    current = server.chat._current
+    monkeypatch.setattr(current, "info", msgspec.structs.replace(current.info, names=("Kwillon Room", "Mill Lane")))
+    assert "Kwillon" in heard(client, clip("name"))
+
+
+def test_a_large_recording_needs_no_model_name_and_never_reaches_the_disk(server, monkeypatch):
+    monkeypatch.setattr(tempfile.SpooledTemporaryFile, "rollover", lambda _: pytest.fail("written to disk"))
+    recording = saved(np.concatenate([clip("saturday"), np.zeros(35 * RATE), clip("saturday")]))
+    assert len(recording) > 2**20
+    route = f"{server.url}/v1/audio/transcriptions"
+    answer = httpx.post(route, files={"file": recording}, data={"response_format": "text"}, timeout=300)
+    assert answer.text == f"{SATURDAY} {SATURDAY}\n"
+
+
+@pytest.mark.parametrize(
+    ("options", "param", "says"),
+    [
+        ({"file": b"not sound at all"}, "file", "not a recording"),
+        ({"file": b""}, "file", "is empty"),
+        ({"language": "english"}, "language", "It knows: af, am"),
+        ({"response_format": "srt"}, "response_format", "json or text"),
+        ({"prompt": "a" * 2001}, "prompt", "2,000"),
+    ],
+)
+def test_a_bad_request_names_its_field(client, options, param, says):
+    usual = {"file": (CLIPS / "saturday.ogg").read_bytes(), "model": WHISPER}
+    with pytest.raises(openai.BadRequestError, match=says) as refusal:
+        client.audio.transcriptions.create(**usual | options)
+    assert refusal.value.param == param
+
+
+def test_each_model_refuses_the_others_work(server, client):
+    with pytest.raises(openai.BadRequestError, match="does not take speech"):
+        heard(client, clip("saturday"), model=server.chat.info.model)
+    with pytest.raises(openai.BadRequestError, match="turns speech into text and cannot chat"):
+        client.chat.completions.create(model=WHISPER, messages=[{"role": "user", "content": "Hello"}])
+    assert "multipart" in httpx.post(f"{server.url}/v1/audio/transcriptions", json={"file": "a.wav"}).text
+
+
+def test_a_converted_file_that_was_cut_short_is_refused(tmp_path):
+    whole = runnable_file(find_model(WHISPER, Settings()), Settings(), no_progress)
+    (tmp_path / "cut.bin").write_bytes(whole.read_bytes()[:30_000_000])
+    with ChatService(Settings()) as chat, pytest.raises(WorkbenchError, match=r"cut\.bin could not be loaded"):
+        chat.load(str(tmp_path / "cut.bin"))

@@ -1,0 +1,1 @@
+"""Speech to text: reading a recording, converting Whisper's checkpoint, and running it on whisper.cpp."""
