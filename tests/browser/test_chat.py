@@ -199,7 +199,7 @@ def test_a_reply_format_holds_the_reply_names_a_mistake_and_survives_a_reload(pa
     page.get_by_label("JSON schema").check()
     schema, mistake = page.locator("#chat-format textarea"), page.locator("#chat-format-mistake")
     expect(schema).to_be_visible()
-    for typed, named in (('{"type": "array", "uniqueItems": true}', "uniqueItems"), ('{"type":\n oops}', "line 2")):
+    for typed, named in (('{"type": "list"}', "type is unknown"), ('{"type":\n oops}', "line 2")):
         schema.fill(typed)
         send(page, "say:kept")
         expect_shown(page.locator("#chat-notice"), named)

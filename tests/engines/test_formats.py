@@ -120,18 +120,9 @@ def test_a_model_that_reasons_may_do_so_first(monkeypatch):
     assert (reply.reasoning, reply.text) == ("Hmm, {no.", "yes")
 
 
-@pytest.mark.parametrize(
-    ("schema", "named"),
-    [
-        ({"type": "array", "uniqueItems": True}, "uniqueItems"),
-        ({"not": {"type": "null"}, "x-guidance": {"lenient": True}}, '"not"'),
-        ({"oneOf": [{"type": "number"}, {"type": "integer"}]}, "oneOf"),
-        ({"enum": [f"choice {number}" for number in range(20_000)]}, "limit of 200 kB"),
-    ],
-)
-def test_a_schema_that_cannot_be_enforced_is_refused_by_its_keyword(schema, named):
-    with pytest.raises(InvalidRequestError, match=named):
-        Rig().add("count", format=ReplyFormat(schema=schema))
+def test_a_schema_past_the_limit_is_refused():
+    with pytest.raises(InvalidRequestError, match="limit of 200 kB"):
+        Rig().add("count", format=ReplyFormat(schema={"enum": [f"choice {number}" for number in range(20_000)]}))
 
 
 def test_a_failed_matcher_is_an_error_and_no_stop():

@@ -11,7 +11,7 @@ from workbench.chat.service import ChatService
 from workbench.engines.contract import InvalidReplyError
 from workbench.engines.schema_check import first_fault
 from workbench.engines.worker.constraint import ConstraintCompiler
-from workbench.engines.worker.json_keys import JsonKeys
+from workbench.engines.worker.json_repeats import JsonRepeats
 from workbench.engines.worker.prompt import build_prompt
 from workbench.prompts.messages import Tool, Turn
 from workbench.prompts.request import ChatRequest, ReplyFormat
@@ -44,7 +44,7 @@ def test_the_grammar_allows_just_the_dates_that_exist(kind, time):
     ],
 )
 def test_a_key_that_would_come_twice_is_seen_before_it_is_written(so_far, piece, repeats):
-    (keys := JsonKeys()).add(so_far)
+    (keys := JsonRepeats()).add(so_far)
     assert keys.would_repeat(piece) == repeats
 
 

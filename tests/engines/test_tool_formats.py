@@ -259,15 +259,13 @@ def test_each_familys_reasoning_is_told_from_its_answer(prepare, name, written):
 @pytest.mark.parametrize(
     ("parameters", "named"),
     [
-        ({"properties": {"a": {"type": "array", "uniqueItems": True}}}, "uniqueItems"),
         ({"type": "string"}, "type object"),
         ({"properties": {"a": {"$ref": "#/$defs/absent"}}}, "defs"),
-        ({"properties": 3}, "schema"),
-        ({"propertyNames": {"maxLength": 1}}, "propertyNames"),
+        ({"properties": 3}, "Schema"),
     ],
 )
 def test_a_schema_that_cannot_be_held_is_refused(prepare, name, parameters, named):
-    with pytest.raises(InvalidRequestError, match=named + "|template refused" * (named == "schema")):
+    with pytest.raises(InvalidRequestError, match=named + "|template refused" * (named == "Schema")):
         COMPILER.compile(prepare(name, tools=(Tool("f", "", parameters),))[1].grammar)
 
 

@@ -76,8 +76,8 @@ def test_parse_gives_the_callers_own_type(client):
 
 
 def test_a_schema_that_cannot_be_enforced_is_refused_by_its_keyword(client):
-    form = {"type": "json_schema", "json_schema": {"name": "x", "schema": {"type": "array", "uniqueItems": True}}}
-    with pytest.raises(openai.BadRequestError, match="uniqueItems"):
+    form = {"type": "json_schema", "json_schema": {"name": "x", "schema": {"type": "list"}}}
+    with pytest.raises(openai.BadRequestError, match="type is unknown"):
         client.chat.completions.create(messages=user("Hi"), response_format=form, stream=True, **GREEDY)
 
 

@@ -6,16 +6,20 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from datetime import date
 from fractions import Fraction
+from functools import partial
 from typing import Any, NamedTuple
 
 import regex
-from jsonschema import Draft202012Validator, FormatChecker, ValidationError, validators
+from jsonschema import Draft4Validator, Draft202012Validator, FormatChecker, ValidationError, validators
 from jsonschema.exceptions import best_match
 from referencing import Registry
 
 from workbench.messages import Message
+from workbench.prompts.schema_parts import objects_in
 
 _SECONDS = 1.0
+_LATER_KEYWORDS = ("prefixItems", "const", "contains", "propertyNames", "if", "dependentRequired", "dependentSchemas")
+_REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 
 Errors = Iterator[ValidationError]
 
@@ -56,14 +60,20 @@ class _BoundedCheck:
     def __init__(self, schema: Mapping[str, Any]) -> None:
         self._deadline = time.monotonic() + _SECONDS
         self._standard = validators.validator_for(schema, Draft202012Validator)
-        own = {
-            "$ref": self._reference,
+        # Clients mix the drafts' keywords, whichever they name.
+        own = {name: Draft202012Validator.VALIDATORS[name] for name in _LATER_KEYWORDS}
+        own |= {name: partial(self._reference, name) for name in _REFERENCES if name in self._standard.VALIDATORS}
+        if any("patternProperties" in part for part in objects_in(schema)):  # its own would match with no deadline
+            own["unevaluatedProperties"] = self._additional_properties
+        own |= {name: partial(_bound, name) for name in ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")}
+        own |= {
+            "dependencies": Draft4Validator.VALIDATORS["dependencies"],
+            "required": _required,
             "pattern": self._pattern,
             "patternProperties": self._pattern_properties,
             "additionalProperties": self._additional_properties,
             "multipleOf": _multiple_of,
             "items": self._items,
-            "prefixItems": Draft202012Validator.VALIDATORS["prefixItems"],
         }
         formats = FormatChecker(["date", "ipv4", "ipv6", "uuid", "email"])
         formats.checks("date-time", ValueError)(
@@ -83,9 +93,9 @@ class _BoundedCheck:
     def _matches(self, pattern: str, text: str) -> bool:
         return bool(regex.search(pattern, text, timeout=self._seconds_left()))
 
-    def _reference(self, validator: Any, target: str, value: object, schema: Any) -> Errors:
+    def _reference(self, keyword: str, validator: Any, target: str, value: object, schema: Any) -> Errors:
         self._seconds_left()
-        yield from self._standard.VALIDATORS["$ref"](validator, target, value, schema)
+        yield from self._standard.VALIDATORS[keyword](validator, target, value, schema)
 
     def _items(self, validator: Any, items: Any, value: object, schema: Any) -> Errors:
         """Clients write a tuple as a list of `items` or as `prefixItems`, whichever draft they name."""
@@ -111,6 +121,20 @@ class _BoundedCheck:
                 yield ValidationError("this property is not allowed", path=[name])
             else:
                 yield from validator.descend(member, part, path=name)
+
+
+def _required(validator: Any, names: object, value: object, schema: Any) -> Errors:
+    """Draft 3's `"required": true` inside a property is still often written."""
+    if isinstance(names, list):
+        yield from Draft202012Validator.VALIDATORS["required"](validator, names, value, schema) or ()
+
+
+def _bound(keyword: str, validator: Any, limit: object, value: object, schema: Any) -> Errors:
+    """Draft 4 and OpenAPI 3.0 write `"exclusiveMinimum": true` beside a `minimum`."""
+    if limit is True:
+        limit = schema.get(keyword.removeprefix("exclusive").lower())
+    if limit is not None and limit is not False:
+        yield from Draft202012Validator.VALIDATORS[keyword](validator, limit, value, schema) or ()
 
 
 def _multiple_of(validator: Any, step: float, value: object, schema: Any) -> Errors:

@@ -3,7 +3,6 @@
 The grammar sees each token as the bytes that the reply would show, so what it accepts is what the caller gets.
 """
 
-import re
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 
 from workbench.core.text import clean_text
 from workbench.engines.worker.backend import Vocabulary
+from workbench.prompts import lark
 from workbench.prompts.request import InvalidRequestError
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class Constraint:
         if self._matcher.is_error():
             raise InvalidRequestError(
                 "The reply could not be held to its format: {reason}. Make the format simpler.",
-                reason=_reason(self._matcher),
+                reason=lark.reason(self._matcher.get_error()),
                 name="response_format",
             )
 
@@ -79,7 +79,7 @@ class ConstraintCompiler:
             raise InvalidRequestError(
                 "{name} or a tool's schema cannot be enforced: {reason}. Change or remove that part.",
                 name="response_format",
-                reason=_reason(matcher),
+                reason=lark.reason(matcher.get_error()),
             )
         return Constraint(matcher)
 
@@ -112,11 +112,3 @@ class _TokenTable:
             return ids
         # The text spells a control token, or the tokenizer has normalized it.
         return [self._single_bytes.get(byte, self.eos_token_id) for byte in data]
-
-
-def _reason(matcher: "LLMatcher") -> str:
-    """llguidance's message, less the lines that quote the grammar."""
-    lines = (line.strip() for line in matcher.get_error().splitlines())
-    told = " ".join(line for line in lines if not line.lstrip("0123456789 ").startswith(("|", "^", "<")))
-    without_position = re.sub(r"^at \d+\(\d+\): ", "", told)
-    return without_position.partition(". Enable '")[0].strip()[:300]  # it offers options that would loosen the schema

@@ -27,11 +27,13 @@ from workbench.engines.worker.backend import Backend
 from workbench.engines.worker.boundaries import checkpoint_lengths
 from workbench.engines.worker.constraint import Constraint
 from workbench.engines.worker.drafting import Drafter, StepCosts
-from workbench.engines.worker.json_keys import JsonKeys
+from workbench.engines.worker.json_repeats import JsonRepeats
 from workbench.engines.worker.prompt import Prompt
 from workbench.engines.worker.reuse_keys import ReuseKeys
 from workbench.engines.worker.sampling import Sampler, log_probabilities
+from workbench.prompts.grammar_schema import for_grammar
 from workbench.prompts.request import ChatRequest, InvalidRequestError
+from workbench.prompts.tool_formats.schemas import Arguments
 
 # The end of a prompt is remembered with its reply, so that the start of the next reply can be guessed too.
 _LEAD_IN = 8
@@ -69,8 +71,9 @@ class Generation:
         self.seeded = request.sampling.seed is not None
         self.keys = ReuseKeys(request)
         self._written = Completion()
-        self._json_keys = JsonKeys()
-        self._answers_in_json = bool(request.format and request.format.schema is not None)
+        self._tools = {tool.name: tool for tool in request.tools}
+        self._answer_schema = request.format.schema if request.format else None
+        self._repeats = JsonRepeats()
         self.must_repeat_exactly = self.seeded or (self.sampler.greedy and not constraint)
         self._earlier_replies = None if self.seeded else earlier_replies
         may_quote = self.sampler.rarely_strays and not constraint
@@ -132,9 +135,9 @@ class Generation:
     def _sample(self, row: NDArray[np.float32]) -> int:
         allowed = self._constraint.allowed(len(row)) if self._constraint else None
         token = self.sampler.sample(row, self.tokens, generated=self.completion_tokens, allowed=allowed)
-        while allowed is not None and self._json_keys.would_repeat(self._vocabulary.piece(token)):
+        while allowed is not None and self._repeats.would_repeat(self._vocabulary.piece(token)):
             allowed[token] = False
-            if not allowed.any():  # the check of the finished reply will name the key
+            if not allowed.any():  # the check of the finished reply will name the field
                 break
             token = self.sampler.sample(row, self.tokens, generated=self.completion_tokens, allowed=allowed)
         if self._alternatives is not None and token not in self._end_ids:
@@ -166,11 +169,15 @@ class Generation:
     def _write(self, parts: Sequence[Event]) -> None:
         self._events += parts
         for part in parts:
-            self._written.add(part)
             if isinstance(part, CallPart):
-                self._json_keys.add(part.arguments)
-            elif isinstance(part, Text) and self._answers_in_json:
-                self._json_keys.add(part.text)
+                if part.name in self._tools:
+                    self._repeats = JsonRepeats(Arguments(self._tools[part.name]).schema)
+                self._repeats.add(part.arguments)
+            elif isinstance(part, Text) and self._answer_schema is not None:
+                if not self._written.text:
+                    self._repeats = JsonRepeats(for_grammar(self._answer_schema))
+                self._repeats.add(part.text)
+            self._written.add(part)
 
     def next_turns_key(self) -> bytes | None:
         """Once it has finished."""

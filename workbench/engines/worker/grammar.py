@@ -1,5 +1,6 @@
 """The grammar that a request holds its reply to: reasoning if the model reasons, then an answer or tool calls."""
 
+import json
 import re
 from collections.abc import Sequence
 
@@ -9,6 +10,7 @@ from workbench.errors import WorkbenchError
 from workbench.prompts import lark
 from workbench.prompts.lark import Rules, either, literal
 from workbench.prompts.request import InvalidRequestError, ReplyFormat
+from workbench.prompts.tool_formats.notation import json_answer
 
 MAX_GRAMMAR_BYTES = 200_000
 # Each of these spans hundreds of Unicode ranges, which take about 7 kB to compile.
@@ -21,6 +23,13 @@ def reply_grammar(form: ReplyFormat | None, shape: ReplyShape) -> str:
     """Without a `form` the answer is any text, and only the calls are held."""
     calls = shape.calls
     rules = Rules(MAX_GRAMMAR_BYTES, beside_json=bool(form and form.schema is not None))
+    given = [form and (form.schema or form.regex), *(tool.parameters for tool in (calls.tools if calls else ()))]
+    if len(_LARGE_CLASS.findall(json.dumps(given))) > MAX_LARGE_CLASSES:
+        raise InvalidRequestError(
+            "{name} holds more than {limit:,} classes such as \\w. Repeat one with a count, as in \\w{{20}}.",
+            name="response_format" if form else "tools",
+            limit=MAX_LARGE_CLASSES,
+        )
     try:
         after_opening = _calls(rules, calls) if calls else ""
         if calls and calls.after_text:
@@ -36,13 +45,7 @@ def reply_grammar(form: ReplyFormat | None, shape: ReplyShape) -> str:
             name="response_format" if form else "tools",
             limit=format_bytes(MAX_GRAMMAR_BYTES),
         ) from error
-    if len(_LARGE_CLASS.findall(grammar := rules.text())) > MAX_LARGE_CLASSES:
-        raise InvalidRequestError(
-            "{name} holds more than {limit:,} classes such as \\w. Repeat one with a count, as in \\w{{20}}.",
-            name="response_format" if form else "tools",
-            limit=MAX_LARGE_CLASSES,
-        )
-    return grammar
+    return rules.text()
 
 
 def _calls(rules: Rules, calls: CallOptions) -> str:
@@ -68,7 +71,7 @@ def _text_or_calls(rules: Rules, shape: ReplyShape, calls: CallOptions, after_op
 def _answer_or_calls(rules: Rules, form: ReplyFormat | None, shape: ReplyShape, after_opening: str) -> str:
     options = []
     if form and form.schema is not None:
-        options.append(rules.add(lark.json_value(form.schema)))
+        options.append(json_answer(rules, form.schema))
     elif form:
         answer = lark.pattern(form.regex) if form.regex is not None else either(map(literal, form.choices))
         options.append(_unless_it_starts(rules, answer, shape) if shape.calls else answer)

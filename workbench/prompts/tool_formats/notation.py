@@ -11,10 +11,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from workbench.prompts import lark
-from workbench.prompts.lark import Rules, literal
+from workbench.prompts.grammar_schema import DISTINCT, for_grammar, parts_of
+from workbench.prompts.lark import Member, Rules, literal
 from workbench.prompts.messages import Tool
+from workbench.prompts.schema_parts import Schema, keywords, listed_values
 from workbench.prompts.tool_formats import schemas
-from workbench.prompts.tool_formats.schemas import Arguments, Schema
+from workbench.prompts.tool_formats.schemas import Arguments, Root
 
 BARE_KEY = "[A-Za-z0-9_.-]+"
 WORDS = {"true": '("true" | "True")', "false": '("false" | "False")', "null": '("null" | "None")'}
@@ -48,65 +50,63 @@ def bare_key(name: str) -> str:
 
 
 class ValueRules:
-    """Adds the rules for one tool's arguments to a grammar."""
+    """Adds the rules for the values in one schema to a grammar."""
 
-    def __init__(self, rules: Rules, notation: Notation, tool: Tool) -> None:
-        self._rules, self._notation, self._arguments = rules, notation, Arguments(tool)
+    def __init__(self, rules: Rules, notation: Notation, root: Root, *, in_order: bool = False) -> None:
+        self._rules, self._notation, self._root, self._in_order = rules, notation, root, in_order
         self._comma = literal(notation.comma)
         self._names: dict[str, str] = {}
 
-    def arguments(self, key: Callable[[str], str]) -> str:
-        """All that stands between the outermost brackets."""
-        return self._members(self._arguments.top_level(), key)
-
-    def _members(self, schema: Schema, key: Callable[[str], str]) -> str:
+    def members(self, schema: Schema, key: Callable[[str], str]) -> str:
+        """All that stands between an object's brackets."""
         members = schemas.members(schema)
         other = None
         if (part := schema.get("additionalProperties", True)) is not False and not (members and self._notation.string):
             named = "".join(f" & ~{self._notation.key(name)}" for name, _, _ in members)
             any_key = self._rules.terminal(self._notation.any_key + named) if named else self._notation.any_key
             other = f"{any_key} {self.value(part)}"
-        written = [(f"{key(name)} {self.value(part)}", required) for name, part, required in members]
-        return self._rules.in_any_order(written, self._comma, other)
-
-    def as_json(self) -> str:
-        """The arguments with their braces. With a rule that spans several, they keep the schema's order."""
-        if not self._arguments.is_plain:
-            return self._arguments.as_json()
-        return f'"{{" {self.arguments(self._notation.key)} "}}"'
+        written = [Member(name, f"{key(name)} {self.value(part)}", required) for name, part, required in members]
+        if self._in_order:
+            return self._rules.in_order(written, self._comma, other)
+        return self._rules.in_any_order(written, self._comma, other, within=schema)
 
     def value(self, schema: Schema | bool) -> str:
         text = json.dumps(schema)
-        # Only an object with named properties has an order. llguidance holds any other JSON value better by itself.
-        if not self._notation.string and '"properties"' not in text and '"$ref"' not in text:
-            return self._rules.add(self._arguments.as_json(schema if isinstance(schema, dict) else {}))
+        # llguidance holds a JSON value better by itself, unless there is a set in it, or an order to set free.
+        own = (DISTINCT, "$ref") if self._in_order else (DISTINCT, "$ref", "properties")
+        if not self._notation.string and not any(f'"{keyword}"' in text for keyword in own):
+            return self._rules.add(self._root.as_json(schema if isinstance(schema, dict) else {}))
         if text not in self._names:
             self._names[text] = name = self._rules.new_name()  # before its body, which may refer to it
-            self._rules.define(name, lark.either(map(self._alternative, self._arguments.alternatives(schema))))
+            self._rules.define(name, lark.either(map(self._alternative, self._root.alternatives(schema))))
         return self._names[text]
 
     def _alternative(self, schema: Schema) -> str:
-        kind, used = schema.get("type"), schemas.keywords(schema)
+        kind, used = schema.get("type"), keywords(schema)
         if not self._notation.string and kind not in ("object", "array"):
-            return self._rules.add(self._arguments.as_json(schema))
+            return self._rules.add(self._root.as_json(schema))
         if not used:
             return self.value({"type": ["string", "number", "boolean", "null", "array", "object"]})
-        if values := schemas.listed_values(schema):
+        if values := listed_values(schema):
             return lark.either(map(self._exactly, values))
         if self._notation.string and (lengths := schemas.string_lengths(schema)):
             return self._rules.terminal(self._notation.string(lengths))
         if used == {"type"} and kind in ("boolean", "null"):
             return WORDS["null"] if kind == "null" else lark.either([WORDS["true"], WORDS["false"]])
-        if kind == "object" and used <= schemas.PLAIN_OBJECT:
-            return f'"{{" {self._members(schema, self._notation.key)} "}}"'
+        if kind == "object" and (used <= schemas.PLAIN_OBJECT if self._in_order else schemas.is_plain_object(schema)):
+            return f'"{{" {self.members(schema, self._notation.key)} "}}"'
         if kind == "array" and used <= {"type", "items", "minItems", "maxItems"}:
-            item, least, most = (
-                self.value(schema.get("items", True)),
-                schema.get("minItems", 0),
-                schema.get("maxItems"),
-            )
-            return f'"[" {self._rules.repeated(item, self._comma, least, most)} "]"'
-        return self._rules.add(self._arguments.as_json(schema))
+            return f'"[" {self._items(schema)} "]"'
+        return self._rules.add(self._root.as_json(schema))
+
+    def _items(self, schema: Schema) -> str:
+        item = schema.get("items", True)
+        if not self._root.alternatives(item) or schema.get("maxItems") == 0:
+            return '""'
+        if DISTINCT in schema and (values := self._root.few_values(item)):
+            written = [Member(json.dumps(value), self.value({"const": value}), False) for value in values]
+            return self._rules.in_any_order(written, self._comma, within=schema)
+        return self._rules.repeated(self.value(item), self._comma, schema.get("minItems", 0), schema.get("maxItems"))
 
     def _exactly(self, value: Any) -> str:
         if isinstance(value, str):
@@ -114,20 +114,33 @@ class ValueRules:
         return WORDS.get(json.dumps(value)) or self._rules.add(lark.json_value({"const": value}))
 
 
-def json_values(rules: Rules, tool: Tool) -> ValueRules:
-    return ValueRules(rules, _JSON, tool)
+def json_values(rules: Rules, root: Root) -> ValueRules:
+    return ValueRules(rules, _JSON, root)
 
 
 def json_arguments(rules: Rules, tool: Tool) -> str:
-    return rules.add(json_values(rules, tool).as_json())
+    """With their braces. With a rule that spans several, they keep the schema's order."""
+    arguments = Arguments(tool)
+    if not arguments.is_plain:
+        return rules.add(arguments.as_json(arguments.schema))
+    return rules.add(f'"{{" {json_values(rules, arguments).members(arguments.top_level(), _JSON.key)} "}}"')
+
+
+def json_answer(rules: Rules, schema: Schema) -> str:
+    """A reply's format, with properties in the schema's order."""
+    root = Root(for_grammar(schema))
+    if not any(DISTINCT in part for part in parts_of(root.schema)):
+        return rules.add(root.as_json(root.schema))
+    return ValueRules(rules, _JSON, root, in_order=True).value(root.schema)
 
 
 def named_call(
     rules: Rules, notation: Notation, tools: Sequence[Tool], brackets: str, key: Callable[[str], str]
 ) -> str:
     """One call to any of the tools: its name, then its arguments between the two `brackets`."""
-    calls = (
-        f"{literal(tool.name + brackets[0])} {ValueRules(rules, notation, tool).arguments(key)} {literal(brackets[1])}"
-        for tool in tools
-    )
+    calls = []
+    for tool in tools:
+        arguments = Arguments(tool)
+        members = ValueRules(rules, notation, arguments).members(arguments.top_level(), key)
+        calls.append(f"{literal(tool.name + brackets[0])} {members} {literal(brackets[1])}")
     return rules.add(lark.either(calls))

@@ -6,16 +6,16 @@ or a string with a pattern or a format, is written as JSON.
 
 import json
 from collections.abc import Sequence
-from typing import Any
 
 from workbench.prompts import lark
-from workbench.prompts.lark import Rules, either, literal
+from workbench.prompts.lark import Member, Rules, either, literal
 from workbench.prompts.messages import Tool
+from workbench.prompts.schema_parts import Schema
 from workbench.prompts.tool_formats import qwen, schemas
 from workbench.prompts.tool_formats.format import ToolFormat
 from workbench.prompts.tool_formats.notation import WORDS, ValueRules, json_values
 from workbench.prompts.tool_formats.reader import PYTHON_WORDS, CallReader, Reading
-from workbench.prompts.tool_formats.schemas import Arguments, Schema
+from workbench.prompts.tool_formats.schemas import Arguments
 
 _END_OF_VALUE, _END_OF_CALL = "\n</parameter>\n", "</function>"
 
@@ -24,17 +24,11 @@ def _tag(name: str) -> str:
     return f"<parameter={name}>\n"
 
 
-def _listed(schema: Schema) -> list[Any] | None:
-    if schemas.keywords(schema) == {"type"} and schema["type"] in ("null", "boolean"):
-        return [None] if schema["type"] == "null" else [True, False]
-    return schemas.listed_values(schema)
-
-
 def _is_unquoted(alternatives: Sequence[Schema]) -> bool:
     """Whether the value is a string that needs no JSON, or else null."""
 
     def fits(schema: Schema) -> bool:
-        if values := _listed(schema):
+        if values := schemas.spelled_out(schema):
             return all(value is None or (isinstance(value, str) and _END_OF_VALUE not in value) for value in values)
         return schemas.string_lengths(schema) is not None
 
@@ -47,13 +41,13 @@ def _value(rules: Rules, arguments: Arguments, as_json: ValueRules, schema: Sche
         return rules.terminal(f"{either(map(_unquoted, alternatives))} {literal(_END_OF_VALUE)}")
     options = [as_json.value(schema)]
     # Some templates write Python's words, and so do the models that were trained on them.
-    listed = [json.dumps(value) for one in alternatives for value in _listed(one) or ()]
+    listed = [json.dumps(value) for one in alternatives for value in schemas.spelled_out(one) or ()]
     options += [literal(python) for python, word in PYTHON_WORDS.items() if word in listed]
     return f"{either(options)} {literal(_END_OF_VALUE)}"
 
 
 def _unquoted(schema: Schema) -> str:
-    if values := _listed(schema):
+    if values := schemas.spelled_out(schema):
         return either(WORDS["null"] if value is None else literal(value) for value in values)
     return lark.text_without(_END_OF_VALUE.rstrip(), schemas.string_lengths(schema) or "*")
 
@@ -61,13 +55,14 @@ def _unquoted(schema: Schema) -> str:
 def _grammar(rules: Rules, tools: Sequence[Tool], most: int) -> str:
     calls = []
     for tool in tools:
-        arguments, as_json = Arguments(tool), json_values(rules, tool)
+        arguments = Arguments(tool)
+        top, as_json = arguments.top_level(), json_values(rules, arguments)
         parameters = [
-            (f"{literal(_tag(name))} {_value(rules, arguments, as_json, schema)}", required)
-            for name, schema, required in schemas.members(arguments.top_level())
+            Member(name, f"{literal(_tag(name))} {_value(rules, arguments, as_json, schema)}", required)
+            for name, schema, required in schemas.members(top)
         ]
         head = literal(f"<function={tool.name}>\n")
-        calls.append(f"{head} {rules.in_any_order(parameters, '')} {literal(_END_OF_CALL)}")
+        calls.append(f"{head} {rules.in_any_order(parameters, '', within=top)} {literal(_END_OF_CALL)}")
     return qwen.tagged_calls(rules, rules.add(either(calls)), most)
 
 
@@ -89,7 +84,7 @@ def _read(reader: CallReader, tools: Sequence[Tool]) -> Reading[None]:
 
 def _read_value(reader: CallReader, alternatives: Sequence[Schema]) -> Reading[None]:
     unquoted = _is_unquoted(alternatives)
-    if unquoted and not any(None in (_listed(one) or ()) for one in alternatives):
+    if unquoted and not any(None in (schemas.spelled_out(one) or ()) for one in alternatives):
         yield from reader.copy_raw_string(_END_OF_VALUE)
         return
     text = yield from reader.text_until(_END_OF_VALUE)

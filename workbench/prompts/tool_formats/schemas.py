@@ -1,88 +1,27 @@
-"""A tool's JSON schema, made ready for a grammar: closed to arguments that it does not name, and taken apart."""
+"""A JSON schema taken apart for a grammar of our own, and a tool's closed to arguments that it does not name."""
 
 import json
 from collections import deque
 from typing import Any
-from urllib.parse import unquote
 
 from workbench.errors import WorkbenchError
 from workbench.prompts import lark
+from workbench.prompts.grammar_schema import for_grammar, parts_of
 from workbench.prompts.messages import Tool
+from workbench.prompts.schema_parts import COMBINING, Schema, branches, keywords, listed_values, resolve
 
-Schema = dict[str, Any]
-
-_COMBINING = {"$ref", "anyOf", "oneOf", "allOf", "not", "if", "$dynamicRef", "$recursiveRef"}
-_NUMERIC = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
-_KEYWORDS_BY_TYPE = {
-    "string": {"minLength", "maxLength", "pattern", "format"},
-    "number": _NUMERIC,
-    "integer": _NUMERIC,
-    "array": {"items", "prefixItems", "minItems", "maxItems", "uniqueItems", "contains", "unevaluatedItems"},
-    "object": {
-        *("properties", "required", "additionalProperties", "patternProperties", "propertyNames"),
-        *("minProperties", "maxProperties", "dependencies", "dependentRequired", "dependentSchemas"),
-        "unevaluatedProperties",
-    },
-}
-_GENERAL = {"type", "enum", "const", *_COMBINING}
-_ALL_KEYWORDS = _GENERAL.union(*_KEYWORDS_BY_TYPE.values())
 PLAIN_OBJECT = {"type", "properties", "required", "additionalProperties"}
-_TYPE_NAMES = {
-    str: {"string"},
-    bool: {"boolean"},
-    int: {"integer", "number"},
-    float: {"number"},
-    type(None): {"null"},
-    list: {"array"},
-    dict: {"object"},
-}
 
 
-class Arguments:
-    """The schema of one tool's arguments."""
+class Root:
+    """A whole schema, as `for_grammar` gives it."""
 
-    def __init__(self, tool: Tool) -> None:
-        self._tool = tool
-        given = {"type": "object", **(tool.parameters or {})}
-        if given["type"] != "object":
-            raise WorkbenchError(
-                "The parameters of the tool {tool} must be of type object.", name="tools", tool=tool.name
-            )
-        if keywords(given) <= {"type", "required"}:
-            given.setdefault("properties", {})
-        # Closing a definition would change what these two mean wherever they refer to it.
-        text = json.dumps(given)
-        self.schema: Schema = _closed(given, definitions='"allOf"' not in text and '"oneOf"' not in text)
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
 
-    def as_json(self, part: Schema | None = None) -> str:
-        """The Lark expression for the arguments, or for the part of them with this schema, written as JSON."""
-        if part is None:
-            return lark.json_value(self.schema)
-        if '"$ref"' not in json.dumps(part):
-            return lark.json_value(part)
-        whole = {name: value for name, value in self.schema.items() if name != "$id"}
-        return lark.json_value({**_relocated(part), "$defs": {"arguments": _relocated(whole)}})
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether no rule spans several arguments."""
-        return keywords(self._outermost()) <= PLAIN_OBJECT
-
-    def _outermost(self) -> Any:
-        return self._resolve(self.schema["$ref"]) if keywords(self.schema) == {"type", "$ref"} else self.schema
-
-    def top_level(self) -> Schema:
-        """For formats that write each argument by itself, and so cannot hold rules that span several."""
-        schema: Schema = self._outermost()
-        if others := sorted(keywords(schema) - PLAIN_OBJECT):
-            raise WorkbenchError(
-                "This model's calls cannot be held to '{keyword}' at the top of the parameters of {tool}. "
-                "Move it into a property.",
-                name="tools",
-                keyword=others[0],
-                tool=self._tool.name,
-            )
-        return schema
+    def as_json(self, part: Schema) -> str:
+        """The Lark expression for a value of this part, written as JSON."""
+        return lark.json_value(part | {"$defs": self.schema["$defs"]} if '"$ref"' in json.dumps(part) else part)
 
     def alternatives(self, schema: Schema | bool) -> list[Schema]:
         """The schemas that a value may have one of, with references followed and lists of types taken apart."""
@@ -96,46 +35,126 @@ class Arguments:
             if used == {"$ref"}:
                 if one["$ref"] not in followed:
                     followed.add(one["$ref"])
-                    waiting.append(self._resolve(one["$ref"]))
+                    waiting.append(resolve(self.schema, one["$ref"]))
             elif used == {"anyOf"} or (used == {"allOf"} and len(one["allOf"]) == 1):
                 waiting += one[used.pop()]
-            elif isinstance(one.get("type"), list) and used.isdisjoint({"enum", "const", *_COMBINING}):
+            elif isinstance(one.get("type"), list) and used.isdisjoint({"enum", "const", *COMBINING}):
                 waiting += [{**one, "type": name} for name in one["type"]]
             else:
                 found.append(one)
         return found
 
-    def _resolve(self, reference: str) -> Any:
-        start, *steps = unquote(reference).split("/")
-        if start != "#":
-            raise LookupError(reference)
-        target: Any = self.schema
-        for step in steps:
-            target = target[int(step) if isinstance(target, list) else step.replace("~1", "/").replace("~0", "~")]
-        return target
+    def few_values(self, schema: Schema | bool) -> list[Any] | None:
+        """All the values that fit, if a rule can keep count of them."""
+        values: list[Any] = []
+        for one in self.alternatives(schema):
+            if not (listed := spelled_out(one)):
+                return None
+            values += listed
+        different = list({json.dumps(value): value for value in values}.values())
+        return different if len(different) <= lark.PARAMETER_BITS else None
 
 
-def keywords(schema: Schema) -> set[str]:
-    """Those of a schema's keywords that rule values out: no titles, and none that are for another type."""
-    kind = schema.get("type")
-    return schema.keys() & (_GENERAL | _KEYWORDS_BY_TYPE.get(kind, set()) if isinstance(kind, str) else _ALL_KEYWORDS)
+class Arguments(Root):
+    """The schema of one tool's arguments."""
+
+    def __init__(self, tool: Tool) -> None:
+        given = {"type": "object", **(tool.parameters or {})}
+        if given["type"] != "object":
+            raise WorkbenchError(
+                "The parameters of the tool {tool} must be of type object.", name="tools", tool=tool.name
+            )
+        schema = for_grammar(given, tool.name)
+        if keywords(schema) <= {"type", "properties"} and not schema.get("properties"):
+            schema["additionalProperties"] = False  # a tool that takes nothing
+        # Closing a definition would shut out the properties that another part adds to it.
+        is_extended = any(_is_combined(part) and _refers(part) for part in parts_of(schema))
+        definitions = {name: part if is_extended else _closed(part) for name, part in schema["$defs"].items()}
+        super().__init__(_closed(schema) | {"$defs": definitions})
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether no rule spans several arguments, but for which of them are required."""
+        return is_plain_object(self._outermost())
+
+    def _outermost(self) -> Any:
+        is_reference = keywords(self.schema) == {"type", "$ref"}
+        return resolve(self.schema, self.schema["$ref"]) if is_reference else self.schema
+
+    def top_level(self) -> Schema:
+        """For formats that write each argument by itself. An argument may fit any branch that describes it."""
+        schema: Schema = self._outermost()
+        if is_plain_object(schema):
+            return schema
+        described: dict[str, list[Schema]] = {}
+        for branch in branches(self.schema, schema):
+            for name, part in branch.get("properties", {}).items():
+                # The outermost description holds whatever the branch.
+                if part is not False and (branch is schema or name not in schema.get("properties", ())):
+                    described.setdefault(name, []).append(part)
+        properties = {name: {"anyOf": parts} for name, parts in described.items()}
+        return {"type": "object", "properties": properties, "allOf": [self._required_in(schema, set())]}
+
+    def _required_in(self, schema: Any, followed: set[str]) -> Schema:
+        """The schema, less all but its `required` lists. Each reference is followed once."""
+        if not isinstance(schema, dict):
+            return {}
+        rules = [self._required_in(part, followed) for part in schema.get("allOf", ())]
+        if "anyOf" in schema:
+            rules.append({"anyOf": [self._required_in(part, followed) for part in schema["anyOf"]]})
+        if "$ref" in schema and schema["$ref"] not in followed:
+            followed.add(schema["$ref"])
+            rules.append(self._required_in(resolve(self.schema, schema["$ref"]), followed))
+        return {"required": schema.get("required", []), "allOf": rules}
 
 
-def members(schema: Schema) -> list[tuple[str, Schema | bool, bool]]:
-    """Each property of an object: its name, its schema and whether it is required."""
-    required = dict.fromkeys(schema.get("required", ()), schema.get("additionalProperties", True))
+def is_plain_object(schema: Schema) -> bool:
+    """Whether its rules are each about one property, or about which are required."""
+    return keywords(schema) <= {*PLAIN_OBJECT, "anyOf", "allOf"} and all(map(_only_requires, _combined_in(schema)))
+
+
+def _combined_in(schema: Schema) -> list[Any]:
+    return [*schema.get("anyOf", ()), *schema.get("allOf", ())]
+
+
+def _only_requires(schema: Any) -> bool:
+    if not isinstance(schema, dict) or schema.get("type", "object") != "object":
+        return False
+    # A property that is ruled out stands for a dependency that does not apply.
+    if any(part is not False for part in schema.get("properties", {}).values()):
+        return False
+    return is_plain_object(schema) and "additionalProperties" not in schema
+
+
+def _is_combined(schema: Schema) -> bool:
+    used = keywords(schema) - {"type"}
+    return bool(used & COMBINING) and used not in ({"anyOf"}, {"$ref"}) and not is_plain_object(schema)
+
+
+def _refers(schema: Schema) -> bool:
+    """Whether the schema, or one that it combines, is a reference."""
+    return "$ref" in schema or any(_refers(part) for part in _combined_in(schema) if isinstance(part, dict))
+
+
+def members(schema: Schema) -> list[lark.Member[Schema | bool]]:
+    """Each property that an object describes or requires."""
+    wanted = [name for part in branches(schema, schema) for name in part.get("required", ())]
     described = schema.get("properties", {})
-    named = described | {name: part for name, part in required.items() if name not in described}
-    return [(name, part, name in required) for name, part in named.items() if part is not False or name in required]
+    named = described | {name: schema.get("additionalProperties", True) for name in wanted if name not in described}
+    required = schema.get("required", ())
+    return [lark.Member(name, part, name in required) for name, part in named.items() if part is not False]
 
 
-def listed_values(schema: Schema) -> list[Any] | None:
-    """The values, if the schema does nothing but list them."""
-    if keywords(schema) - {"type"} not in ({"enum"}, {"const"}):
-        return None
-    values, types = schema["enum"] if "enum" in schema else [schema["const"]], schema.get("type")
-    allowed = {types} if isinstance(types, str) else types
-    return [value for value in values if not allowed or not _TYPE_NAMES[type(value)].isdisjoint(allowed)] or None
+def spelled_out(schema: Schema) -> list[Any] | None:
+    """Every value of a schema that lists them, of a boolean, or of a short range of integers."""
+    kind, used = schema.get("type"), keywords(schema)
+    if used == {"type"} and kind in ("null", "boolean"):
+        return [None] if kind == "null" else [True, False]
+    if kind == "integer" and used == {"type", "minimum", "maximum"}:
+        least, most = schema["minimum"], schema["maximum"]
+        is_short = isinstance(least, int) and isinstance(most, int) and most - least < lark.PARAMETER_BITS
+        return list(range(least, most + 1)) if is_short else None
+    return listed_values(schema)
 
 
 def string_lengths(schema: Schema) -> str | None:
@@ -145,34 +164,18 @@ def string_lengths(schema: Schema) -> str | None:
     return f"{{{int(schema.get('minLength', 0))},{int(schema['maxLength']) if 'maxLength' in schema else ''}}}"
 
 
-def _closed(schema: Any, *, definitions: bool) -> Any:
+def _closed(schema: Any) -> Any:
     """Clients seldom say that only the named properties are wanted, and a small model would make up others."""
-    if not isinstance(schema, dict):
+    if not isinstance(schema, dict) or _is_combined(schema):
         return schema
     closed = dict(schema)
-    used = keywords(schema)
-    if used & _COMBINING and used - {"type"} not in ({"anyOf"}, {"$ref"}):
-        return closed
-    for name in ("properties", *(("$defs", "definitions") if definitions else ())):
-        if isinstance(schema.get(name), dict):
-            closed[name] = {key: _closed(part, definitions=definitions) for key, part in schema[name].items()}
-    for name in ("anyOf", "prefixItems"):
-        if isinstance(schema.get(name), list):
-            closed[name] = [_closed(part, definitions=definitions) for part in schema[name]]
+    if "properties" in schema:
+        closed["properties"] = {key: _closed(part) for key, part in schema["properties"].items()}
+    for name in {"anyOf", "prefixItems"} & schema.keys():
+        closed[name] = [part if "properties" in schema else _closed(part) for part in schema[name]]
     for name in {"items", "additionalProperties"} & schema.keys():
-        closed[name] = _closed(schema[name], definitions=definitions)
-    if "properties" in used and used <= PLAIN_OBJECT and set(schema.get("required", ())) <= set(schema["properties"]):
+        closed[name] = _closed(schema[name])
+    described = schema.get("properties")
+    if described and is_plain_object(schema) and all(member.name in described for member in members(schema)):
         closed.setdefault("additionalProperties", False)
     return closed
-
-
-def _relocated(node: Any) -> Any:
-    """With its references pointing to where `as_json` puts the whole schema."""
-    if isinstance(node, list):
-        return [_relocated(item) for item in node]
-    if not isinstance(node, dict):
-        return node
-    moved = {name: _relocated(value) for name, value in node.items()}
-    if isinstance(node.get("$ref"), str):
-        moved["$ref"] = node["$ref"].replace("#", "#/$defs/arguments", 1)
-    return moved
