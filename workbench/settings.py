@@ -93,6 +93,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     welcome: str = ""
     example_prompts: tuple[str, ...] | None = None
     example_pictures: tuple[str, ...] = ()
+    show_speeds: bool = True
     tabs: Annotated[tuple[Tab, ...], Meta(min_length=1)] = get_args(Tab)
 
     # Models

@@ -82,8 +82,8 @@ def load(prepared, settings, progress):
     return ScriptedBackend(settings.context, settings.slots, pause=0.002)
 
 
-def plug_in(chat, name="scripted"):
-    """Give a ChatService this engine, in a real worker process."""
+def plug_in(chat, name="scripted", module=__name__):
+    """Give a ChatService this engine or another module's, in a real worker process."""
     from workbench.chat.served_model import ServedModel
     from workbench.core.progress import no_progress
     from workbench.engines.local_engine import LocalEngine
@@ -91,7 +91,9 @@ def plug_in(chat, name="scripted"):
 
     chat.close()
     chat._current = model = ServedModel("", name)
-    model.engine = LocalEngine(Launch(__name__, Path(__file__), name, chat.settings), no_progress)
+    model.engine = LocalEngine(
+        Launch(module, Path(__file__) if module == __name__ else Path(name), name, chat.settings), no_progress
+    )
     model.info = model.engine.info
     chat._pool.admit(model)
     return chat

@@ -50,6 +50,10 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     reasoning_pieces: tuple[Piece, ...] = ()
     pictures: tuple[Picture, ...] = ()
     verdict: Verdict | None = None
+    picked: bool = False
+    """The model generated no tokens, so the reply is not Markdown, and has no counts or speed."""
+    trained: bool = False
+    """The model was trained for one task. The reply is what it understood, or only a guess if it declined."""
     time: float = 0
     """When it was begun, in Unix seconds. It puts the versions of a message in order."""
 

@@ -39,7 +39,8 @@ def request_for(conversation: Conversation, info: EngineInfo, of_operator: Sampl
     )
     filled = conversation.read_task(of_operator.over(info.sampling)).fill(request)
     # The operator's format is what a conversation starts with, so where it has none, plain text was chosen.
-    return replace(filled, free_text=True)
+    # A model that was trained to a format keeps it.
+    return replace(filled, free_text=not (info.task and info.task.format))
 
 
 class LiveReply:
@@ -51,7 +52,8 @@ class LiveReply:
         self.failure: WorkbenchError | None = None
         self.ended = False
         self.watched_at = time.monotonic()
-        self._model, self._verbatim = "", asked.reply_format.kind != "text"
+        self._info: EngineInfo | None = None
+        self._verbatim = asked.reply_format.kind != "text"
         self._reply: Reply | None = None
         self._stopped = False
         self._began, self._finished = asyncio.Event(), asyncio.Event()
@@ -64,7 +66,12 @@ class LiveReply:
     def entry(self) -> Entry:
         """The reply so far. It is coloured only at the end: a token that is drawn anew cannot be pointed at."""
         completion = self.completion if self.ended else dataclasses.replace(self.completion, logprobs=[])
-        return replace(Entry.of_reply(completion), model=self._model, verbatim=self._verbatim)
+        entry, info = replace(Entry.of_reply(completion), verbatim=self._verbatim), self._info
+        if not info:
+            return entry
+        picked = not info.generates_tokens
+        trained = (picked or info.task is not None) and not info.cites_sources
+        return replace(entry, model=info.model, picked=picked, trained=trained)
 
     def stop(self) -> None:
         self._stopped = True
@@ -86,7 +93,7 @@ class LiveReply:
             if self._stopped:
                 raise CancelledError("Cancelled.")
             info = chat.require_info()
-            self._model, self._reply = info.model, chat.submit(request_for(asked, info, chat.task.sampling))
+            self._info, self._reply = info, chat.submit(request_for(asked, info, chat.task.sampling))
             with self._reply:
                 async for event in self._reply:
                     completion.add(event)

@@ -50,6 +50,10 @@ class EngineInfo(msgspec.Struct, frozen=True, kw_only=True):
     """False for a model that picks its answer. It has no sampling options, no token counts and no speed to show."""
     task: Task | None = None
     """The system prompt, format and tools that the model's file carries. They go before the operator's."""
+    cites_sources: bool = False
+    """It answers from documents. When it declines, its text says so, and is no guess at an answer."""
+    topics: tuple[str, ...] = ()
+    """What it can be asked about. The page offers them where the operator has named no questions."""
     embeds: bool = False
     """A remote server's model has both, since only asking it shows which it does."""
     reranks: bool = False

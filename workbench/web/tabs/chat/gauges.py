@@ -14,7 +14,9 @@ from workbench.web.page import Page
 def model_state(page: Page) -> str:
     t, status, parts = page.t, page.chat.status, []
     if info := status.info:
-        details = [info.engine, *([t("{count:,} tokens of context", count=info.context)] if info.context else [])]
+        details = [info.engine]
+        if info.context and info.generates_tokens:
+            details.append(t("{count:,} tokens of context", count=info.context))
         if peak := page.chat.peak_memory:
             details.append(t("peak memory {size}", size=format_bytes(peak)))
         if info.image_tokens:
@@ -53,7 +55,7 @@ def sight(page: Page) -> str:
 def context_meter(page: Page, conversation: Conversation) -> str:
     """Blocks for a moment when the engine has to count."""
     info = page.chat.info
-    if not info:
+    if not (info and info.generates_tokens and page.settings.show_speeds):
         return ""
     last = conversation.messages[-1] if conversation.messages else None
     used, exact = (0 if last is None else None), True

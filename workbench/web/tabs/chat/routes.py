@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Header, Request
 from starlette.responses import JSONResponse
 
-from workbench.chat.conversation import read_conversation
+from workbench.chat.conversation import Entry, read_conversation
 from workbench.chat.exchange import LiveReplies, LiveReply
 from workbench.errors import WorkbenchError
 from workbench.prompts.formats import read_typed_tools
@@ -16,6 +16,7 @@ from workbench.prompts.request import DEFAULT_SAMPLING
 from workbench.web.page import Page
 from workbench.web.tabs.chat import api_address, defaults, gauges
 from workbench.web.tabs.chat.transcript import Transcript
+from workbench.web.tabs.chat.welcome import questions
 
 # In a header, so that no proxy logs it.
 ReplyKey = Annotated[str, Header(min_length=32, max_length=64)]
@@ -35,16 +36,21 @@ def router(page: Page, replies: LiveReplies) -> APIRouter:
         except WorkbenchError as error:
             return JSONResponse(problem(error))
 
+    def calls_to_answer(entry: Entry) -> list[dict[str, Any]]:
+        """A visitor has no results to type."""
+        return [] if page.policy.is_kiosk else [call.to_message() for call in entry.whole_calls()]
+
     def frame(live: LiveReply) -> dict[str, Any]:
         if live.was_refused and live.failure:
             return problem(live.failure)
         entry, rate = transcript.entry(live), live.completion.decode_rate
+        shows_speed = page.policy.is_kiosk and page.settings.show_speeds
         return {
             "ended": live.ended,
             "message": entry.to_message(),
             "html": transcript.reply(entry) if live.ended else transcript.growing_reply(live),
-            "calls": [call.to_message() for call in entry.whole_calls()] if live.ended else [],
-            "speed": gauges.speedometer(page, rate) if rate and page.policy.is_kiosk else "",
+            "calls": calls_to_answer(entry) if live.ended else [],
+            "speed": gauges.speedometer(page, rate) if rate and shows_speed else "",
         }
 
     @routes.post("/reply")
@@ -74,7 +80,7 @@ def router(page: Page, replies: LiveReplies) -> APIRouter:
     async def draw(request: Request) -> JSONResponse:
         def drawn(body: bytes) -> list[dict[str, Any]]:
             return [
-                {"html": transcript.reply(entry), "calls": [call.to_message() for call in entry.whole_calls()]}
+                {"html": transcript.reply(entry), "calls": calls_to_answer(entry)}
                 for entry in read_conversation(body).messages
             ]
 
@@ -121,6 +127,8 @@ def router(page: Page, replies: LiveReplies) -> APIRouter:
             "context": info.context if info else None,
             "loading": bool(status.loading),
             "sees": bool(info and info.sees),
+            "picks": bool(info and not info.generates_tokens),
+            "questions": questions(page),
             "thinks": bool(info and info.has_thinking_switch),
             "sampling": page.chat.task.sampling.over(of_model).given(),
             "state": gauges.model_state(page),

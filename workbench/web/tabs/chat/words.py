@@ -22,7 +22,17 @@ def sliders(t: Translator) -> list[tuple[str, str, float, float, float]]:
 
 
 def words(page: Page) -> dict[str, str]:
-    return _for_the_list(page) | _for_messages(page.t) | _for_pictures(page.t) | _for_options(page)
+    common = _for_the_list(page) | _for_messages(page.t) | _for_pictures(page.t) | _for_options(page)
+    return common | _for_visitors(page.t) if page.policy.is_kiosk else common
+
+
+def _for_visitors(t: Translator) -> dict[str, str]:
+    return {
+        "placeholder": t("Touch here to type"),
+        "clear": t("Start again"),
+        "reading": t("One moment…"),
+        "topics": t("Topics"),
+    }
 
 
 def _for_the_list(page: Page) -> dict[str, str]:
@@ -74,6 +84,7 @@ def _for_messages(t: Translator) -> dict[str, str]:
         "cancel": t("Cancel"),
         "previous": t("Previous version"),
         "next": t("Next version"),
+        "suggestions": t("You could ask about"),
         "toEnd": t("Go to the end"),
         "reading": t("Reading the prompt…"),
         "queued": t("This will be sent when the reply above has ended."),

@@ -12,6 +12,7 @@ import { createList } from "./list.js";
 import { createNotices } from "./notices.js";
 import { createOptions } from "./options.js";
 import { createPanels } from "./panels.js";
+import { questionGroup } from "./questions.js";
 import { createReplies } from "./replies.js";
 import { serverCalls } from "./server.js";
 import { createStore } from "./store.js";
@@ -29,7 +30,7 @@ export function startChat(host, config) {
   const app = /** @type {import("./types.js").App} */ ({
     config,
     words,
-    model: { name: "", sampling: {}, sight: "", snippets: "" },
+    model: { name: "", questions: [], sampling: {}, sight: "", snippets: "" },
   });
   const main = h("", { id: "chat-main" });
   const LOAD_ARRIVES_MS = 5000;
@@ -49,7 +50,7 @@ export function startChat(host, config) {
     app.redraw();
   };
   app.server = serverCalls(app);
-  app.drafts = createDrafts(!kiosk);
+  app.drafts = createDrafts(!kiosk, (key) => app.composer.showDraft(key));
   app.notices = createNotices(app);
   app.store = createStore({ lasting: !kiosk, onChange: app.redraw, onTrouble: app.notices.storeTrouble });
   app.conversations = createConversations(app);
@@ -73,12 +74,14 @@ export function startChat(host, config) {
   const exportOpen = () => app.files.exportOne(app.conversations.current().id);
   const save = textButton(words.export, exportOpen, { id: "chat-export", hidden: true });
   const { buttons, backdrop } = app.panels;
-  const bar = kiosk ? [app.gauges.gauge, app.gauges.state, clear] : [buttons.list, app.gauges.state, buttons.side];
+  const bar = kiosk ? [app.gauges.gauge, app.gauges.state] : [buttons.list, app.gauges.state, buttons.side];
   const footer = !kiosk && h("", { id: "chat-footer" }, app.gauges.gauge, save, clear);
-  const dock = h(".chat-dock", {}, app.notices.element, app.composer.element, footer);
+  const dock = h(".chat-dock", {}, app.notices.element, app.composer.element, footer || clear);
+  const topics = questionGroup(app, ".chat-topics", words.topics);
+  const middle = h(".chat-middle", {}, app.transcript.element, kiosk && topics.element);
   const header = h("header", { id: "chat-bar" }, bar);
   app.panels.startBelow(header);
-  main.append(header, app.transcript.element, dock, app.notices.toasts);
+  main.append(header, middle, dock, app.notices.toasts);
   host.append(kiosk ? "" : app.list.element, main, backdrop);
   app.composer.focus();
 
@@ -89,6 +92,7 @@ export function startChat(host, config) {
     for (const part of [app.transcript, app.composer, app.gauges, ...(kiosk ? [] : [app.list, app.options])])
       part.draw();
     clear.hidden = save.hidden = !app.path().length;
+    topics.show(kiosk && !clear.hidden ? app.model.questions : []);
     app.replies.followAll();
   }
 

@@ -5,14 +5,22 @@ import { addMicrophone } from "./microphone.js";
 import { pictureSources } from "./picture_sources.js";
 import { contentOf, picturesOf, textOf } from "./tree.js";
 
+const paragraphs = (...texts) => texts.filter(Boolean).join("\n\n");
+
 /** @param {import("./types.js").App} app */
 export function createComposer(app, zone) {
   const { words, drafts, config, conversations } = app;
-  const box = h("textarea", { rows: 1, placeholder: words.placeholder, "aria-label": words.message });
+  const box = h("textarea", {
+    rows: 1,
+    placeholder: words.placeholder,
+    enterKeyHint: "send",
+    "aria-label": words.message,
+  });
   const tray = h("", { id: "chat-pictures" });
   const sight = h("", { id: "chat-sight", hidden: true });
   const attached = () => conversations.current().attached ?? [];
   const setAttached = (pictures) => conversations.update(conversations.current().id, { attached: pictures });
+  const givenBack = new Map(); // by conversation: what has been refused since its last message was sent
   let shownId = null;
   let shownPictures = null;
   let sending = false;
@@ -97,6 +105,8 @@ export function createComposer(app, zone) {
     const pictures = attached();
     if (!text.trim() && !pictures.length) return;
     if (pictures.length) setAttached([]);
+    givenBack.delete(conversations.current().id);
+    if (config.kiosk && matchMedia("(pointer: coarse)").matches) box.blur(); // the keyboard would cover the answer
     app.replies.ask(app.path().at(-1)?.id ?? "", [{ role: "user", content: contentOf(text, pictures) }]);
     focus();
   }
@@ -111,12 +121,24 @@ export function createComposer(app, zone) {
 
   const sendExample = (text) => whenReady(() => submit(text));
 
+  // Refused messages stand in the order in which they were sent, before whatever has been typed since.
   function giveBack(id, message) {
-    drafts.set(id, [textOf(message), drafts.get(id)].filter(Boolean).join("\n\n"));
-    conversations.update(id, {
-      attached: [...picturesOf(message), ...(app.store.conversations.get(id).attached ?? [])],
-    });
-    if (id === shownId) setText(drafts.get(id));
+    const earlier = givenBack.get(id) ?? { text: "", pictures: 0 };
+    const draft = drafts.get(id) ?? "";
+    const before = draft.startsWith(earlier.text) ? earlier.text : "";
+    const text = paragraphs(before, textOf(message));
+    const pictures = [...(app.store.conversations.get(id).attached ?? [])];
+    pictures.splice(earlier.pictures, 0, ...picturesOf(message));
+    givenBack.set(id, { text, pictures: earlier.pictures + picturesOf(message).length });
+    drafts.set(id, paragraphs(text, draft.slice(before.length).replace(/^\n\n/, "")));
+    conversations.update(id, { attached: pictures });
+    showDraft(id);
+  }
+
+  function showDraft(id) {
+    if (id !== shownId) return;
+    setText(drafts.get(id) ?? "");
+    drawButtons();
   }
 
   box.oninput = () => {
@@ -161,10 +183,10 @@ export function createComposer(app, zone) {
     shownPictures = conversation.attached;
     html(sight, app.model.sight);
     sight.hidden = !tray.firstChild;
-    pictureButtons[0].parentElement.hidden = config.kiosk && !app.model.sees;
+    for (const button of pictureButtons) button.hidden = !app.model.sees;
     stopButton.hidden = !app.path().some((node) => node.pending);
     drawButtons();
   }
 
-  return { element, draw, focus, stop, attach, sendExample, giveBack };
+  return { element, draw, focus, stop, attach, sendExample, showDraft, giveBack };
 }

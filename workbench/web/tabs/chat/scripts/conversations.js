@@ -2,6 +2,7 @@
 
 import { fill, newId, now } from "./basics.js";
 import { setupOf } from "./documents.js";
+import { pathTo } from "./tree.js";
 
 /** @param {import("./types.js").App} app */
 export function createConversations(app) {
@@ -34,6 +35,12 @@ export function createConversations(app) {
     wantedId = id;
     await store.load(id);
     if (wantedId === id) show(id);
+  }
+
+  // Each version on the way is marked, so that going back to an earlier one finds its branch as it was left.
+  function turnTo(node) {
+    const marks = pathTo(store, node.id).map(({ id }) => ({ table: "messages", id, fields: { chosen: now() } }));
+    store.write([...marks, { table: "conversations", id: node.conversation, fields: { leaf: node.id } }]);
   }
 
   function start(setup = current() ?? config.defaults) {
@@ -117,5 +124,5 @@ export function createConversations(app) {
   // Options chosen before the first message are work too, so they keep the conversation in the list.
   const setUp = (fields) => update(openId, { ...fields, wasSetUp: true });
 
-  return { current, listed, nameOf, open, update, setUp, start, startNew, remove, clear, resume, keepOneOpen };
+  return { current, listed, nameOf, open, turnTo, update, setUp, start, startNew, remove, clear, resume, keepOneOpen };
 }

@@ -13,9 +13,9 @@ export function setupOf({ system = "", reply_format = {}, tools = "", options = 
   return { system, reply_format, tools: typeof tools === "string" ? tools : JSON.stringify(tools, null, 2), options };
 }
 
-// For a request, which has no use for the replies' probabilities.
+// For a request, which has no use for the replies' probabilities and sources.
 export function requestOf(conversation, path) {
-  const messages = path.map(({ message: { content_pieces, reasoning_pieces, ...rest } }) => rest);
+  const messages = path.map(({ message: { content_pieces, reasoning_pieces, verdict, ...rest } }) => rest);
   return { ...CONVERSATION_FORM, ...setupOf(conversation), messages };
 }
 
@@ -50,11 +50,12 @@ export function changesFor(saved, id) {
   const shown = saved.messages.map((message, after) => ({ after, message }));
   const all = [...shown, ...(saved.branches ?? [])];
   const ids = ["", ...all.map(newId)];
+  const chosen = (index) => (index < shown.length ? now() : 0);
   const nodes = all.map(({ after, message }, index) => ({
     table: "messages",
     id: ids[index + 1],
     create: true,
-    fields: { conversation: id, parent: ids[after], time: message.time ?? now(), message },
+    fields: { conversation: id, parent: ids[after], time: message.time ?? now(), chosen: chosen(index), message },
   }));
   const opening = openingOf(saved.messages.find((message) => message.role === "user") ?? saved.messages[0]);
   const time = nodes.reduce((latest, node) => Math.max(latest, node.fields.time), 0) || now();

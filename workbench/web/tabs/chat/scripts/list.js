@@ -1,7 +1,7 @@
 // The list of conversations: search, open, rename, export and delete.
 
 import { arrange, h, icon, iconButton, isEnter, textButton } from "./dom.js";
-import { textOf } from "./tree.js";
+import { textOf, treeOf } from "./tree.js";
 
 /** @param {import("./types.js").App} app */
 export function createList(app) {
@@ -44,17 +44,37 @@ export function createList(app) {
 
   search.oninput = () => store.loadAll().then(draw);
 
-  // Each conversation that holds the words, with the passage where they are not in its name.
+  const typedQuery = () => search.value.trim().toLowerCase();
+  const placeIn = (node, query) => textOf(node.message).toLowerCase().indexOf(query);
+
+  // The message that holds the words. One on the branch that is shown goes before the others.
+  function firstMatch(conversation, nodes) {
+    const matching = new Set(nodes);
+    return treeOf(store, conversation).path.find((node) => matching.has(node)) ?? nodes[0];
+  }
+
+  // Each conversation that holds the words, with the message where they are not in its name.
   function matches(query) {
-    const passages = new Map();
-    for (const { conversation, message } of query ? store.messages.values() : []) {
-      const text = passages.has(conversation) ? "" : textOf(message);
-      const at = text.toLowerCase().indexOf(query);
-      if (at >= 0) passages.set(conversation, `${at > 12 ? "…" : ""}${text.slice(Math.max(0, at - 12), at + 80)}`);
+    const nodes = new Map();
+    for (const node of query ? store.messages.values() : []) {
+      if (placeIn(node, query) >= 0) nodes.set(node.conversation, [...(nodes.get(node.conversation) ?? []), node]);
     }
     const isNamed = (one) => conversations.nameOf(one).toLowerCase().includes(query);
-    const found = conversations.listed().filter((one) => isNamed(one) || passages.has(one.id));
-    return found.map((one) => [one, isNamed(one) ? "" : passages.get(one.id)]);
+    const found = conversations.listed().filter((one) => isNamed(one) || nodes.has(one.id));
+    return found.map((one) => [one, nodes.has(one.id) ? firstMatch(one, nodes.get(one.id)) : null, isNamed(one)]);
+  }
+
+  function passageOf(node) {
+    const at = placeIn(node, typedQuery());
+    return `${at > 12 ? "…" : ""}${textOf(node.message).slice(Math.max(0, at - 12), at + 80)}`;
+  }
+
+  async function open(id) {
+    const { match } = views.get(id);
+    if (match) conversations.turnTo(match);
+    app.panels.closeDrawers();
+    await conversations.open(id);
+    if (match) app.transcript.reveal(match.id);
   }
 
   function rename(id) {
@@ -82,10 +102,7 @@ export function createList(app) {
 
   function rowView(id) {
     const [name, passage] = [h("span"), h("small")];
-    const onclick = () => {
-      conversations.open(id);
-      app.panels.closeDrawers();
-    };
+    const onclick = () => open(id);
     const opener = h("button.chat-open", { type: "button", onclick, ondblclick: () => rename(id) }, name, passage);
     const remove = () => {
       step(opener, 1) || step(opener, -1);
@@ -127,16 +144,17 @@ export function createList(app) {
   }
 
   function draw() {
-    const found = matches(search.value.trim().toLowerCase());
+    const found = matches(typedQuery());
     const openId = conversations.current().id;
     const busy = new Set([...store.messages.values()].filter((node) => node.pending).map((node) => node.conversation));
     // The Tab key stops once in the list; the arrow keys go from row to row.
     const tabStop = found.some(([one]) => one.id === openId) ? openId : found[0]?.[0].id;
     const children = new Set();
     views = new Map(found.map(([{ id }]) => [id, views.get(id) ?? rowView(id)]));
-    for (const [conversation, passage] of found) {
+    for (const [conversation, match, isNamed] of found) {
       const { id } = conversation;
-      const view = views.get(id);
+      const view = Object.assign(views.get(id), { match });
+      const passage = isNamed ? "" : passageOf(match);
       const name = conversations.nameOf(conversation);
       const state = JSON.stringify([name, passage, id === openId, id === tabStop, busy.has(id)]);
       children.add(headingFor(conversation)).add(view.root);

@@ -89,7 +89,7 @@ export function createOptions(app) {
   };
   const formats = createFormatBoxes(app, { fold, textArea, checkbox, painters });
   const presets = createPresets(app);
-  const element = h(
+  const forGenerating = h(
     "",
     {},
     presets.element,
@@ -114,12 +114,18 @@ export function createOptions(app) {
     ),
     formats.folds,
     h(".chat-switches", {}, thinking, checkbox("colour")),
+  );
+  const element = h(
+    "",
+    {},
+    forGenerating,
     fold("program", () => "", snippets),
   );
 
   function draw() {
     for (const paint of painters) paint(current());
     presets.draw();
+    forGenerating.hidden = Boolean(app.model.picks);
     thinking.hidden = !app.model.thinks;
     html(snippets, app.model.snippets);
   }

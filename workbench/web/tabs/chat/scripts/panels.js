@@ -49,6 +49,17 @@ export function createPanels(app, root) {
       root.style.setProperty("--top", `${Math.ceil(root.getBoundingClientRect().top + scrollY)}px`);
   }).observe(root);
 
+  // An on-screen keyboard may cover the window without making it smaller. Zooming in is no reason to shrink.
+  function fitAboveKeyboard() {
+    const SHORT_PIXELS = 340;
+    const height = Math.round(visualViewport.height * visualViewport.scale);
+    root.style.setProperty("--window", `${height}px`);
+    root.classList.toggle("chat-short", height < SHORT_PIXELS);
+    if (root.offsetParent && height < innerHeight - 1) scrollTo(0, 0); // the browser has scrolled to the box
+  }
+  visualViewport.addEventListener("resize", fitAboveKeyboard);
+  fitAboveKeyboard();
+
   // A notice in the bar may take several lines.
   function startBelow(bar) {
     new ResizeObserver(() => root.style.setProperty("--bar", `${bar.offsetHeight}px`)).observe(bar);

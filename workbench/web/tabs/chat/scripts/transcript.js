@@ -5,6 +5,7 @@ import { fill } from "./basics.js";
 import { arrange, copyText, h, iconButton, notice, patch } from "./dom.js";
 import { createForms } from "./forms.js";
 import { createTypesetter } from "./formulas.js";
+import { questionGroup } from "./questions.js";
 import { picturesOf, textOf, treeOf } from "./tree.js";
 import { createWelcome } from "./welcome.js";
 
@@ -18,12 +19,14 @@ export function createTranscript(app) {
   const typeset = createTypesetter(app, log);
   const forms = createForms(app);
   const welcome = createWelcome(app);
+  const suggestions = questionGroup(app, ".chat-suggestions", words.suggestions);
   const DRAWN_AT_ONCE = 40;
   const rendered = new Map(); // by node: the server's `html`, and the `calls` that can be answered
   const requested = new Set();
   let views = new Map();
   let shownId = null;
   let following = true;
+  let readFrom = null; // the question of an answer that came all at once
   let lastTop = 0;
   showAlternatives(log, words);
 
@@ -35,15 +38,35 @@ export function createTranscript(app) {
     toEndButton.hidden = following;
   });
   const keepAtEnd = () => {
-    if (following) log.scrollTop = welcome.element.isConnected ? 0 : log.scrollHeight;
+    if (!following) return;
+    // Nobody has read the start of an answer that came all at once, so it must not scroll out of sight.
+    log.scrollTop = welcome.element.isConnected ? 0 : (readFrom?.offsetTop ?? log.scrollHeight);
+    lastTop = log.scrollTop;
   };
+  // A source that is opened shows its marked words, wherever the end of the conversation is.
+  log.addEventListener("click", ({ target }) => {
+    const source = /** @type {Element} */ (target).closest(".chat-source:not([open])");
+    if (!source) return;
+    following = false;
+    const show = () => {
+      for (const part of [source, source.querySelector("mark")]) part?.scrollIntoView({ block: "nearest" });
+    };
+    source.addEventListener("toggle", show, { once: true });
+  });
   const sizes = new ResizeObserver(keepAtEnd);
   sizes.observe(column);
   sizes.observe(log);
 
   function toEnd() {
     following = toEndButton.hidden = true;
+    readFrom = null;
     keepAtEnd();
+  }
+
+  function reveal(id) {
+    draw();
+    following = false;
+    views.get(id)?.root.scrollIntoView({ block: "start" });
   }
 
   function questionView({ message }, path) {
@@ -94,7 +117,7 @@ export function createTranscript(app) {
       const other = versions[place + step];
       const onclick = () => {
         following = false;
-        app.conversations.update(node.conversation, { leaf: other.id });
+        app.conversations.turnTo(other);
         draw();
         const arrows = views.get(other.id).tools;
         (arrows.querySelector(`[data-arrow=${name}]:enabled`) ?? arrows.querySelector("[data-arrow]:enabled")).focus();
@@ -137,7 +160,8 @@ export function createTranscript(app) {
     });
     return [
       ...tools,
-      node.parent && iconButton("retry", words.retry, retry),
+      // Such a model would give a visitor the same answer again.
+      node.parent && !(config.kiosk && message.picked) && iconButton("retry", words.retry, retry),
       (message.content_pieces || message.reasoning_pieces) && colours,
     ];
   }
@@ -186,13 +210,12 @@ export function createTranscript(app) {
       view.state = state;
     }
     const results = forms.results(path, (node) => rendered.get(node.id)?.calls ?? []);
-    arrange(
-      column,
-      path.length
-        ? [...[...views.values()].map((view) => view.root), ...(results ? [results] : [])]
-        : [welcome.element],
-    );
+    const messages = [...views.values()].map((view) => view.root);
+    arrange(column, path.length ? [...messages, results, suggestions.element].filter(Boolean) : [welcome.element]);
     welcome.draw();
+    const last = path.at(-1);
+    suggestions.show((!last?.pending && last?.message.verdict?.suggestions) || []);
+    readFrom = last?.message.picked ? views.get(last.parent)?.root : null;
     render(
       path.filter(
         (node) => views.get(node.id).body && !node.pending && !rendered.has(node.id) && !requested.has(node.id),
@@ -207,5 +230,5 @@ export function createTranscript(app) {
     if (!frame.ended) fillReply(views.get(id), store.messages.get(id), frame.message);
   }
 
-  return { element, draw, showFrame, toEnd, shows: (id) => views.has(id), askAgain: () => requested.clear() };
+  return { element, draw, showFrame, toEnd, reveal, shows: (id) => views.has(id), askAgain: () => requested.clear() };
 }

@@ -6,11 +6,14 @@ export function treeOf(store, conversation) {
     children.set(node.parent, [...(children.get(node.parent) ?? []), node]);
   }
   const after = (id) => children.get(id) ?? [];
-  // Turns that another tab added lie beyond the remembered leaf.
+  // Beyond the remembered leaf lie another tab's turns, or a branch to which the reader has come back.
   let leaf = store.messages.has(conversation.leaf) ? conversation.leaf : "";
-  while (after(leaf).length) leaf = after(leaf).at(-1).id;
+  while (after(leaf).length) leaf = lastSeen(after(leaf)).id;
   return { after, path: pathTo(store, leaf) };
 }
+
+const seenAt = (node) => Math.max(node.time, node.chosen ?? 0);
+const lastSeen = (versions) => versions.reduce((last, node) => (seenAt(node) >= seenAt(last) ? node : last));
 
 /** @returns {import("./types.js").MessageNode[]} */
 export function pathTo(store, id) {

@@ -8,7 +8,7 @@ export interface Config {
   kiosk: boolean;
   words: Record<string, string>;
   sliders: [name: string, label: string, min: number, max: number, step: number][];
-  welcome: { heading: string; prompts: string[]; pictures: string[] };
+  welcome: { heading: string; headingAlone: string; pictures: string[] };
   /** An empty conversation in its stored form. */
   defaults: object;
   katex: { js?: string; css?: string };
@@ -24,6 +24,10 @@ export interface Model {
   context?: number | null;
   loading?: boolean;
   sees?: boolean;
+  /** It generates no tokens, so it has no options. */
+  picks?: boolean;
+  /** What to offer for a touch. */
+  questions: string[];
   thinks?: boolean;
   sampling: Record<string, number>;
   sight: string;
@@ -46,6 +50,8 @@ export interface Message {
   reasoning?: string;
   error?: string;
   stats?: object;
+  picked?: boolean;
+  verdict?: { declined: boolean; suggestions?: string[] };
 }
 
 export interface MessageNode {
@@ -57,6 +63,8 @@ export interface MessageNode {
   message: Message;
   /** 1 until the reply ends. It is a number because IndexedDB cannot index a boolean. */
   pending?: number;
+  /** When this version was last picked from among the others. */
+  chosen?: number;
   /** The server has taken the request. */
   started?: boolean;
   /** The user has pressed Stop. */

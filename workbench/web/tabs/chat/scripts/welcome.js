@@ -1,22 +1,28 @@
 // What an empty conversation shows. A question is sent when it is touched; a picture is attached.
 
 import { h, once } from "./dom.js";
+import { questionGroup } from "./questions.js";
 
 /** @param {import("./types.js").App} app */
 export function createWelcome(app) {
-  const { heading, prompts, pictures } = app.config.welcome;
-  const button = (act, content) => h("button", { type: "button", onclick: once(act) }, content);
-  const questions = prompts.map((text) => button(() => app.composer.sendExample(text), text));
-  const gallery = h(
-    ".chat-gallery",
-    {},
-    pictures.map((src) => button(() => app.composer.attach(src), h("img", { src, alt: app.words.attach }))),
-  );
-  const element = h(".chat-welcome", {}, h("h2", {}, heading), gallery, h(".chat-examples", {}, questions));
-  return {
-    element,
-    draw: () => {
-      gallery.hidden = !(pictures.length && app.model.sees);
-    },
-  };
+  const { heading, headingAlone, pictures } = app.config.welcome;
+  const title = h("h2");
+  const questions = questionGroup(app, ".chat-examples");
+  const pictureButton = (src) =>
+    h(
+      "button",
+      { type: "button", onclick: once(() => app.composer.attach(src)) },
+      h("img", { src, alt: app.words.attach }),
+    );
+  const gallery = h(".chat-gallery", {}, pictures.map(pictureButton));
+  const element = h(".chat-welcome", {}, title, gallery, questions.element);
+
+  function draw() {
+    const text = app.model.questions.length ? heading : headingAlone;
+    if (title.textContent !== text) title.textContent = text;
+    gallery.hidden = !(pictures.length && app.model.sees);
+    questions.show(app.model.questions);
+  }
+
+  return { element, draw };
 }
