@@ -321,3 +321,57 @@ def test_a_message_sent_just_after_load_goes_to_the_new_model(page, server, mode
         page.evaluate("() => { for (const id of ['chat-load', 'chat-send']) document.getElementById(id).click(); }")
         expect(texts(page).last).to_have_text("From the new one")
     server.chat.load(f"{model.url}/v1")
+
+
+def test_a_question_that_is_sent_leaves_the_other_tab_s_box_and_other_words_stay(page, server):
+    ask(page, "first")
+    box = page.locator("#chat-message textarea")
+    box.fill("sec")
+    other = page.context.new_page()
+    other.goto(server.url)
+    others_box = other.locator("#chat-message textarea")
+    expect(others_box).to_have_value("sec")
+    ask(page, "second")
+    expect(others_box).to_have_value("")
+
+    box.fill("third")
+    reload(other)
+    expect(others_box).to_have_value("third")
+    others_box.press("Enter")
+    expect(box).to_have_value("")
+
+    expect(replies(page)).to_have_count(3)
+    others_box.fill("my own")
+    ask(page, "fourth")
+    expect(replies(other)).to_have_count(4)
+    expect(others_box).to_have_value("my own")
+    other.close()
+
+
+def test_going_back_and_opening_a_search_result_show_the_branch_that_is_meant(page):
+    def said(role, content, time):
+        return {"role": role, "content": content, "time": time}
+
+    saved = {"format": "workbench-conversation", "version": 2}
+    saved["messages"] = [said("user", "one", 1), said("assistant", "kept", 2)]
+    set_aside = [(1, said("assistant", "a needle", 3)), (0, said("user", "uno", 4)), (4, said("assistant", "si", 5))]
+    saved["branches"] = [{"after": after, "message": message} for after, message in set_aside]
+    import_file(page, json.dumps(saved).encode())
+    page.get_by_role("button", name="Next version").first.click()
+    expect(texts(page)).to_have_text(["uno", "si"])
+    page.get_by_role("button", name="Previous version").click()
+    expect(texts(page)).to_have_text(["one", "kept"])
+    page.locator("#chat-search").fill("needle")
+    page.locator(".chat-open", has_text="a needle").click()
+    expect(texts(page)).to_have_text(["one", "a needle"])
+
+
+def test_refused_messages_come_back_in_the_order_in_which_they_were_sent(page, model):
+    begin_slow(page)
+    page.route("**/chat/reply", lambda route: route.fulfill(json={"problem": "Refused."}))
+    for text in ("one", "two", "three"):
+        send(page, text)
+    expect(page.locator(".chat-streaming")).to_have_count(4)
+    page.locator("#chat-message textarea").fill("typed since")
+    model.may_finish.set()
+    expect(page.locator("#chat-message textarea")).to_have_value("one\n\ntwo\n\nthree\n\ntyped since")

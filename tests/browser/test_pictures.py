@@ -102,8 +102,9 @@ def test_a_refusal_gives_the_pictures_and_the_words_back(serve, visit):
         plug_in(server.chat)
         page = visit(server.url)
         for content, reason in ((RED, "cannot see pictures"), (saved(drawing(), "JPEG")[:-400], "is damaged")):
-            attach(page, content)
+            hand_over(page, "drop", content)
             expect_shown(page.locator("#chat-sight"), "cannot see pictures")
+            expect(page.get_by_role("button", name="Attach a picture")).to_have_count(0)
             send(page, "say:no")
             expect_shown(page.locator("#chat-notice"), reason)
             expect(page.locator("#chat-message textarea")).to_have_value("say:no")

@@ -10,6 +10,7 @@ from tests.engines import picking_engine
 from tests.engines.picking_engine import QUOTE, TOPICS
 from tests.engines.scripted_engine import plug_in
 from tests.support import ROOT
+from workbench.chat.question_log import FILE_NAME, read_log
 
 TITLE = "The Public Library and Local History Collection of the Upper and Lower Valley Parishes, Main Hall"
 _FINDINGS = """async () => (await axe.run()).violations.filter(({ impact }) => ["serious", "critical"].includes(impact))
@@ -28,8 +29,9 @@ def serious_findings(page):
 
 
 @pytest.fixture(scope="module")
-def kiosk(serve):
-    with serve(tabs=["chat"], profile="kiosk", title=TITLE) as server:
+def kiosk(serve, tmp_path_factory):
+    settings = {"keep_questions": True, "data_dir": str(tmp_path_factory.mktemp("data")), "show_speeds": False}
+    with serve(tabs=["chat"], profile="kiosk", title=TITLE, **settings) as server:
         yield server
 
 
@@ -73,6 +75,12 @@ def test_a_whole_visit_works_by_touch_on_a_small_screen(kiosk, visit):
     expect(replies(page)).to_have_count(2)
     for within_reach in (replies(page).last.locator(".chat-text"), *page.locator(".chat-topics button").all()):
         expect(within_reach).to_be_in_viewport(ratio=0.99)
+    expect(page.get_by_text("kept for 60 days")).to_be_in_viewport(ratio=0.99)
+    for answer in ("Yes", "No"):
+        replies(page).last.get_by_role("button", name=answer).tap()
+    expect(page.get_by_role("button", pressed=True)).to_have_text("No")
+    kept = read_log((kiosk.chat.settings.data / FILE_NAME).read_bytes(), FILE_NAME).questions
+    assert [(one.question, one.helped) for one in kept[-2:]] == [(TOPICS[0], None), ("Holidays", False)]
     page.locator(".chat-source summary").last.tap()
     expect(page.locator(".chat-source mark").last).to_be_in_viewport(ratio=0.99)
     assert serious_findings(page) == []
@@ -104,5 +112,10 @@ def test_a_visitor_sees_a_command_as_fields_and_never_its_json(kiosk, visit):
     assert serious_findings(page) == []
     expect(ask(page, "As a call").locator("b, dt, dd")).to_have_text(["Book room", "Room name", "Oak"])
     expect(page.locator(".chat-results")).to_have_count(0)
-    expect(ask(page, "Fly me to the moon")).to_have_text("commandsI did not understand. Please say it another way.")
+    declined = ask(page, "Fly me to the moon").locator(".chat-body")
+    expect(declined).to_have_text("I did not understand. Please say it another way.")
     assert "{" not in page.locator("#chat-log").text_content()
+
+    plug_in(kiosk.chat)
+    expect(ask(page, "say:No speeds here").locator(".chat-body")).to_have_text("No speeds here")
+    expect(page.locator(".chat-speed")).to_have_count(0)

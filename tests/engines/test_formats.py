@@ -81,6 +81,13 @@ def test_forced_tokens_share_a_step():
     assert len(rig.run()) <= len("n" + 'hall"') + 1
 
 
+def test_forced_tokens_do_not_count_towards_the_decode_rate():
+    rig = Rig(draft_tokens=0, batch_size=256)
+    end = rig.ask("say:abc", format=ReplyFormat(regex="[a-z]-{40}[a-z]={40}[a-z]")).finished
+    assert (end.completion_tokens, end.forced_tokens) == (83, 80)
+    assert end.decode_rate * end.decode_seconds == pytest.approx(len(rig.run()) - 1)
+
+
 def test_drafting_goes_on_under_a_grammar():
     said = json.dumps({"intent": "light_on", "the_room_that_is_meant": "the long hall behind the old kitchen door"})
     rig = Rig()

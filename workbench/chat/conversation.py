@@ -91,6 +91,8 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     def to_message(self) -> dict[str, Any]:
         """Pictures and calls are written in OpenAI's form, which Tokens and other programs read."""
         message: dict[str, Any] = msgspec.to_builtins(replace(self, pictures=()))
+        if self.stats and not self.stats.forced_tokens:
+            del message["stats"]["forced_tokens"]
         if self.pictures:
             message["content"] = self.turn().to_message()["content"]
         if self.tool_calls:

@@ -31,6 +31,8 @@ logger = logging.getLogger(__name__)
 
 
 def request_for(conversation: Conversation, info: EngineInfo, of_operator: Sampling) -> ChatRequest:
+    if not info.generates_tokens:  # the page hides its options, so those chosen for another model must not apply
+        conversation = Conversation(messages=conversation.messages)
     request = ChatRequest(
         messages=conversation.turns(),
         thinking=conversation.options.thinking if info.has_thinking_switch else None,
@@ -66,12 +68,12 @@ class LiveReply:
     def entry(self) -> Entry:
         """The reply so far. It is coloured only at the end: a token that is drawn anew cannot be pointed at."""
         completion = self.completion if self.ended else dataclasses.replace(self.completion, logprobs=[])
-        entry, info = replace(Entry.of_reply(completion), verbatim=self._verbatim), self._info
+        entry, info = Entry.of_reply(completion), self._info
         if not info:
             return entry
         picked = not info.generates_tokens
         trained = (picked or info.task is not None) and not info.cites_sources
-        return replace(entry, model=info.model, picked=picked, trained=trained)
+        return replace(entry, model=info.model, verbatim=self._verbatim and not picked, picked=picked, trained=trained)
 
     def stop(self) -> None:
         self._stopped = True

@@ -118,6 +118,8 @@ class Finished(msgspec.Struct, frozen=True, kw_only=True):
     prefill_seconds: float | None = None
     decode_seconds: float | None = None
     """From the first token to the last."""
+    forced_tokens: int = 0
+    """Those of `completion_tokens` that a format left no choice about. They took no step, so they count in no rate."""
     exact: bool = True
     """False when the counts are estimates, as from a remote server that reports none."""
 
@@ -127,7 +129,7 @@ class Finished(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def decode_rate(self) -> float | None:
-        return decode_rate(self.completion_tokens, self.decode_seconds)
+        return decode_rate(self.completion_tokens - self.forced_tokens, self.decode_seconds)
 
     def summary(self) -> dict[str, object]:
         """The fields and the two rates, as plain values."""

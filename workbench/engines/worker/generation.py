@@ -59,7 +59,7 @@ class Generation:
         self.number = number
         self.tokens = list(prompt.ids)
         self.prompt_tokens = len(prompt.ids)
-        self.cached_tokens = 0
+        self.cached_tokens = self._forced_tokens = 0
         self.sampler = Sampler(request.sampling.over(limits.sampling), request.logit_bias)
         self.checkpoint_lengths = checkpoint_lengths(request, prompt, backend) if limits.needs_checkpoints else set()
         self.pushed_out = 0
@@ -129,7 +129,8 @@ class Generation:
 
     def take_events(self) -> list[Event]:
         events, self._events = self._events, []
-        rate = decode_rate(self.completion_tokens, self._last_token - self.first_token) if self.first_token else None
+        sampled = self.completion_tokens - self._forced_tokens
+        rate = decode_rate(sampled, self._last_token - self.first_token) if self.first_token else None
         return [type(event)(event.text, rate) if isinstance(event, Text | Reasoning) else event for event in events]
 
     def _sample(self, row: NDArray[np.float32]) -> int:
@@ -152,6 +153,7 @@ class Generation:
             for token in self._constraint.forced():
                 if not self.finish_reason:
                     self._append(token)
+                    self._forced_tokens += 1
 
     def _append(self, token: int) -> None:
         self.tokens.append(token)
@@ -196,6 +198,7 @@ class Generation:
             first_token_seconds=first - self.arrived if first else None,
             prefill_seconds=first - started if first and started else None,
             decode_seconds=self._last_token - first if first else None,
+            forced_tokens=self._forced_tokens,
         )
         return [*self.take_events(), finished]
 

@@ -71,6 +71,7 @@ def _application(page: Page) -> None:
     config = {
         "language": page.t.language,
         "kiosk": page.policy.is_kiosk,
+        "keepsQuestions": page.policy.keeps_questions,
         "words": words.words(page),
         "sliders": words.sliders(page.t),
         "welcome": welcome(page),

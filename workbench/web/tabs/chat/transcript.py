@@ -133,6 +133,8 @@ class Transcript:
                 generated=stats.completion_tokens,
             )
         )
+        if stats.forced_tokens:
+            facts.append(t("{count:,} of them forced by the format", count=stats.forced_tokens))
         return facts if stats.exact else [*facts, t("Counts and rates are estimates")]
 
 

@@ -23,15 +23,25 @@ def sliders(t: Translator) -> list[tuple[str, str, float, float, float]]:
 
 def words(page: Page) -> dict[str, str]:
     common = _for_the_list(page) | _for_messages(page.t) | _for_pictures(page.t) | _for_options(page)
-    return common | _for_visitors(page.t) if page.policy.is_kiosk else common
+    return common | _for_visitors(page) if page.policy.is_kiosk else common
 
 
-def _for_visitors(t: Translator) -> dict[str, str]:
+def _for_visitors(page: Page) -> dict[str, str]:
+    t = page.t
     return {
         "placeholder": t("Touch here to type"),
         "clear": t("Start again"),
         "reading": t("One moment…"),
         "topics": t("Topics"),
+        "kept": t(
+            "Questions and answers are kept for {days} days, to improve them. Give no personal details.",
+            days=page.settings.keep_questions_days,
+        ),
+        "didThisHelp": t("Did this help?"),
+        "yes": t("Yes"),
+        "no": t("No"),
+        "thanks": t("Thank you."),
+        "notCounted": t("That could not be noted."),
     }
 
 

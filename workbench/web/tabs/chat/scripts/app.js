@@ -76,7 +76,8 @@ export function startChat(host, config) {
   const { buttons, backdrop } = app.panels;
   const bar = kiosk ? [app.gauges.gauge, app.gauges.state] : [buttons.list, app.gauges.state, buttons.side];
   const footer = !kiosk && h("", { id: "chat-footer" }, app.gauges.gauge, save, clear);
-  const dock = h(".chat-dock", {}, app.notices.element, app.composer.element, footer || clear);
+  const kept = config.keepsQuestions && h("p", { id: "chat-kept" }, words.kept);
+  const dock = h(".chat-dock", {}, app.notices.element, app.composer.element, footer || clear, kept);
   const topics = questionGroup(app, ".chat-topics", words.topics);
   const middle = h(".chat-middle", {}, app.transcript.element, kiosk && topics.element);
   const header = h("header", { id: "chat-bar" }, bar);

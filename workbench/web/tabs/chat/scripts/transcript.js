@@ -3,6 +3,7 @@
 import { showAlternatives } from "./alternatives.js";
 import { fill } from "./basics.js";
 import { arrange, copyText, h, iconButton, notice, patch } from "./dom.js";
+import { feedbackFor } from "./feedback.js";
 import { createForms } from "./forms.js";
 import { createTypesetter } from "./formulas.js";
 import { questionGroup } from "./questions.js";
@@ -163,6 +164,7 @@ export function createTranscript(app) {
       // Such a model would give a visitor the same answer again.
       node.parent && !(config.kiosk && message.picked) && iconButton("retry", words.retry, retry),
       (message.content_pieces || message.reasoning_pieces) && colours,
+      config.keepsQuestions && message.stats && feedbackFor(app, node.id),
     ];
   }
 
