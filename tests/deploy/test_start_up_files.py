@@ -1,18 +1,49 @@
-"""The systemd unit and the browser's script that every bundle holds."""
+"""The systemd unit and the scripts that every bundle holds, and how they keep a kiosk up."""
 
 import os
 import shutil
+import signal
 import subprocess
+import sys
 import threading
+from contextlib import contextmanager, suppress
 from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
+import httpx
+import psutil
 import pytest
 
-from tests.support import free_port
+from tests.support import ROOT, free_port, wait_until
 from workbench.deploy.bundle import START_UP_FILES
+from workbench.deploy.heartbeat import Pulse
 
 pytestmark = pytest.mark.slow
+
+
+@contextmanager
+def running(name, folder, *flags, **variables):
+    with subprocess.Popen(["sh", folder / name, *flags], env=os.environ | variables) as script:
+        try:
+            yield psutil.Process(script.pid)
+        finally:
+            script.terminate()
+    assert script.returncode == 0
+
+
+def started_by(script, word):
+    found = []
+    for process in script.children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            found += [process] if word in " ".join(process.cmdline()) else []
+    return found
+
+
+def wait_for_a_round(script):
+    """The script sleeps between its looks at the browser."""
+    earlier = started_by(script, "sleep")
+    wait_until(lambda: set(started_by(script, "sleep")) - set(earlier))
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
@@ -23,17 +54,72 @@ def test_systemd_has_no_complaint():
 
 
 @pytest.mark.skipif(not (shutil.which("chromium") and shutil.which("curl")), reason="needs the system's Chromium")
-def test_the_browser_opens_the_page(tmp_path):
-    (tmp_path / "index.html").write_text("<script>document.write('kio' + 'sk')</script>")
-    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+def test_the_browser_comes_back_when_it_is_closed_and_when_its_page_crashes(tmp_path):
+    visits = []
+
+    class Pages(SimpleHTTPRequestHandler):
+        def log_request(self, *_):
+            visits.extend([self.path] if self.path == "/drawn" else [])
+
+    (tmp_path / "index.html").write_text("<script>fetch('/dr' + 'awn')</script>")
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Pages, directory=tmp_path)) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        flags = ["--headless", "--dump-dom", *(["--no-sandbox"] if os.geteuid() == 0 else [])]
-        environment = os.environ | {"WORKBENCH_URL": f"http://127.0.0.1:{server.server_port}/"}
-        shown = subprocess.run(
-            ["sh", START_UP_FILES / "browser.sh", *flags], env=environment, capture_output=True, text=True, timeout=120
-        )
+        flags = ["--ozone-platform=headless", *(["--no-sandbox"] if os.geteuid() == 0 else [])]
+        with running(
+            "browser.sh", START_UP_FILES, *flags, WORKBENCH_URL=f"http://127.0.0.1:{server.server_port}/"
+        ) as script:
+            for count, part in enumerate(("--type=renderer", "--app="), 1):
+                wait_until(lambda count=count: len(visits) == count)
+                wait_for_a_round(script)
+                for process in started_by(script, part):
+                    process.kill()
+            wait_until(lambda: len(visits) == 3)
+            [browser] = started_by(script, "--app=")
         server.shutdown()
-    assert "<body>kiosk" in shown.stdout, shown.stderr
+    wait_until(lambda: not browser.is_running() or browser.status() == psutil.STATUS_ZOMBIE)
+
+
+def test_the_server_comes_back_when_it_hangs_and_after_an_update(tmp_path, small_gguf):
+    bundle, port = shutil.copytree(START_UP_FILES, tmp_path / "kiosk"), free_port()
+    (bundle / "workbench.yaml").write_text(f"model: {small_gguf}\npage: false\nport: {port}\nprofile: kiosk\n")
+
+    def answering_server():
+        with suppress(httpx.TransportError):
+            if httpx.get(f"http://127.0.0.1:{port}/health", trust_env=False, timeout=1).is_success:
+                return started_by(script, "serve")[0]
+        return None
+
+    with running("server.sh", bundle, VENV=sys.prefix, PATIENCE="2", PYTHONPATH=str(ROOT)) as script:
+        wait_until(answering_server)
+        (first := answering_server()).suspend()
+        wait_until(lambda: not first.is_running())
+        wait_until(answering_server)
+        second = answering_server()
+        shutil.copytree(bundle.rename(tmp_path / "old"), bundle)
+        wait_until(lambda: not second.is_running())
+        wait_until(answering_server)
+
+
+def test_wrong_settings_end_the_script_with_their_reason(tmp_path):
+    shutil.copy(START_UP_FILES / "server.sh", tmp_path)
+    (tmp_path / "workbench.yaml").write_text("tilte: Hall\n")
+    environment = os.environ | {"VENV": sys.prefix}
+    ended = subprocess.run(["sh", tmp_path / "server.sh"], env=environment, capture_output=True, text=True, timeout=120)
+    assert (ended.returncode, ended.stderr.count("tilte")) == (2, 1)
+
+
+def test_an_engine_with_work_has_a_pulse_only_while_it_computes():
+    with subprocess.Popen(["sh", "-c", "while :; do :; done"]) as engine:
+        try:
+            chat = SimpleNamespace(status=SimpleNamespace(error=None), busy=True, pid=engine.pid)
+            pulse = Pulse(chat)
+            wait_until(pulse.is_alive)
+            engine.send_signal(signal.SIGSTOP)
+            wait_until(lambda: not pulse.is_alive())
+            chat.busy = False
+            assert pulse.is_alive()
+        finally:
+            engine.kill()
 
 
 @pytest.mark.skipif(not (shutil.which("chromium") and shutil.which("curl")), reason="needs the system's Chromium")

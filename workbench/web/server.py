@@ -20,6 +20,7 @@ from workbench.chat.service import ChatService, LoadAttempt
 from workbench.core.child import kill_children, signal_children
 from workbench.core.data_folder import move_out_of_cache
 from workbench.core.staging import remove_leftovers
+from workbench.deploy.heartbeat import beat
 from workbench.engines.contract import NoRoomError
 from workbench.errors import WorkbenchError
 from workbench.settings import Settings
@@ -80,6 +81,10 @@ class _Server(uvicorn.Server):
     def _was_refused(self) -> bool:
         """Only the loaded model can tell that the settings leave no room to answer. The reason has been logged."""
         return isinstance(self._first_load.error, NoRoomError)
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self._heartbeat = asyncio.create_task(beat(self._chat))
 
     async def on_tick(self, counter: int) -> bool:
         return self._was_refused or await super().on_tick(counter)

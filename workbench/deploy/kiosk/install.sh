@@ -67,7 +67,7 @@ start_for_this_user() {
     if [ -n "${DISPLAY:-}${WAYLAND_DISPLAY:-}" ] && ! grep -qi '^page: *false' "$bundle/workbench.yaml"; then
         SERVER_PID=$$ sh "$bundle/browser.sh" &
     fi
-    exec "$venv/bin/workbench" serve --config "$bundle/workbench.yaml" "$@"
+    VENV=$venv exec sh "$bundle/server.sh" "$@"
 }
 
 start_at_every_boot() {
