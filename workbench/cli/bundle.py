@@ -2,6 +2,8 @@
 
 import shlex
 import sys
+import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,8 +16,16 @@ from workbench.core.tables import Table
 from workbench.deploy.bundle import INSTALL_SCRIPT, write_bundle
 from workbench.deploy.bundle_settings import CONFIG_NAME
 from workbench.deploy.checksums import check_files
+from workbench.deploy.job import job_of
+from workbench.deploy.record import edits_in
 from workbench.errors import WorkbenchError
 from workbench.settings import given_values, settings_from
+
+Cases = Annotated[Path | None, typer.Option(metavar="FILE", help="Start the result, and run these cases on it.")]
+RunId = Annotated[
+    str | None, typer.Option("--run", metavar="ID", help="A saved run: take its best model, its task and its cases.")
+]
+_MOST_PROMPTS = 10
 
 
 @with_engine_flags
@@ -25,6 +35,8 @@ def command(
         list[str] | None,
         typer.Option("--model", metavar="REF", help="A file, a folder or a hub id. The first is the kiosk's default."),
     ] = None,
+    cases: Cases = None,
+    run: RunId = None,
     wheels: Annotated[
         bool, typer.Option("--wheels", help="Add the Python packages, and a script to install them.")
     ] = False,
@@ -36,21 +48,22 @@ def command(
 ) -> None:
     """Collect models, tokenizers and settings for a kiosk that has no network."""
     if verify:
-        if models or wheels:
-            raise WorkbenchError("--verify checks a bundle and adds nothing to it. Leave out --model and --wheels.")
+        if models or wheels or cases or run:
+            raise WorkbenchError("--verify checks a bundle and adds nothing to it. Leave out the other options.")
         _verify(folder, as_json)
         return
-    with show_progress() as progress:
+    with show_progress() as progress, tempfile.TemporaryDirectory() as scratch:
         its_model = models[0] if tokenizer and models else None  # a tokenizer belongs to one model
         given = given_values({"tokenizer": tokenizer, "model": its_model, **engine}, config)
-        settings = settings_from(given)
-        refs = [*models, *settings.models] if models else []  # as with `serve`, --model leaves the setting `models`
-        bundle = write_bundle(folder, refs, settings, progress, wheels=wheels, given=given)
-    warnings = [f"Skipped a preset tokenizer: {reason}" for reason in bundle.skipped.values()]
-    for warning in (*warnings, *bundle.warnings):
+        job = job_of(cases, run, models or [], settings_from(given), Path(scratch))
+        # As with `serve`, --model leaves the setting `models`.
+        refs = [*job.models, *job.settings.models] if job.models else []
+        bundle = write_bundle(folder, refs, job.settings, progress, wheels=wheels, given=given, trial=job.trial)
+    warnings, proof = [*bundle.warnings, *job.warnings_about(bundle.proof)], bundle.proof
+    for warning in (*(f"Skipped a preset tokenizer: {reason}" for reason in bundle.skipped.values()), *warnings):
         print(f"warning: {printable(str(warning))}", file=sys.stderr)
     if as_json:
-        print_json(vars(bundle) | {"warnings": list(map(str, bundle.warnings))})
+        print_json(vars(bundle) | {"warnings": list(map(str, warnings)), "proof": proof and proof.summary()})
         return
     start = ["sh", str(folder / INSTALL_SCRIPT)] if wheels else ["workbench", "--config", str(folder / CONFIG_NAME)]
     rows = [
@@ -59,22 +72,34 @@ def command(
         *(("Tokenizer", repo) for repo in bundle.tokenizers),
         *([("Packages", str(bundle.wheels))] if wheels else []),
         *(("Stays on this machine", name) for name in bundle.left_out),
+        *([("Proof", str(proof.sentence()))] if proof else []),
         ("Size", format_bytes(bundle.size_bytes)),
         ("Start it with", shlex.join(start)),
     ]
     print_table(Table((), rows))
+    print_prompts("Not passed", proof.failed_prompts() if proof else [])
+
+
+def print_prompts(title: str, prompts: Sequence[str]) -> None:
+    if prompts:
+        more = [f"and {len(prompts) - _MOST_PROMPTS:,} more"] if len(prompts) > _MOST_PROMPTS else []
+        print_table(Table((), [(" ".join(line.split())[:100],) for line in (*prompts[:_MOST_PROMPTS], *more)]), title)
 
 
 def _verify(folder: Path, as_json: bool) -> None:
     with show_progress() as progress:
         files = check_files(folder, progress)
     faulty = [(state, name) for name, state in files.items() if state != "intact"]
+    edits = edits_in(folder)
     if as_json:
-        print_json({"files": files})
+        print_json({"files": files, "edited": {name: {"was": was, "is": now} for name, (was, now) in edits.items()}})
     else:
         print_table(Table((), faulty))
         print(
             f"{len(files) - len(faulty)} of {len(files)} files are intact.{' Copy the rest again.' if faulty else ''}"
         )
+        if edits:
+            rows = [(name, *("" if value is None else str(value) for value in pair)) for name, pair in edits.items()]
+            print_table(Table(("Setting", "Was", "Is"), rows), "Edited since it was bundled")
     if faulty:
         raise typer.Exit(1)

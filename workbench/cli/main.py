@@ -29,6 +29,7 @@ COMMANDS = (
     "doctor",
     "space",
     "bundle",
+    "update",
 )
 
 

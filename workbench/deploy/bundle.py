@@ -1,16 +1,20 @@
 """A folder with all that a kiosk needs when it has no network: models, tokenizers, settings and packages."""
 
+import importlib.metadata
+import secrets
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from workbench.core.policy import Policy
 from workbench.core.progress import OnProgress, Progress, no_progress
-from workbench.deploy.bundle_models import add_model, copy_files
+from workbench.deploy.bundle_models import add_model, copy_files, formats_of
 from workbench.deploy.bundle_settings import (
+    CONFIG_NAME,
     check_named_files,
     check_room_in,
     settings_left_out,
@@ -19,7 +23,9 @@ from workbench.deploy.bundle_settings import (
 )
 from workbench.deploy.checksums import write_checksums
 from workbench.deploy.folders import new_folder
-from workbench.deploy.wheels import add_wheels
+from workbench.deploy.proof import Proof, Trial, prove
+from workbench.deploy.record import MODELS, RECORD_NAME, Packages, Record, content_of
+from workbench.deploy.wheels import OURS, add_wheels
 from workbench.messages import Message
 from workbench.models.fetch import fetch_tokenizer
 from workbench.models.file_names import SIDE_FILES
@@ -32,7 +38,7 @@ from workbench.traces.examples import EXAMPLES
 
 START_UP_FILES = Path(__file__).with_name("kiosk")
 INSTALL_SCRIPT = "install.sh"
-_MIRROR = "hub"
+MIRROR = "hub"
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,7 @@ class Bundle:
     left_out: list[str] = field(default_factory=list)
     """The settings that stay on this machine: its keys and its folders."""
     warnings: list[Message] = field(default_factory=list)
+    proof: Proof | None = None
 
 
 def write_bundle(
@@ -57,29 +64,52 @@ def write_bundle(
     *,
     wheels: bool = False,
     given: Collection[str] = (),
+    trial: Trial | None = None,
 ) -> Bundle:
-    """With no `refs`, the models of the settings are taken. `given` names settings to write even at their default."""
+    """With no `refs`, the models of the settings are taken. `given` names settings to write even at their default.
+
+    With a `trial`, the folder appears only once it has been started and has answered the cases.
+    """
     kiosk = msgspec.structs.replace(settings, profile="kiosk")
-    here = msgspec.structs.replace(settings, profile="local")  # given a kiosk's settings, still use the hub
-    check_named_files(kiosk)
-    wanted = dict.fromkeys(read_ref(ref, here) for ref in refs or Policy(here).listed_models or [""])
     presets = PRESETS if kiosk.page and "tokens" in kiosk.shown_tabs else ()
-    with new_folder(folder, here) as draft:
-        paths = [add_model(ref, draft / "models", here, progress) for ref in wanted]
-        for path in paths:
-            check_room_in(path, here)
-        models = [path.relative_to(draft).as_posix() for path in paths]
-        engines = {"axera" if path.is_dir() else "llamacpp" for path in paths}
-        wheel_count = add_wheels(draft / "wheels", engines, progress) if wheels else 0
-        skipped = _add_tokenizers(presets, draft / _MIRROR, Hub.from_settings(here), progress)
+    with new_folder(folder, settings) as draft:
+        own = add_models(draft, refs, settings, progress)
+        models = [own["model"], *own["models"]]
+        formats = formats_of((draft / model for model in models), _here(settings))
+        wheel_count = add_wheels(draft / "wheels", formats, progress) if wheels else 0
+        skipped = _add_tokenizers(presets, draft / MIRROR, Hub.from_settings(_here(settings)), progress)
         _add_examples(draft / "examples", progress)
-        write_checksums(draft, progress)  # what follows is for the operator to edit
-        mirror = {"hub_mirror": _MIRROR} if presets else {}
-        write_settings(draft, {"model": models[0], "models": models[1:], **mirror}, kiosk, given)
+        checksums = write_checksums(draft, progress)  # what follows is for the operator to edit
+        write_settings(draft, own | ({"hub_mirror": MIRROR} if presets else {}), settings, given)
         _add_start_up_files(draft, kiosk, with_installer=wheels)
+        record = Record(
+            id=secrets.token_hex(8),
+            content=content_of(draft, checksums),
+            packages=Packages(importlib.metadata.version(OURS), formats) if wheels else None,
+            proof=trial and prove(draft / CONFIG_NAME, trial, progress),
+        )
+        (draft / RECORD_NAME).write_bytes(record.to_json())
         size = sum(path.stat().st_size for path in draft.rglob("*") if path.is_file())
     tokenizers = [preset.repo for preset in presets if preset.repo not in skipped]
-    return Bundle(models, tokenizers, skipped, size, wheel_count, settings_left_out(settings), warnings_about(settings))
+    left_out = settings_left_out(settings)
+    return Bundle(models, tokenizers, skipped, size, wheel_count, left_out, warnings_about(settings), record.proof)
+
+
+def add_models(draft: Path, refs: Sequence[str], settings: Settings, progress: OnProgress) -> dict[str, Any]:
+    """Returns the settings that name the copies."""
+    check_named_files(msgspec.structs.replace(settings, profile="kiosk"))
+    here = _here(settings)
+    wanted = dict.fromkeys(read_ref(ref, here) for ref in refs or Policy(here).listed_models or [""])
+    paths = [add_model(ref, draft / MODELS, here, progress) for ref in wanted]
+    for path in paths:
+        check_room_in(path, here)
+    default, *others = (path.relative_to(draft).as_posix() for path in paths)
+    return {"model": default, "models": others}
+
+
+def _here(settings: Settings) -> Settings:
+    """Given a kiosk's settings, this machine still uses the hub."""
+    return msgspec.structs.replace(settings, profile="local")
 
 
 def _add_start_up_files(folder: Path, settings: Settings, *, with_installer: bool) -> None:

@@ -1,10 +1,10 @@
-"""Putting a model into a bundle in the form that runs as it is: GGUF files, or one folder of an Axera build."""
+"""Putting a model into a bundle in the form that runs as it is: a file, or one folder of an Axera build."""
 
 import json
 import posixpath
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import msgspec
@@ -15,12 +15,14 @@ from workbench.core.staging import check_disk
 from workbench.engines import axera
 from workbench.engines.axera.source import check_build
 from workbench.engines.axera.tokenizer_choice import is_package_file
+from workbench.errors import WorkbenchError
 from workbench.messages import Message
 from workbench.models.fetch import fetch_files
 from workbench.models.file_names import CONFIG_FILES, own_projector, split_parts
+from workbench.models.formats.index_file import copy_with_models, needed_models
 from workbench.models.identify import projector_of
-from workbench.models.locate import Located, find_model, locate
-from workbench.models.refs import HubRef, LocalRef, Ref
+from workbench.models.locate import Located, find_model, locate, read_ref
+from workbench.models.refs import HubRef, LocalRef, Ref, names_server
 from workbench.settings import Settings
 
 
@@ -29,6 +31,8 @@ def add_model(ref: Ref, models: Path, settings: Settings, progress: OnProgress) 
     found = find_model(ref, settings)
     if found.format == "axera":
         return _add_axera(found, models, settings, progress)
+    if found.format == "index":
+        return _add_index(fetch_files(found, found.weights) / found.path, models, settings, progress)
     first = runnable_gguf(found, settings, progress)
     target = vacant_path(models, first.name)
     files = {_plain(name): first.with_name(name) for name in split_parts(first.name)}
@@ -38,6 +42,15 @@ def add_model(ref: Ref, models: Path, settings: Settings, progress: OnProgress) 
     return target
 
 
+def formats_of(models: Iterable[str | Path], settings: Settings) -> frozenset[str]:
+    """Of these copies and of the models that they use. Each format needs its own packages."""
+    formats: set[str] = set()
+    for path in map(Path, models):
+        kind = find_model(LocalRef(path), settings).format
+        formats |= formats_of(needed_models(path).values(), settings) if kind == "index" else {kind}
+    return frozenset(formats)
+
+
 def copy_files(sources: Mapping[str, Path], folder: Path, progress: OnProgress) -> None:
     """The contents and not the links, since the hub's cache is made of links."""
     check_disk(folder, sum(source.stat().st_size for source in sources.values()))
@@ -45,6 +58,24 @@ def copy_files(sources: Mapping[str, Path], folder: Path, progress: OnProgress) 
         progress(Progress(Message("Copying {name}", name=name)))
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, folder / name)
+
+
+def _add_index(source: Path, models: Path, settings: Settings, progress: OnProgress) -> Path:
+    """Its models go in a folder whose name an update of the index leaves alone, so that they need not travel again."""
+    needed = needed_models(source)
+    if any(map(names_server, needed.values())):
+        raise WorkbenchError(
+            "{name} uses a server's model, which a bundle cannot carry. Index again with models on this machine.",
+            name=source.name,
+        )
+    copies = {
+        role: add_model(read_ref(ref, settings), models / role, settings, progress) for role, ref in needed.items()
+    }
+    target = vacant_path(models, source.name)
+    target.parent.mkdir(exist_ok=True)
+    check_disk(target, source.stat().st_size)
+    copy_with_models(source, target, copies)
+    return target
 
 
 def _add_axera(found: Located, models: Path, settings: Settings, progress: OnProgress) -> Path:

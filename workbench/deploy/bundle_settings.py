@@ -14,11 +14,13 @@ from workbench.deploy.bundle_models import copy_files, vacant_path
 from workbench.engines.room import check_room
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
-from workbench.settings import CONFIG_VERSION, KEY_SETTINGS, Settings
+from workbench.settings import CONFIG_VERSION, KEY_SETTINGS, Settings, read_config
 from workbench.tokens.api import count, open_model
 from workbench.tokens.model import Model
 
 CONFIG_NAME = "workbench.yaml"
+# A copy that nobody edits, from which `--verify` and an update tell what the operator has changed.
+ORIGINAL_CONFIG = "original.yaml"
 _HEADING = "# Start with: workbench --config FOLDER/workbench.yaml\n# Paths are relative to this file.\n"
 # The bundle has its own in place of these.
 _REPLACED = ("profile", "model", "models", "tokenizer", "hub_mirror")
@@ -54,12 +56,33 @@ def check_room_in(model: Path, settings: Settings) -> None:
 
 def write_settings(folder: Path, own: dict[str, object], settings: Settings, given: Collection[str]) -> None:
     """`own` says where the models are. A setting named in `given` is written even if it equals today's default."""
-    settings = msgspec.structs.replace(settings, require_key=settings.require_key or bool(settings.api_key))
+    settings = msgspec.structs.replace(
+        settings, profile="kiosk", require_key=settings.require_key or bool(settings.api_key)
+    )
     values, defaults = {"version": CONFIG_VERSION, "profile": "kiosk", **own}, Settings()
     for name, value in msgspec.to_builtins(settings).items():
         if name not in (*_REPLACED, *_LEFT_OUT) and (name in (*given, *_ALWAYS) or value != getattr(defaults, name)):
             values[name] = _with_files(value, folder) if name in FILE_SETTINGS else value
-    (folder / CONFIG_NAME).write_text(_HEADING + as_text(values), encoding="utf-8")
+    for name in (CONFIG_NAME, ORIGINAL_CONFIG):
+        (folder / name).write_text(_HEADING + as_text(values), encoding="utf-8")
+
+
+def changed_settings(before: Path, after: Path) -> dict[str, tuple[object, object]]:
+    """Each setting that differs between two files, with its two values. Keys are named but not shown."""
+    old, new = _as_written(before), _as_written(after)
+    changed = {name: (old.get(name), new.get(name)) for name in old | new if old.get(name) != new.get(name)}
+    return {name: (None, "set") if name in KEY_SETTINGS else pair for name, pair in changed.items()}
+
+
+def _as_written(config: Path) -> dict[str, object]:
+    """With paths from the file's own folder, so that two copies of a bundle agree."""
+
+    def relative(value: object) -> object:
+        if isinstance(value, list | tuple):
+            return list(map(relative, value))
+        return value.removeprefix(f"{config.absolute().parent}/") if isinstance(value, str) else value
+
+    return {name: relative(value) for name, value in read_config(config.absolute()).items()}
 
 
 def settings_left_out(settings: Settings) -> list[str]:

@@ -25,21 +25,21 @@ from workbench.deploy.cpu_features import features_of, llama_build
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
 
-_OURS = "edge-llm-workbench"
+OURS = "edge-llm-workbench"
 _PACKAGE = Path(__file__).parents[1]
-_FOR_ENGINE = {"llamacpp": f"{_OURS}[llama]", "axera": "axengine"}
+_FOR_FORMAT = {"gguf": f"{OURS}[llama]", "axera": "axengine"}
 # An installer writes these itself.
 _OF_AN_INSTALL = ("RECORD", "INSTALLER", "REQUESTED", "direct_url.json")
 
 
-def add_wheels(folder: Path, engines: Collection[str], progress: OnProgress) -> int:
+def add_wheels(folder: Path, formats: Collection[str], progress: OnProgress) -> int:
     """Returns how many. pip is among them, since Debian's Python comes without it."""
-    packages = installed_with_needs(["pip", _OURS, *(_FOR_ENGINE[engine] for engine in engines)])
+    packages = installed_with_needs(["pip", OURS, *(_FOR_FORMAT[kind] for kind in formats)])
     folder.mkdir()
     for done, package in enumerate(packages):
         progress(Progress(Message("Packing {name}", name=package.name), done, len(packages)))
         write_wheel(package, folder)
-    instructions = features_of(llama_build()) if "llamacpp" in engines else []
+    instructions = features_of(llama_build()) if "gguf" in formats else []
     # install.sh compares this line with the machine that it runs on.
     needs = [platform.system(), platform.machine(), "{}.{}".format(*sys.version_info), *instructions]
     (folder / "PLATFORM").write_text(" ".join(needs) + "\n", encoding="utf-8")
@@ -87,7 +87,7 @@ def _installed(name: str) -> Distribution:
             "--wheels packs the packages that are installed here, and {name} is not. Install it first.", name=name
         )
     for package in copies:  # a checkout also holds an egg-info folder, which is no install
-        if package.read_text("WHEEL") and package.read_text("RECORD") and (name == _OURS or not _is_editable(package)):
+        if package.read_text("WHEEL") and package.read_text("RECORD") and (name == OURS or not _is_editable(package)):
             return package
     raise WorkbenchError(
         "{name} was not installed from a wheel, so it cannot be packed as one. "
@@ -103,7 +103,7 @@ def _is_editable(package: Distribution) -> bool:
 def _files(package: Distribution) -> Mapping[str, Path]:
     """By their names in the wheel. What lies outside site-packages is commands, which pip makes again."""
     files = {file.as_posix(): Path(str(file.locate())) for file in package.files or () if file.parts[0] != ".."}
-    if canonicalize_name(package.name) == _OURS:  # the code that runs now, which in a checkout is not in the record
+    if canonicalize_name(package.name) == OURS:  # the code that runs now, which in a checkout is not in the record
         files = {name: path for name, path in files.items() if ".dist-info/" in name}
         files |= {path.relative_to(_PACKAGE.parent).as_posix(): path for path in _PACKAGE.rglob("*") if path.is_file()}
     return {

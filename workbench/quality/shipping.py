@@ -112,18 +112,23 @@ def task_remarks(runs: Sequence[SavedRun]) -> Iterator[Message]:
 def bundle_settings(runs: Sequence[SavedRun], settings: Settings, folder: Path) -> Settings:
     """With an evaluation's task, or with what a tuning found. Files that they name are written in `folder`."""
     if task := scored_task(runs)[0]:
-        changes: dict[str, object] = {"system_prompt": task.system, **task.sampling.given()}
-        changes |= {"reply_schema": None, "reply_regex": task.regex, "reply_choices": task.choices}
-        if task.schema is not None:
-            (file := folder / "schema.json").write_text(json.dumps(task.schema, indent=2, ensure_ascii=False), "utf-8")
-            changes["reply_schema"] = str(file)
-        return msgspec.structs.replace(settings, **changes)
+        return with_task(settings, task, folder)
     if len(runs) == 1 and runs[0].kind == "tune":
         tuned, cores = _engine_of(runs[0]), runs[0].machine.get("usable_cores")
         if tuned.get("threads") == cores:  # all the cores, which are another number on the device
             tuned |= {name: None for name in ("threads", "prefill_threads") if tuned.get(name) == cores}
         return with_changes(settings, tuned)
     return settings
+
+
+def with_task(settings: Settings, task: Task, folder: Path) -> Settings:
+    """Settings that give every request the task's system prompt, format and sampling."""
+    changes: dict[str, object] = {"system_prompt": task.system, **task.sampling.given()}
+    changes |= {"reply_schema": None, "reply_regex": task.regex, "reply_choices": task.choices}
+    if task.schema is not None:
+        (file := folder / "schema.json").write_text(json.dumps(task.schema, indent=2, ensure_ascii=False), "utf-8")
+        changes["reply_schema"] = str(file)
+    return msgspec.structs.replace(settings, **changes)
 
 
 def engine_warnings(runs: Sequence[SavedRun], settings: Settings) -> Iterator[Message]:
