@@ -28,7 +28,7 @@ def kept(log):
 
 @pytest.fixture
 def log(tmp_path):
-    return QuestionLog(Settings(data_dir=str(tmp_path), keep_questions_days=30), max_bytes=4_000)
+    return QuestionLog(Settings(profile="kiosk", data_dir=str(tmp_path), keep_questions_days=30), max_bytes=4_000)
 
 
 def test_it_keeps_text_only_for_the_owner_and_the_last_tap_wins(log):

@@ -15,6 +15,7 @@ import msgspec
 
 from workbench.cases.task import spell_calls
 from workbench.chat.conversation import Conversation, Entry
+from workbench.core.policy import Policy
 from workbench.core.staging import naming_failures, write_output
 from workbench.core.text import clean_text
 from workbench.errors import WorkbenchError
@@ -83,18 +84,20 @@ class QuestionLog:
         self.path = settings.data / FILE_NAME
         self._lifetime, self._max_bytes = timedelta(days=settings.keep_questions_days), max_bytes
         self._recent: dict[str, Question] = {}
+        self._is_kiosk = Policy(settings).is_kiosk
         self._swept_on: date | None = None
         self._lock = threading.Lock()
 
     def add(self, reply_key: str, asked: Conversation, reply: Entry, *, failed: bool = False) -> None:
-        *earlier, latest = ["", "", *(entry.content for entry in asked.messages if entry.role == "user")]
+        texts = ["", ""] + [entry.content for entry in asked.messages if entry.role == "user"]
+        earlier, latest = texts[-2:]
         if not latest.strip():
             return
         question = Question(
             id=_id_of(reply_key),
             day=date.today(),
             question=_shortened(latest),
-            after=_shortened(earlier[-1]),
+            after=_shortened(earlier),
             answer=_shortened(reply.content or spell_calls(reply.tool_calls)),
             model=reply.model,
             declined=bool(reply.verdict and reply.verdict.declined),
@@ -112,9 +115,12 @@ class QuestionLog:
             return question is not None
 
     def sweep(self, today: date | None = None) -> None:
-        """Delete the questions that have expired. It reads the file once a day."""
+        """Delete the questions that have expired, once a day.
+
+        A kiosk does so even after it has stopped keeping them.
+        """
         today = today or date.today()
-        if today == self._swept_on:
+        if today == self._swept_on or not self._is_kiosk:
             return
         with self._lock:
             self._swept_on = today

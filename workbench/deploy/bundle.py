@@ -86,7 +86,7 @@ def write_bundle(
             id=secrets.token_hex(8),
             content=content_of(draft, checksums),
             packages=Packages(importlib.metadata.version(OURS), formats) if wheels else None,
-            proof=trial and prove(draft / CONFIG_NAME, trial, progress),
+            proof=prove(draft / CONFIG_NAME, trial, progress) if trial else None,
         )
         (draft / RECORD_NAME).write_bytes(record.to_json())
         size = sum(path.stat().st_size for path in draft.rglob("*") if path.is_file())

@@ -59,8 +59,8 @@ def write_update(
     old = read_record(bundle)
     _check_intact(bundle, old, progress)
     refs, place = with_new_models([settings.model, *settings.models], models)
-    if not trial:
-        trial, place = old.proof and old.proof.trial, 0
+    if old.proof and not trial:
+        trial, place = old.proof.trial, 0
     with naming_failures(output), scratch_folder(output.absolute().parent, settings.cache) as draft:
         own = add_models(draft, refs, settings, progress)
         _check_packages(old.packages, formats_of((draft / name for name in (own["model"], *own["models"])), settings))
@@ -72,8 +72,8 @@ def write_update(
         changed = [name for name, digest in content.items() if old.content.get(name) != digest]
         if not changed:
             raise WorkbenchError("Nothing differs from the bundle. Give a new --model or --config.")
-        before = trial and prove(bundle / ORIGINAL_CONFIG, trial, progress, place)
-        after = trial and prove(draft / CONFIG_NAME, trial, progress, place)
+        before = prove(bundle / ORIGINAL_CONFIG, trial, progress, place) if trial else None
+        after = prove(draft / CONFIG_NAME, trial, progress, place) if trial else None
         if before and after and after.is_worse_than(before) and not even_if_worse:
             return Update(changed, before, after, None)
         new = msgspec.structs.replace(old, content=content, proof=old.proof if place else after)

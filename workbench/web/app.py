@@ -34,12 +34,11 @@ def create_app(settings: Settings, tabs: Collection[str] = TABS, chat: ChatServi
     policy, questions = Policy(settings), QuestionLog(settings)
     uploads = Uploads(settings, upload_folder())
     replies = LiveReplies(service, questions if policy.keeps_questions else None)
-    expiring = [questions] if policy.is_kiosk else []  # also once the setting has been turned off
 
     async def sweep() -> None:
         while True:
             await asyncio.sleep(_SWEEP_SECONDS)
-            for kept in (uploads, downloads, sessions, replies, *expiring):
+            for kept in (uploads, downloads, sessions, replies, questions):
                 try:
                     kept.sweep()
                 except Exception as error:  # noqa: BLE001 - the others, and later rounds, must still be swept
