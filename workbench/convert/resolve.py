@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from workbench.convert import converters
+from workbench.convert.adapters import is_adapter, merged_adapter
 from workbench.convert.cache import cached_gguf
 from workbench.core.progress import OnProgress, no_progress
 from workbench.models.checkpoint import Checkpoint
@@ -24,12 +25,18 @@ def runnable_gguf(found: Located, settings: Settings, progress: OnProgress = no_
     """
     cache, offline = settings.cache, found.hub.offline
     check = partial(converters.check_config, cache=None if offline else cache, progress=progress)
-    weights = fetch_weights(found, progress, check)
+    weights = _weights(found, settings, progress, check)
     if isinstance(weights, Path):
         fetch_projector(found, weights, progress)
         return weights
     half = _is_small_vision_model(weights) and not _names_q8(found)
     return cached_gguf(weights.path, cache, name=weights.name, half=half, offline=offline, progress=progress)
+
+
+def _weights(found: Located, settings: Settings, progress: OnProgress, check: CheckConfig | None) -> Path | Checkpoint:
+    if is_adapter(found):
+        return merged_adapter(found, settings, progress, check)
+    return fetch_weights(found, progress, check)
 
 
 def _is_small_vision_model(checkpoint: Checkpoint) -> bool:
@@ -57,7 +64,7 @@ def source_weights(
     found = find_model(ref, settings, prefer_checkpoint=True)
     if _names_q8(found):
         return found.title, runnable_gguf(found, settings, progress)
-    weights = fetch_weights(found, progress, check_config)
+    weights = _weights(found, settings, progress, check_config)
     if projector and isinstance(weights, Path):
         fetch_projector(found, weights, progress)
     return found.title, weights

@@ -50,7 +50,7 @@ def load_checkpoint(checkpoint: Checkpoint, device: Any, dtype: Any) -> tuple[An
         )
     torch, transformers = import_extra("torch", "torch"), import_extra("transformers", "torch")
     device, dtype = _device(torch, device), _dtype(torch, dtype)
-    with _loading(transformers, checkpoint.name):
+    with quiet_loading(transformers, checkpoint.name):
         options = {"trust_remote_code": False, "local_files_only": True}
         config = transformers.AutoConfig.from_pretrained(checkpoint.folder, **options)
         config._attn_implementation = None  # a config may name a kernel to download
@@ -141,7 +141,7 @@ def _dtype(torch: Any, given: Any) -> Any:
 
 
 @contextmanager
-def _loading(transformers: Any, name: str) -> Iterator[None]:
+def quiet_loading(transformers: Any, name: str) -> Iterator[None]:
     """Keep transformers' reports and bars off the terminal, and turn its failures into one line."""
     logging = transformers.utils.logging
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
