@@ -16,7 +16,7 @@ from workbench.prompts.messages import ToolCall
 _CODE_FENCE = re.compile(r"\A```\w*\s(.*)```\Z", re.DOTALL)
 _STARTS_AS_JSON = re.compile(r"""\{\s*["'“}]|\[\s*[\[{"]""")
 _REGEX_SECONDS = 1.0
-_NOT_THERE = object()
+NOT_THERE = object()
 """Stands for text that is not JSON, and for a field that an object lacks. It equals no JSON value."""
 
 
@@ -66,7 +66,7 @@ def prepare_expected(expected: object, check: Check, fields: Sequence[str], tool
     if check == "fields":
         if not (isinstance(value, dict) and value):
             raise WorkbenchError("To compare fields, its expected answer must be a JSON object that has them.")
-        if lacking := [name for name in fields if _field(value, name) is _NOT_THERE]:
+        if lacking := [name for name in fields if field_of(value, name) is NOT_THERE]:
             raise WorkbenchError("Its expected answer has no field '{field}'. Check the name.", field=lacking[0][:60])
     return value
 
@@ -81,7 +81,7 @@ def passes(
         return any(passes(one, text, calls, ignore_case=ignore_case) for one in case.each_accepted())
 
     def plain(value: Any) -> Any:
-        return _comparable(value, ignore_case)
+        return comparable(value, ignore_case)
 
     text = text.strip()
     match case.check:
@@ -92,7 +92,7 @@ def passes(
         case "regex":
             return _finds(case.expected, text, ignore_case)
         case "json":
-            answer = _parse_answer(text)
+            answer = parse_answer(text)
             # A cell cannot say whether 17 is a number or a text, and spreadsheets save true as TRUE.
             if isinstance(answer, bool):
                 return json.dumps(answer) == case.expected_text.casefold()
@@ -100,10 +100,10 @@ def passes(
                 return bool(plain(answer) == plain(case.expected_text))
             return bool(plain(answer) == plain(case.expected))
         case "fields":
-            answer = _parse_answer(text)
+            answer = parse_answer(text)
             names = case.fields or case.expected
-            return all(plain(_field(answer, name)) == plain(_field(case.expected, name)) for name in names)
-    left = [(call.name, plain(_parse_answer(call.arguments or "{}"))) for call in calls]
+            return all(plain(field_of(answer, name)) == plain(field_of(case.expected, name)) for name in names)
+    left = [(call.name, plain(parse_answer(call.arguments or "{}"))) for call in calls]
     # In any order. Calls whose arguments are given go first, since those without would match their replies too.
     for wanted in sorted(case.expected, key=lambda call: "arguments" not in call):
         named = [call for call in left if call[0] == wanted["name"]]
@@ -124,47 +124,47 @@ def _finds(pattern: str, text: str, ignore_case: bool) -> bool:
         ) from None
 
 
-def _comparable(value: Any, ignore_case: bool) -> Any:
+def comparable(value: Any, ignore_case: bool) -> Any:
     """A value for which == means JSON's equality. Python's own takes true for 1."""
     if isinstance(value, str):
         text = unicodedata.normalize("NFC", value).replace("\xa0", " ")  # as text copied from a web page has
         return text.casefold() if ignore_case else text
     if isinstance(value, dict):
-        return {key: _comparable(item, ignore_case) for key, item in value.items()}
+        return {key: comparable(item, ignore_case) for key, item in value.items()}
     if isinstance(value, list):
-        return [_comparable(item, ignore_case) for item in value]
+        return [comparable(item, ignore_case) for item in value]
     return (value,) if isinstance(value, bool) else value
 
 
-def _field(value: object, name: str) -> object:
+def field_of(value: object, name: str) -> object:
     """`address.city` names a field inside another, unless there is a field with that very name."""
     if not isinstance(value, dict):
-        return _NOT_THERE
+        return NOT_THERE
     if name in value:
         return value[name]
     outer, dot, inner = name.partition(".")
-    return _field(value.get(outer), inner) if dot else _NOT_THERE
+    return field_of(value.get(outer), inner) if dot else NOT_THERE
 
 
-def _parse_answer(text: str) -> Any:
+def parse_answer(text: str) -> Any:
     """A reply that is nested too deeply is simply wrong, where such a case is an error in the file."""
     try:
         return _parse(text)
     except WorkbenchError:
-        return _NOT_THERE
+        return NOT_THERE
 
 
 def _parse(text: object) -> Any:
     try:
         return parse_json(_CODE_FENCE.sub(r"\1", str(text)))
     except ValueError:
-        return _NOT_THERE
+        return NOT_THERE
 
 
 def _from_cell(expected: object) -> Any:
     if not isinstance(expected, str):
         return expected
-    if (value := _parse(expected)) is not _NOT_THERE:
+    if (value := _parse(expected)) is not NOT_THERE:
         return value
     if _STARTS_AS_JSON.match(expected):
         raise WorkbenchError(

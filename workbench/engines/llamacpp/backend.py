@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.core.machine import threads_for
+from workbench.engines import own_task
 from workbench.engines.text_stream import shown_markers
 from workbench.engines.worker.backend import Backend, Capabilities, Feed, State
 from workbench.errors import WorkbenchError
@@ -62,6 +63,7 @@ class GgufVocabulary:
 
 class LlamaBackend(Backend):
     def __init__(self, model: Model, path: Path, settings: Settings) -> None:
+        self.own_task = own_task.read_own_task(model.metadata(own_task.KEY), path.name)
         context = min(settings.context, model.trained_context or settings.context)
         outputs = plan.logits_rows(settings)
         window = model.sliding_window

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.engines.own_task import OwnTask
 from workbench.engines.worker.vision import Vision
 from workbench.llama.context import Feed
 from workbench.messages import Message
@@ -86,6 +87,8 @@ class Backend(ABC):
     vocabulary: Vocabulary
     vision: Vision[Any] | None = None
     """If it can see. A feed that holds a tile is the only one in its step, and holds the tile whole."""
+    own_task: OwnTask | None = None
+    """If it was trained for one job. Each of its answers then gets a verdict."""
     why_blind: Message | None = None
     """If it is a vision model that is run for text only."""
 

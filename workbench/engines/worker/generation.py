@@ -92,7 +92,11 @@ class Generation:
         self._text = TextStream(request.stop if free_text else (), prompt.shape)
         self._length_limit = min(limits.context, self.prompt_tokens + (request.max_tokens or limits.context))
         self._events: list[Event] = []
-        self._append_forced()  # these go in with the prompt
+        self._own_task = backend.own_task if request.messages else None
+        self._log_probability = 0.0
+        # A trained model shows that a prompt is off topic by wanting to end at once, so its first token is scored.
+        if not self._own_task:
+            self._append_forced()  # these go in with the prompt
 
     @property
     def completion_tokens(self) -> int:
@@ -141,6 +145,8 @@ class Generation:
             if not allowed.any():  # the check of the finished reply will name the field
                 break
             token = self.sampler.sample(row, self.tokens, generated=self.completion_tokens, allowed=allowed)
+        if self._own_task:
+            self._log_probability += log_probabilities(row, token, 0)[0][1]
         if self._alternatives is not None and token not in self._end_ids:
             scored = log_probabilities(row, token, self._alternatives)
             own, *others = (TokenLogprob(self._vocabulary.piece(one), logprob) for one, logprob in scored)
@@ -189,6 +195,9 @@ class Generation:
         self._write(self._text.finish())
         if self._earlier_replies is not None:
             self._earlier_replies += self.tokens[max(0, self.prompt_tokens - _LEAD_IN) :]
+        if self._own_task and reason != "cancelled":
+            is_empty = not (self._written.text.strip() or self._written.tool_calls)
+            self._events.append(self._own_task.verdict(self._log_probability, is_empty=is_empty))
         first, started = self.first_token, self.started
         finished = Finished(
             finish_reason=reason,

@@ -67,6 +67,7 @@ def _describe(backend: Backend, launch: Launch) -> EngineInfo:
         context=limits.context,
         slots=limits.slots,
         sampling=limits.sampling,
+        task=backend.own_task.task if backend.own_task else None,
         has_thinking_switch=bool(template and template.has_thinking_switch),
         sees=backend.vision is not None,
         image_tokens=limits.image_tokens,

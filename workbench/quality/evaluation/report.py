@@ -1,9 +1,10 @@
 """An evaluation as tables and sentences, for the terminal, the page and a spreadsheet."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from workbench.cases.checks import passes
+from workbench.cases.differences import differing_fields, spell_differences
 from workbench.cases.task import Case
 from workbench.core.formatting import format_bytes, format_number
 from workbench.core.tables import Cell, Table, table_of
@@ -15,7 +16,7 @@ from workbench.runs.statistics import spell_p_value
 
 
 def table(evaluation: Evaluation, budget: Budget = NO_BUDGET) -> Table:
-    best = evaluation.best(budget)
+    best, any_declines = evaluation.best(budget), _can_decline(evaluation)
 
     def verdict(model: ModelResult) -> Cell:
         if model.error:
@@ -31,6 +32,8 @@ def table(evaluation: Evaluation, budget: Budget = NO_BUDGET) -> Table:
         (Message("Model"), lambda model: model.name),
         (Message("Verdict"), verdict),
         (Message("Passed"), lambda model: None if model.error else f"{model.passed:,} / {model.total:,}"),
+        (Message("Wrong"), lambda model: model.wrong if any_declines and not model.error else None),
+        (Message("Declined"), lambda model: model.declined if any_declines and not model.error else None),
         (Message("Pass rate"), lambda model: format_number(model.pass_rate, ".0%")),
         (Message("95% interval"), interval),
         (Message("Size"), lambda model: format_bytes(model.size_bytes) if model.size_bytes else None),
@@ -40,6 +43,24 @@ def table(evaluation: Evaluation, budget: Budget = NO_BUDGET) -> Table:
         (Message("Cases/s"), lambda model: format_number(model.cases_per_second, ",.1f")),
     ]
     return table_of(evaluation.models, columns)
+
+
+def _can_decline(evaluation: Evaluation) -> bool:
+    return any(case.declined or case.confidence is not None for model in evaluation.models for case in model.cases)
+
+
+def compared_answers(case: Case, results: Sequence[CaseResult], ignore_case: bool = False) -> list[Cell]:
+    """The expected answer, and then each that was given. Of a wrong object, only the fields that differ are shown."""
+    found = [[] if one.passed else differing_fields(case, one.answer, ignore_case=ignore_case) for one in results]
+    cells: list[Cell] = []
+    for result, differences in zip(results, found, strict=True):
+        answer = spell_differences(differences, "answered") or result.answer
+        cells.append(result.error or (Message("(declined) {answer}", answer=answer) if result.declined else answer))
+    expected: Cell = case.expected_text or (Message("to decline") if case.check == "declines" else Message("no call"))
+    if any(found) and all(differences or one.passed for one, differences in zip(results, found, strict=True)):
+        by_field = {one.field: one for differences in found for one in differences}
+        expected = spell_differences(list(by_field.values()), "expected")
+    return [expected, *cells]
 
 
 def verdicts(evaluation: Evaluation, budget: Budget = NO_BUDGET) -> list[Message]:
@@ -127,6 +148,10 @@ def notes(evaluation: Evaluation) -> list[Message]:
     if evaluation.columns.prompt and not evaluation.columns.unused:
         lines.append(evaluation.columns.describe())
     lines.append(Message("The interval is where the pass rate on many more such cases would likely lie."))
+    if _can_decline(evaluation):
+        lines.append(
+            Message("Wrong counts the mistakes that the model stood by. A declined best guess may still be right.")
+        )
     if (together := max(model.concurrency or 1 for model in evaluation.models)) > 1:
         lines.append(
             Message("Times are for one case while up to {count} ran at once. Alone, each is quicker.", count=together)
@@ -151,14 +176,15 @@ def disagreements_first(evaluation: Evaluation) -> list[int]:
 
 def as_csv(evaluation: Evaluation) -> str:
     """A row for each answer of each model, whole and unrounded."""
-    header = ["case", "prompt", "expected", "check", "model", "answer", "passed", "seconds", "error"]
+    header = ["case", "prompt", "expected", "check", "model", "answer", "passed", "seconds", "error", "declined"]
     rows: list[list[Cell]] = []
     for number, case in enumerate(evaluation.cases):
         for model in evaluation.models:
             result = model.cases[number]
             answered: list[Cell] = [result.answer, int(result.passed), result.seconds, str(result.error or "")]
+            answered.append(int(result.declined))
             rows.append([number + 1, case.prompt, case.expected_text, case.check, model.name, *answered])
-    rows += [[None, None, None, None, name, None, None, None, "Not run."] for name in evaluation.not_run]
+    rows += [[None, None, None, None, name, None, None, None, "Not run.", None] for name in evaluation.not_run]
     return Table(header, rows).to_csv()
 
 

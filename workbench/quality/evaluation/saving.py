@@ -106,8 +106,7 @@ def _answers(evaluation: Evaluation) -> Section:
     rows, marks = [], []
     for number in report.disagreements_first(evaluation):
         case, results = evaluation.cases[number], [model.cases[number] for model in models]
-        expected = case.expected_text or Message("no call")
-        rows.append([case.prompt, expected, *(result.error or result.answer for result in results)])
+        rows.append([case.prompt, *report.compared_answers(case, results, evaluation.task.ignore_case)])
         signs: list[Mark] = ["good" if result.passed else "bad" for result in results]
         marks.append(["", "", *signs])
     header = [Message("Prompt"), Message("Expected"), *(model.name for model in models)]
