@@ -69,7 +69,7 @@ def test_too_little_memory_is_said_before_loading(tmp_path, monkeypatch):
     from workbench.training.lora import network
 
     write_decoder(tmp_path)
-    network.check_memory(Checkpoint(tmp_path, "tiny"), 100)
-    monkeypatch.setattr(network, "available_memory", lambda: 1_000_000)
-    with pytest.raises(WorkbenchError, match=r"Training tiny needs about .* and 1(\.0)? MB is free"):
-        network.check_memory(Checkpoint(tmp_path, "tiny"), 100)
+    network.check_room(Checkpoint(tmp_path, "tiny"), 100)
+    monkeypatch.setattr("workbench.training.checks.available_memory", lambda: 1_000_000)
+    with pytest.raises(WorkbenchError, match=r"needs about .* and 1(\.0)? MB is free"):
+        network.check_room(Checkpoint(tmp_path, "tiny"), 100)

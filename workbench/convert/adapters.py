@@ -96,7 +96,7 @@ def merged_adapter(found: Located, settings: Settings, progress: OnProgress, che
     options = _read_options(file.parent, name)
     try:
         base_found = find_model(_base_ref(found, file.parent, options, settings), settings, prefer_checkpoint=True)
-        base = fetch_weights(base_found, progress, check)
+        base = check_mergeable(fetch_weights(base_found, progress, check), base_found.title)
     except WorkbenchError as error:
         raise WorkbenchError(
             "{name} is an adapter for {base}, as its adapter_config.json says. {reason}",
@@ -104,8 +104,6 @@ def merged_adapter(found: Located, settings: Settings, progress: OnProgress, che
             base=options.base_model_name_or_path,
             reason=error.message,
         ) from error
-    if not isinstance(base, Checkpoint):
-        raise _needs_full_base(base.name)
     state = (_VERSION, base.fingerprint(), Checkpoint(file, name).fingerprint(), msgspec.json.encode(options))
     which, how = (hashlib.sha256(ascii(part).encode()).hexdigest()[:12] for part in (file.absolute(), state))
     folder = settings.cache / "merged" / f"{which}-{how}"
@@ -120,14 +118,19 @@ def merged_adapter(found: Located, settings: Settings, progress: OnProgress, che
     return Checkpoint(folder, name)
 
 
-def check_mergeable(base: Checkpoint) -> None:
-    if any(tensor.scheme or tensor.parts[0].dtype.startswith("F8") for tensor in base.tensors().values()):
-        raise _needs_full_base(base.name)
+def check_mergeable(base: Path | Checkpoint, name: str) -> Checkpoint:
+    if isinstance(base, Path) or any(
+        one.scheme or one.parts[0].dtype.startswith("F8") for one in base.tensors().values()
+    ):
+        raise WorkbenchError(
+            "{name} is quantized or a GGUF, and LoRA needs the 16-bit safetensors weights. Name the original model.",
+            name=name,
+        )
+    return base
 
 
 def merge(base: Checkpoint, changes: Mapping[str, Change], folder: Path, progress: OnProgress) -> None:
     """Make `folder`: the base, with each change made to the tensor that it is named after."""
-    check_mergeable(base)
     stored = open_safetensors(base.path)
     by_short_name = {_short_name(name): tensor for name, tensor in stored.items()}
     files = {tensor.path for tensor in stored.values() if tensor.path}
@@ -256,13 +259,6 @@ def _not_plain(name: str, what: str) -> WorkbenchError:
         "{name} is not a plain LoRA or DoRA adapter ({what}). Merge it with PEFT, and give the merged folder.",
         name=name,
         what=what,
-    )
-
-
-def _needs_full_base(name: str) -> WorkbenchError:
-    return WorkbenchError(
-        "{name} is quantized or a GGUF, and LoRA needs the 16-bit safetensors weights. Name the original model.",
-        name=name,
     )
 
 

@@ -13,7 +13,7 @@ from workbench.models.file_names import OWN_PROJECTOR_SUFFIX, split_parts
 from workbench.models.formats import index_file
 from workbench.settings import Settings
 
-Origin = Literal["settings", "upload", "indexed", "variant", "converted", "hub", "mirror"]
+Origin = Literal["settings", "upload", "indexed", "taught", "variant", "converted", "hub", "mirror"]
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,11 @@ def conversions_folder(cache: Path) -> Path:
 def variants_folder(cache: Path) -> Path:
     """Where the page writes quantized variants unless told otherwise."""
     return cache / "variants"
+
+
+def taught_folder(settings: Settings) -> Path:
+    """Where the Teach tab writes its models. They are the user's own work, so they are kept out of the cache."""
+    return settings.data.absolute() / "taught"
 
 
 def uploads_folder(settings: Settings) -> Path:
@@ -89,6 +94,8 @@ def _written(settings: Settings) -> Iterator[NamedPath]:
         yield NamedPath(folder.name, f"upload:{folder.name}", "upload", folder)
     for path in sorted(indexes_folder(settings).glob(f"[!.]*{index_file.SUFFIX}")):
         yield NamedPath(path.name, f"index:{path.name}", "indexed", path)
+    for path in sorted(taught_folder(settings).glob("[!.]*.gguf")):
+        yield NamedPath(path.name, f"taught:{path.name}", "taught", path)
     for path in sorted(variants_folder(cache).glob("[!.]*")):
         is_first_part = path.suffix.lower() == ".gguf" and split_parts(path.name)[0] == path.name
         if is_first_part or (path / "PRECISION.txt").is_file():  # every safetensors variant has that file

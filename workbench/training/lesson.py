@@ -33,6 +33,9 @@ class Options:
     before: str | None = None
     """The chat model that is prompted for the score before training."""
     overwrite: bool = False
+    teacher: str | None = None
+    """A model that writes further cases to train on."""
+    teacher_cases: int = 200
 
 
 @dataclass(frozen=True, kw_only=True)

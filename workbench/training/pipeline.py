@@ -5,7 +5,7 @@ import importlib
 import math
 import shutil
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +17,7 @@ from filelock import FileLock, Timeout
 from workbench.cases.columns import Columns
 from workbench.cases.reading import CaseFile, read_cases, read_job
 from workbench.cases.task import Case, Task
+from workbench.chat.model_names import public_name
 from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.core.sizes import parse_size
 from workbench.core.staging import check_not_an_input, check_vacant, naming_failures, staged
@@ -34,10 +35,8 @@ from workbench.training.loop import import_torch
 from workbench.training.report import outcome_of
 from workbench.training.result import Training
 from workbench.training.split import split
+from workbench.training.teacher import with_teachers_cases
 from workbench.training.ways import CHAT_BASE, WAYS, choose
-
-Grow = Callable[[Lesson, OnProgress], Sequence[Case]]
-"""Gives further cases to train on. It is called after the split, so they cannot reach the test."""
 
 # The rest of a budget of minutes is for writing and scoring the file.
 _STEPS_SHARE = 0.8
@@ -54,6 +53,8 @@ def train(
     seed: int = 0,
     before: str | Path | None = None,
     overwrite: bool = False,
+    teacher: str | Path | None = None,
+    teacher_cases: int = Options.teacher_cases,
     examples: str | Path | None = None,
     settings: Settings | None = None,
     progress: OnProgress = no_progress,
@@ -70,6 +71,8 @@ def train(
         seed=seed,
         before=str(before) if before else None,
         overwrite=overwrite,
+        teacher=str(teacher) if teacher else None,
+        teacher_cases=teacher_cases,
     )
     asked, file = read_job(Path(cases), Task(**task), settings, examples)
     return run_training(asked, file.cases, Path(output), options, settings, {"cases": Path(cases)}, progress=progress)
@@ -83,7 +86,6 @@ def run_training(
     settings: Settings,
     inputs: Mapping[str, object] | None = None,
     *,
-    grow: Grow | None = None,
     progress: OnProgress = no_progress,
 ) -> Training:
     """`inputs` are for the saved run. To cancel, raise from `progress`: the same call later resumes."""
@@ -96,7 +98,7 @@ def run_training(
     for line in (*warnings, choice.reason):
         progress(Progress(line))
     way = cast(Way, importlib.import_module(WAYS[choice.method]))
-    same_training = (task, parts.train, parts.validation, choice.base, options.seed, bool(grow))
+    same_training = (task, parts.train, parts.validation, choice.base, options.seed, options.teacher)
     with (
         _workspace(same_training, settings) as workspace,
         staged(output, settings.cache, replace=options.overwrite) as draft,
@@ -114,12 +116,14 @@ def run_training(
             settings=settings,
         )
         way.check(lesson, progress)
+        if options.teacher:
+            lesson, remark = with_teachers_cases(lesson, parts.test, options, output, progress)
+            warnings.append(remark)
+            way.check(lesson, progress)
         asked = before.sample_of(parts.test, options.seed)
         prompted = options.before or (choice.base if choice.method == "lora" else CHAT_BASE)
         sample = [parts.test[place] for place in asked]
         first = _score(prompted, before.prompted(task, parts.train), sample, settings, progress)
-        if grow:
-            lesson = replace(lesson, train=[*lesson.train, *grow(lesson, progress)])
         if options.minutes:
             budget = 60 * options.minutes
             # A slow download must not leave an untrained model.
@@ -145,6 +149,9 @@ def run_training(
         seconds=time.monotonic() - started,
     )
     given = {**(inputs or {}), **vars(options), "system": task.system, "schema": task.schema, "tools": task.tools}
+    # A server's address may hold a key.
+    given["teacher"] = options.teacher and public_name(options.teacher, settings)
+    del given["teacher_cases"]
     return _saved(training, {name: value for name, value in given.items() if value}, settings)
 
 

@@ -8,13 +8,14 @@ import json
 import random
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from workbench.cases.checks import parse_answer, prepare_expected
-from workbench.cases.reading import read_cases
+from workbench.cases.reading import MAX_CASES, read_cases
 from workbench.cases.task import Case, Task
 from workbench.chat.model_names import split_served_name
 from workbench.chat.service import ChatService
@@ -29,7 +30,7 @@ from workbench.prompts.messages import Turn
 from workbench.prompts.request import ChatRequest, ReplyFormat, Sampling
 from workbench.settings import Settings, without_reply_defaults
 from workbench.training.fields import are_labels
-from workbench.training.lesson import Lesson
+from workbench.training.lesson import Lesson, Options
 from workbench.training.split import near_copies, question_of
 
 _SHOWN, _ROWS_A_CALL = 6, 4
@@ -52,12 +53,24 @@ Each expected answer must be exactly right for its prompt, and have the form of 
 Reply with a JSON object that has them in a list called "rows"."""
 
 
-def rows_file(output: Path) -> Path:
-    return output.with_suffix(".teacher.jsonl")
+def with_teachers_cases(
+    lesson: Lesson, test: Sequence[Case], options: Options, output: Path, progress: OnProgress
+) -> tuple[Lesson, Message]:
+    """The teacher sees only the cases to train on, and `test` serves only to drop near-copies."""
+    if not 1 <= options.teacher_cases <= MAX_CASES:
+        raise WorkbenchError("A teacher writes from 1 to {most:,} cases.", most=MAX_CASES)
+    path = output.with_suffix(".teacher.jsonl")
+    cases = _grow(lesson, test, options.teacher or "", options.teacher_cases, path, progress)
+    remark = Message(
+        "Model-written cases that it also trained on: {count:,}. Only their format was checked. "
+        "Read them in {path}; the next training takes your corrections.",
+        count=len(cases),
+        path=str(path),
+    )
+    return replace(lesson, train=[*lesson.train, *cases]), remark
 
 
-def grow(lesson: Lesson, test: Sequence[Case], ref: str, count: int, path: Path, progress: OnProgress) -> list[Case]:
-    """Up to `count` cases. The teacher sees only those to train on, and `test` serves only to drop near-copies."""
+def _grow(lesson: Lesson, test: Sequence[Case], ref: str, count: int, path: Path, progress: OnProgress) -> list[Case]:
     form = _Form(lesson)
     known = [question_of(case) for case in (*lesson.train, *lesson.validation, *test)]
     saved = _saved_cases(path, form, lesson.settings)

@@ -8,6 +8,7 @@ import gradio as gr
 
 from workbench.chat.service import ChatService
 from workbench.chat.welcome import logo_url
+from workbench.core.detached import DetachedJob
 from workbench.core.policy import Policy
 from workbench.models.hub import Hub
 from workbench.settings import Settings
@@ -39,10 +40,13 @@ def page_maker(settings: Settings, chat: ChatService, downloads: Downloads) -> C
     """Makes an empty page for a language. All of its pages share their services, limits and caches."""
     policy, hub, tokenizers = Policy(settings), Hub.from_settings(settings), Library(settings)
     job_groups: dict[str, JobGroup] = {}
+    training = DetachedJob()
 
     def make_page(language: str) -> Page:
         blocks = gr.Blocks(title=settings.title, analytics_enabled=False)
-        return Page(blocks, Translator(language), settings, policy, hub, chat, downloads, tokenizers, job_groups)
+        return Page(
+            blocks, Translator(language), settings, policy, hub, chat, downloads, tokenizers, job_groups, training
+        )
 
     return make_page
 

@@ -93,8 +93,8 @@ class Runner:
         # jobs.css shows Cancel while the status holds a progress bar, so the two cannot disagree.
         with gr.Row(elem_classes="wb-job"):
             self.status = widgets.html(elem_id=f"{name}-status")
-            cancel = gr.Button(page.t("Cancel"), size="sm", scale=0, min_width=90, elem_id=f"{name}-cancel")
-        cancel.click(self._cancel, None, self.status, concurrency_limit=None, **QUIET)
+            self.cancel = gr.Button(page.t("Cancel"), size="sm", scale=0, min_width=90, elem_id=f"{name}-cancel")
+        self.cancel.click(self._cancel, None, self.status, concurrency_limit=None, **QUIET)
         self._result_inputs: list[Any] = []
         self._result_values = gr.State(None)
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import gradio as gr
 
 from workbench.chat.service import ChatService
+from workbench.core.detached import DetachedJob
 from workbench.core.policy import Policy
 from workbench.models.hub import Hub
 from workbench.settings import Settings
@@ -29,3 +30,4 @@ class Page:
     downloads: Downloads
     tokenizers: Library
     job_groups: dict[str, "JobGroup"]
+    training: DetachedJob

@@ -53,6 +53,12 @@ class Speller:
                 raise WorkbenchError("Its answer breaks the format, from '{text}' on.", text=rest[:40])
         return example
 
+    def as_learned(self, case: Case) -> Case:
+        """With an object's keys in the order in which the model writes them."""
+        if case.check not in ("json", "fields"):
+            return case
+        return replace(case, expected=_answer_turn(case, self._task.request(case)).content, alternatives=())
+
     def _spell(self, case: Case) -> tuple[Prompt, Example]:
         request = self._task.request(case)
         prompt = build_prompt(request, self._vocabulary, _ANY_LENGTH)

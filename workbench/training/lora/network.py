@@ -16,10 +16,11 @@ from torch.nn import functional
 
 from workbench.convert.adapters import Change
 from workbench.core.formatting import format_bytes
-from workbench.core.machine import available_memory, cpu_flags
 from workbench.errors import WorkbenchError
 from workbench.models.checkpoint import Checkpoint
 from workbench.quality.classifiers.classifier import quiet_loading
+from workbench.training.checks import check_memory
+from workbench.training.loop import has_fast_bfloat16
 from workbench.training.lora.examples import Example
 
 RANK, SCALE = 16, 2.0
@@ -36,8 +37,8 @@ _LENGTH_STEP = 16
 class Score(NamedTuple):
     loss: float
     """The mean over the answers' tokens."""
-    right: int
-    """How many answers have the likeliest token at every place."""
+    chance: float
+    """The mean probability of a whole answer."""
 
 
 class Adapted(torch.nn.Module):
@@ -56,13 +57,13 @@ class Adapted(torch.nn.Module):
 
 
 def best_hardware() -> tuple[Any, Any]:
-    """The device, and the type of the frozen weights. Without instructions for it, bf16 is tens of times slower."""
+    """The device, and the type of the frozen weights."""
     if torch.cuda.is_available():
         return torch.device("cuda"), torch.bfloat16 if torch.cuda.is_bf16_supported(False) else torch.float32
-    return torch.device("cpu"), torch.bfloat16 if cpu_flags() & {"avx512_bf16", "amx_bf16"} else torch.float32
+    return torch.device("cpu"), torch.bfloat16 if has_fast_bfloat16() else torch.float32
 
 
-def check_memory(base: Checkpoint, longest: int) -> None:
+def check_room(base: Checkpoint, longest: int) -> None:
     """From the shapes alone, before any weights are read."""
     device, dtype = best_hardware()
     tensors = base.tensors().values()
@@ -76,11 +77,11 @@ def check_memory(base: Checkpoint, longest: int) -> None:
         + (dtype.itemsize + 1) * kept * widths
         + 10 * _ROW_TOKENS * max(map(max, matrices), default=0)  # logits, their softmax and their gradients
     )
-    free = torch.cuda.mem_get_info()[0] if device.type == "cuda" else available_memory()
-    if needed > free:
+    if device.type == "cpu":
+        check_memory(needed)
+    elif needed > (free := torch.cuda.mem_get_info()[0]):
         raise WorkbenchError(
-            "Training {name} needs about {needed} of memory, and {free} is free. Choose a smaller base, or close "
-            "other programs.",
+            "Training {name} needs about {needed} of the GPU's memory, and {free} is free. Choose a smaller base.",
             name=base.name,
             needed=format_bytes(needed),
             free=format_bytes(free),
@@ -128,14 +129,13 @@ class Network:
         return total
 
     def score(self, examples: Sequence[Example]) -> Score:
-        total, right = 0.0, 0
+        losses: list[float] = []
         with torch.no_grad():
             for shared, row in self._rows(examples):
-                logits, targets = self._logits(shared, row)
-                total += functional.cross_entropy(logits, targets, reduction="sum").item()
-                hits = (logits.argmax(-1) == targets).split([len(example.answer) for example in row])
-                right += sum(bool(hit.all()) for hit in hits)
-        return Score(total / sum(len(example.answer) for example in examples), right)
+                each = functional.cross_entropy(*self._logits(shared, row), reduction="none")
+                losses += [part.sum().item() for part in each.split([len(example.answer) for example in row])]
+        tokens = sum(len(example.answer) for example in examples)
+        return Score(sum(losses) / tokens, sum(math.exp(-loss) for loss in losses) / len(losses))
 
     def _recompute_activations(self, wanted: bool) -> None:
         if wanted and not self._model.training:

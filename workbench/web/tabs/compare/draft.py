@@ -9,19 +9,19 @@ from workbench.web.page import Page
 
 # Storage may be full or turned off, and the page then works without it.
 _SAVE = """(...values) => {
-  try { if (window.compareDraftRead) sessionStorage.setItem('compare-draft', JSON.stringify(values)); } catch {}
+  try { if (window.NAMEDraftRead) sessionStorage.setItem('NAME-draft', JSON.stringify(values)); } catch {}
 }"""
 _RESTORE = """(...values) => {
-  window.compareDraftRead = true;
+  window.NAMEDraftRead = true;
   try {
-    const kept = JSON.parse(sessionStorage.getItem('compare-draft'));
+    const kept = JSON.parse(sessionStorage.getItem('NAME-draft'));
     if (kept?.length === values.length) return kept;
   } catch {}
   return values;
 }"""
 
 
-def keep_draft(page: Page, controls: Sequence[Any]) -> None:
+def keep_draft(page: Page, controls: Sequence[Any], name: str = "compare") -> None:
     typed = [control for control in controls if not isinstance(control, gr.File)]
-    gr.on([control.change for control in typed], None, typed, js=_SAVE)
-    page.blocks.load(None, typed, typed, js=_RESTORE)
+    gr.on([control.change for control in typed], None, typed, js=_SAVE.replace("NAME", name))
+    page.blocks.load(None, typed, typed, js=_RESTORE.replace("NAME", name))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import gradio as gr
 
@@ -14,6 +15,7 @@ from workbench.core.formatting import one_line
 from workbench.core.text import clean_text
 from workbench.errors import WorkbenchError
 from workbench.prompts.formats import read_schema, read_typed_tools
+from workbench.prompts.messages import Tool
 from workbench.web import markup, widgets
 from workbench.web.events import QUIET, Updates, Values
 from workbench.web.page import Page
@@ -45,6 +47,14 @@ class Source:
         with TemporaryDirectory() as folder:
             (path := Path(folder, self._page.t("pasted text"))).write_text(typed, encoding="utf-8")
             yield path
+
+
+def read_schema_and_tools(schema: str | None, tools: str | None) -> tuple[dict[str, Any] | None, tuple[Tool, ...]]:
+    """From the text of their boxes."""
+    try:
+        return read_schema(schema).schema if schema and schema.strip() else None, read_typed_tools(tools or "")
+    except WorkbenchError as error:
+        raise WorkbenchError("Check the schema and the tools. {reason}", reason=error.message) from error
 
 
 class JobForm:
@@ -139,11 +149,7 @@ class JobForm:
         return filled | {self.kind: "cases"}
 
     def task(self, values: Values) -> Task:
-        schema, tools = str(values[self._schema] or ""), str(values[self._tools] or "")
-        try:
-            held_to, offered = read_schema(schema).schema if schema.strip() else None, read_typed_tools(tools)
-        except WorkbenchError as error:
-            raise WorkbenchError("Check the schema and the tools. {reason}", reason=error.message) from error
+        held_to, offered = read_schema_and_tools(values[self._schema], values[self._tools])
         most = values[self._max_tokens]
         if most is not None and most < 1:
             raise WorkbenchError("The longest answer must be at least one token.")

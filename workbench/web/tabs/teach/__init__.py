@@ -5,6 +5,7 @@ from collections.abc import Callable
 import gradio as gr
 
 from workbench.web.page import Page
+from workbench.web.tabs.teach import cases
 from workbench.web.tabs.teach.taught import Taught
 
 
@@ -12,6 +13,7 @@ def build(page: Page, _tab: gr.Tab) -> list[Taught]:
     """For the local profile only."""
     sections: list[tuple[str, str, Callable[[Page], Taught | None]]] = [
         # Each has an id, a title, and what builds it.
+        ("cases", page.t("From cases"), cases.build),
     ]
     built = []
     with gr.Tabs(elem_id="teach"):
