@@ -24,7 +24,7 @@ class DetachedJob:
         with self._starting:
             if self.result and not self.result.done():
                 if what != self._what:
-                    raise WorkbenchError("Another one is still running. Wait for it, or cancel it.")
+                    raise WorkbenchError("Other work is still running. Wait for it, or press Cancel.")
                 return self.result
             self._cancelled.clear()
             self._what, self.latest, self.result = what, Progress(Message("Starting")), Future()

@@ -57,7 +57,8 @@ def check(lesson: Lesson, progress: OnProgress) -> None:
 
     task, cases = _own_task(lesson), [*lesson.train, *lesson.validation]
     with _opened(lesson, progress) as base:
-        speller, lengths = Speller(GgufVocabulary(base.model), task), []
+        speller = Speller(GgufVocabulary(base.model), task)
+        lengths: list[int] = []
         for case in cases:
             progress(Progress(Message("Checking the cases"), len(lengths), len(cases)))
             try:

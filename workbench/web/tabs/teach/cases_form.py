@@ -60,7 +60,7 @@ class CasesForm:
         with gr.Row():
             self._base = ModelBox(
                 page,
-                lambda model: has_weights(model) and not model.precision.upper().startswith(("Q", "IQ")),
+                lambda model: has_weights(model) and model.format != "gguf",
                 label=t("Base model"),
                 info=t("Left empty, it is chosen from the cases."),
                 elem_id="train-base",
