@@ -28,11 +28,13 @@ from workbench.cases.rows import (
     is_json,
     json_rows,
     read_rows_text,
+    sheet_rows,
     table_rows,
     yaml_rows,
 )
 from workbench.cases.task import Case, Task
 from workbench.core.nesting import parse_json
+from workbench.core.sheets import is_workbook
 from workbench.core.text import clean_text
 from workbench.errors import LimitError, WorkbenchError
 from workbench.prompts.formats import read_schema, read_typed_tools
@@ -68,7 +70,7 @@ def read_cases(path: Path, limit: int, task: Task | None = None) -> CaseFile:
         check_named(task.check)
     cases: list[Case] = []
     overridden = [name for name in ("system", "schema", "tools", "check", "fields") if getattr(task, name)]
-    for line, row in _rows(read_rows_text(path, limit), path.name, overridden):
+    for line, row in _file_rows(path, limit, overridden):
         cells = {column_key(name): cell.strip() if isinstance(cell, str) else cell for name, cell in row.items()}
         if all(cell in (None, "") for cell in cells.values()):
             continue
@@ -94,6 +96,8 @@ def read_cases(path: Path, limit: int, task: Task | None = None) -> CaseFile:
 
 def holds_cases(path: Path, limit: int) -> bool:
     """Whether a file is meant as cases rather than as prose. It may still have mistakes."""
+    if is_workbook(path):
+        return True
     text = read_rows_text(path, limit)
     if not (is_json(text, path.name) or _is_yaml(path.name)):
         is_table = path.suffix.lower() in (".csv", ".tsv")
@@ -110,14 +114,25 @@ def _is_yaml(name: str) -> bool:
     return name.lower().endswith((".yaml", ".yml"))
 
 
+def _file_rows(path: Path, limit: int, overridden: Collection[str]) -> Rows:
+    if not is_workbook(path):
+        return _rows(read_rows_text(path, limit), path.name, overridden)
+    if not (rows := sheet_rows(path, limit, PROMPT_NAMES, EXPECTED_NAMES)):
+        raise _no_header(path.name)
+    return rows
+
+
+def _no_header(name: str) -> WorkbenchError:
+    return WorkbenchError(
+        "{name} has no columns called 'prompt' and 'expected'. Add a header row such as: prompt,expected", name=name
+    )
+
+
 def _rows(text: str, name: str, overridden: Collection[str] = ()) -> Rows:
     """What stands beside a list of `cases` holds for each of them, unless an option has `overridden` it."""
     if not (is_json(text, name) or _is_yaml(name)):
         if not (header := find_header(text, PROMPT_NAMES, EXPECTED_NAMES) or find_header(text, ["__expected"])):
-            raise WorkbenchError(
-                "{name} has no columns called 'prompt' and 'expected'. Add a header row such as: prompt,expected",
-                name=name,
-            )
+            raise _no_header(name)
         for line, row in table_rows(text, name, header, EXPECTED_NAMES):
             yield line, _with_variables({"vars": dict(row)}) if "__expected" in row else row
         return

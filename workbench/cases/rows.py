@@ -3,12 +3,13 @@
 import csv
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from workbench.cases.delimited import Delimited
 from workbench.core.nesting import check_nesting, too_deep
+from workbench.core.sheets import read_sheets
 from workbench.core.text import read_text
 from workbench.errors import WorkbenchError
 
@@ -93,9 +94,31 @@ def find_header(text: str, *wanted: Collection[str]) -> Header | None:
     for number, line in enumerate(text[:100_000].split("\n")[:_HEADER_WITHIN_ROWS], 1):
         for separator in sorted(_SEPARATORS, key=line.count, reverse=True):
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            if all(any(column_key(cell) in names for cell in cells) for names in wanted):
+            if _is_header(cells, wanted):
                 return Header(separator, cells, number)
     return None
+
+
+def _is_header(cells: Sequence[str], wanted: Sequence[Collection[str]]) -> bool:
+    return all(any(column_key(cell) in names for cell in cells) for names in wanted)
+
+
+def sheet_rows(path: Path, limit: int, *wanted: Collection[str]) -> Rows | None:
+    """From the one sheet of a workbook whose header has a name from each of the `wanted` groups, if there is one."""
+    found = {}
+    for sheet in read_sheets(path, limit):
+        rows = list(sheet.rows.items())
+        for at, (_, cells) in enumerate(rows[:_HEADER_WITHIN_ROWS]):
+            if _is_header(cells, wanted):
+                found[sheet.name] = _named(path.name, cells, rows[at + 1 :], rows[-1][0])
+                break
+    if len(found) > 1:
+        raise WorkbenchError(
+            "{name} has several sheets with these columns: {sheets}. Hide all but one, or put their rows in one.",
+            name=path.name,
+            sheets=", ".join(found),
+        )
+    return next(iter(found.values()), None)
 
 
 def table_rows(text: str, name: str, found: Header, label_names: Sequence[str]) -> Rows:
@@ -109,7 +132,15 @@ def table_rows(text: str, name: str, found: Header, label_names: Sequence[str]) 
     label_column = next((names.index(key) for key in label_names if key in names), None)
     lines = text.split("\n")
     last_line = next(number for number in range(len(lines), 0, -1) if lines[number - 1].strip(f" {separator}"))
-    for line, cells in Delimited(name, lines, separator, len(header), label_column).rows(skipped):
+    rows = Delimited(name, lines, separator, len(header), label_column).rows(skipped)
+    yield from _named(name, header, rows, last_line, separator)
+
+
+def _named(
+    name: str, header: list[str], rows: Iterable[tuple[int, list[str]]], last_line: int, separator: str = ""
+) -> Rows:
+    names = list(map(column_key, header))
+    for line, cells in rows:
         if line == last_line and _looks_like_totals(cells):
             raise WorkbenchError(
                 "Line {line} of {name} looks like a row of totals. Remove it, or move it up if it is real.",

@@ -4,7 +4,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from workbench.cases.rows import column_key, find_header, is_json, json_rows, read_rows_text, table_rows
+from workbench.cases.rows import (
+    Rows,
+    column_key,
+    find_header,
+    is_json,
+    json_rows,
+    read_rows_text,
+    sheet_rows,
+    table_rows,
+)
+from workbench.core.sheets import is_workbook
 from workbench.errors import WorkbenchError
 
 # In order of preference.
@@ -19,22 +29,26 @@ class Example(NamedTuple):
 
 
 def read_examples(path: Path, limit: int) -> list[Example]:
-    """From CSV or JSON Lines with a text and perhaps a label in each row, or else from one text to a line."""
-    text = read_rows_text(path, limit)
-    if is_json(text, path.name):
-        rows = json_rows(text, path.name)
-    elif path.suffix.lower() in (".csv", ".tsv") or find_header(text.partition("\n")[0], _TEXT_NAMES):
-        if not (header := find_header(text, _TEXT_NAMES)):
-            raise WorkbenchError(
-                "{name} has no column called 'text'. Add a header row such as: text,label", name=path.name
-            )
-        rows = table_rows(text, path.name, header, _LABEL_NAMES)
-    else:
-        rows = ((number, {"text": line}) for number, line in enumerate(text.split("\n"), 1))
+    """From a table or JSON Lines with a text and perhaps a label in each row, or else from one text to a line."""
+    if not (rows := _rows(path, limit)):
+        raise WorkbenchError("{name} has no column called 'text'. Add a header row such as: text,label", name=path.name)
     examples = [example for line, row in rows if (example := _example(row, line, path.name))]
     if not examples:
         raise WorkbenchError("{name} holds no texts. Give a file with one text to a row.", name=path.name)
     return examples
+
+
+def _rows(path: Path, limit: int) -> Rows | None:
+    """None for a table that has no column of texts."""
+    if is_workbook(path):
+        return sheet_rows(path, limit, _TEXT_NAMES)
+    text = read_rows_text(path, limit)
+    if is_json(text, path.name):
+        return json_rows(text, path.name)
+    if path.suffix.lower() in (".csv", ".tsv") or find_header(text.partition("\n")[0], _TEXT_NAMES):
+        header = find_header(text, _TEXT_NAMES)
+        return table_rows(text, path.name, header, _LABEL_NAMES) if header else None
+    return ((number, {"text": line}) for number, line in enumerate(text.split("\n"), 1))
 
 
 def label_indexes(examples: Sequence[Example], labels: Sequence[str]) -> list[int | None]:

@@ -1,5 +1,6 @@
 """Text where it enters: reading a file of it, and making it safe to encode."""
 
+import codecs
 import io
 import re
 from contextlib import suppress
@@ -30,8 +31,14 @@ def read_stream(stream: BinaryIO, name: str, limit: int, *, verbatim: bool = Fal
     content = stream.read(limit + 1)
     if len(content) > limit:
         raise LimitError("{name} is over the limit of {limit}. Use a part of it.", name=name, limit=format_bytes(limit))
+    # Without a mark to say so, no other encoding is tried: a guessed code page misreads short files unnoticed.
+    encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     with suppress(UnicodeDecodeError):
-        text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", newline="" if verbatim else None).read()
+        text = io.TextIOWrapper(io.BytesIO(content), encoding=encoding, newline="" if verbatim else None).read()
         if verbatim or "\0" not in text:
             return text
-    raise WorkbenchError("{name} is not UTF-8 text. Save it as UTF-8 and try again.", name=name)
+    raise WorkbenchError(
+        "{name} is not UTF-8 text: it is in an older encoding, such as Windows-1252 or GBK, or it is not text. "
+        "Save it as UTF-8. From Excel, save it as 'CSV UTF-8' or as .xlsx.",
+        name=name,
+    )

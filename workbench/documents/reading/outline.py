@@ -5,12 +5,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from workbench.documents.passages import Kind, Passage
+from workbench.messages import Message
 
 MAX_CHARACTERS = 1000
 MAX_HEADING_CHARACTERS = 200
 
+SENTENCE_END = re.compile(r"[.!?。！？][\"')”’）]?$")
+ITEM_MARK = re.compile(r"[-*–•●○◦▪■·\ue000-\uf8ff] |\(?(\d{1,2}|[a-z])[.)] |\d{1,2}、|[QA问答][:：]")
+
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\xad\u200b\ufeff\ufffe]")
 _PLACES_TO_CUT = [re.compile(mark) for mark in (r"\n", r"[.!?][\"')”’]? (?![a-z0-9])|[。！？]", r"[;,] |[；，]", " ")]
+_CHINESE = re.compile("[\u3000-\u9fff\uff00-\uffef]")
+_FIGURE = re.compile(r"\W*(?!(19|20)\d\d$)\d")
 _QUESTION_MARK = re.compile(r"(?:Q|Question|问题?) ?\d*(?:[:：]|[.)] )\s*")
 _ANSWER_MARK = re.compile(r"(?:A|Answer|答案?|回答) ?\d*(?:[:：]|[.)] )\s*")
 _QUESTION_COLUMN = re.compile(r"questions?|q|问题?", re.IGNORECASE)
@@ -34,32 +40,54 @@ class Paragraph:
 
 @dataclass(frozen=True)
 class Grid:
-    rows: Sequence[Sequence[str]]
+    rows: list[list[str]]
     page: int | None = None
     has_header: bool | None = None
     """None where the format does not say."""
+    continues: bool = False
+    """These are more rows of the table before."""
 
 
-Block = Heading | Paragraph | Grid
+@dataclass(frozen=True)
+class Omission:
+    """A part that could not be read."""
+
+    reason: Message
+
+
+Block = Heading | Paragraph | Grid | Omission
+_Content = Heading | Paragraph | Grid
+_Part = tuple[tuple[str, ...], str, Kind]
+"""Headings of its own, its text and its kind."""
 
 
 def passages_of(document: str, blocks: Iterable[Block]) -> list[Passage]:
     passages: list[Passage] = []
     above: list[Heading] = []
-    for block in _with_questions(list(blocks)):
+    table = _Table(None)
+    for block in _with_questions(_with_lone_headings_as_text(list(_tidied(blocks)))):
         if isinstance(block, Heading):
             above = [*(heading for heading in above if heading.level < block.level), block]
             continue
-        headings = tuple(heading.text for heading in above)
-        parts: Iterable[tuple[tuple[str, ...], str, Kind]]
+        headings = tuple(heading.text for heading in above if heading.text)
+        parts: Iterable[_Part]
         if isinstance(block, Grid):
-            parts = _table_parts(block)
+            table = table if block.continues else _Table(block.has_header)
+            parts = table.parts(block.rows)
         else:
             is_answer = bool(above) and (above[-1].level == _QUESTION_LEVEL or _is_question(above[-1].text))
             parts = [((), block.text, "pair" if is_answer else "prose")]
         for own, text, kind in parts:
             passages += [Passage(document, headings + own, block.page, piece, kind) for piece in _pieces(text)]
     return passages
+
+
+def join_wrapped(lines: Sequence[str]) -> str:
+    """With a space between them, which Chinese does not have."""
+    text = lines[0]
+    for line in lines[1:]:
+        text += line if _CHINESE.match(text[-1:]) and _CHINESE.match(line) else f" {line}"
+    return text
 
 
 def one_line(text: str) -> str:
@@ -74,9 +102,20 @@ def _is_question(text: str) -> bool:
     return text.endswith(("?", "？")) and len(text) <= MAX_HEADING_CHARACTERS
 
 
-def _with_questions(blocks: Sequence[Block]) -> Iterator[Block]:
+def _with_lone_headings_as_text(blocks: list[_Content]) -> list[_Content]:
+    """A heading with nothing under it, such as a poster's "Closed on Sunday", would otherwise be lost."""
+    kept: list[_Content] = []
+    for block, following in zip(blocks, [*blocks[1:], Heading("", 0)], strict=False):
+        is_lone = isinstance(block, Heading) and isinstance(following, Heading) and following.level <= block.level
+        if isinstance(block, Heading) and block.text and is_lone:
+            kept += [Heading("", block.level), Paragraph(block.text, block.page)]
+        else:
+            kept.append(block)
+    return kept
+
+
+def _with_questions(blocks: Sequence[_Content]) -> Iterator[_Content]:
     """Makes a heading of each question that an answer follows, and joins a list to the line that leads into it."""
-    blocks = list(_tidied(blocks))
     lead = ""
     for block, following in zip(blocks, [*blocks[1:], None], strict=False):
         if not isinstance(block, Paragraph):
@@ -99,11 +138,13 @@ def _with_questions(blocks: Sequence[Block]) -> Iterator[Block]:
             lead = ""
 
 
-def _tidied(blocks: Iterable[Block]) -> Iterator[Block]:
+def _tidied(blocks: Iterable[Block]) -> Iterator[_Content]:
     for block in blocks:
+        if isinstance(block, Omission):
+            continue
         if isinstance(block, Grid):
             yield block
-        elif isinstance(block, Heading) and 0 < len(text := one_line(block.text)) <= MAX_HEADING_CHARACTERS:
+        elif isinstance(block, Heading) and len(text := one_line(block.text)) <= MAX_HEADING_CHARACTERS:
             mark = _QUESTION_MARK.match(text)
             yield Heading(text[mark.end() if mark else 0 :], block.level, block.page)
         else:
@@ -113,38 +154,50 @@ def _tidied(blocks: Iterable[Block]) -> Iterator[Block]:
                     yield Paragraph(text, block.page)
 
 
-def _table_parts(grid: Grid) -> Iterator[tuple[tuple[str, ...], str, Kind]]:
-    """Each row's own headings, its text and its kind."""
-    rows = [cells for row in grid.rows if any(cells := [one_line(cell) for cell in row])]
-    is_one_column = all(len(set(row) - {""}) == 1 for row in rows)
-    names: list[str] | None = None
-    title: tuple[str, ...] = ()
-    for number, row in enumerate(rows, 1):
-        filled = [cell for cell in row if cell]
-        if len(set(filled)) == 1 and (names is None or len(filled) == len(names) or filled == row[:1]):
-            # A row with one cell is the title of the rows below it, or a note.
-            leads_rows = number < len(rows) and len(set(rows[number]) - {""}) > 1
-            if leads_rows and not is_one_column and len(filled[0]) <= 80 and not filled[0].endswith((".", "。")):
-                title = (filled[0],)
-            else:
-                yield title, filled[0], "prose"
-            continue
-        if names is None:
-            has_header = _is_header(row) and number < len(rows) if grid.has_header is None else grid.has_header
-            names = row if has_header else []
-            if has_header:
+class _Table:
+    def __init__(self, has_header: bool | None) -> None:
+        self._has_header = has_header
+        self._names: list[str] | None = None
+        self._title: tuple[str, ...] = ()
+
+    def parts(self, given: Sequence[Sequence[str]]) -> Iterator[_Part]:
+        rows = [cells for row in given if any(cells := [one_line(cell) for cell in row])]
+        for row, following in zip(rows, [*rows[1:], []], strict=False):
+            if _is_one_cell(row):
+                # It is the title of the rows below it, or a note.
+                text = max(row)
+                if following and not _is_one_cell(following) and len(text) <= 80 and not SENTENCE_END.search(text):
+                    self._title = (text,)
+                else:
+                    yield self._title, text, "prose"
                 continue
-        if row != names:  # a long table repeats its header
-            yield _row_part(title, names, row)
+            if self._names is None:
+                has_header = _could_be_header(row) if self._has_header is None else self._has_header
+                self._names = row if has_header and following else []
+            if row != self._names:  # a long table repeats its header
+                yield _row_part(self._title, self._names, row)
 
 
-def _is_header(row: Sequence[str]) -> bool:
-    """Where the format does not say. "Monday, 9:30 am" is a row, and "Service, 2025, 2026" is a header."""
-    figures = [cell for cell in row if re.match(r"\W*\d", cell) and not re.fullmatch(r"(19|20)\d\d", cell)]
-    return (not figures or not row[0]) and not _is_question(row[0]) and all(len(cell) <= 80 for cell in row)
+def _is_one_cell(row: Sequence[str]) -> bool:
+    return len(set(row) - {""}) == 1
 
 
-def _row_part(title: tuple[str, ...], names: Sequence[str], row: Sequence[str]) -> tuple[tuple[str, ...], str, Kind]:
+def _could_be_header(row: Sequence[str]) -> bool:
+    """The cells "Monday, 9:30 am" are data, and "Service, 2025, 2026" are a header."""
+    figures = sum(bool(_FIGURE.match(cell)) for cell in row)
+    is_short = all(len(cell) <= 80 and not cell.endswith(("。", ":", "：")) for cell in row)
+    return (figures < len(list(filter(None, row))) / 2 or not row[0]) and not _is_question(row[0]) and is_short
+
+
+def starts_with_header(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether these rows are surely the top of a table: perhaps a title, then words, and figures below the words."""
+    top, below, *_ = rows[1:] if _is_one_cell(rows[0]) else rows
+    return (
+        len(set(top) - {""}) > 1 and not any(re.search(r"\d", cell) for cell in top) and any(map(_FIGURE.match, below))
+    )
+
+
+def _row_part(title: tuple[str, ...], names: Sequence[str], row: Sequence[str]) -> _Part:
     cells = [(names[at].rstrip(":：") if at < len(names) else "", cell) for at, cell in enumerate(row) if cell]
     question = next((cell for name, cell in cells if _QUESTION_COLUMN.fullmatch(name)), None)
     answer = next((cell for name, cell in cells if _ANSWER_COLUMN.fullmatch(name)), None)
