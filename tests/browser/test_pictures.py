@@ -12,7 +12,7 @@ from tests.browser.actions import ask, downloaded, expect_shown, import_file, re
 from tests.drawings import drawing, pictures_in, saved
 from tests.engines.remote.scripted import delta, scripted_server, usage
 from tests.engines.scripted_engine import plug_in
-from tests.support import wait_until
+from tests.support import ROOT, wait_until
 
 RED, BLUE, GREEN = (saved(drawing(colour=name)) for name in ("red", "blue", "green"))
 HAND_OVER = """(box, [type, bytes, thenEnter]) => {
@@ -60,8 +60,11 @@ def test_pictures_come_four_ways_and_outlast_a_reload_an_export_and_an_edit(serv
         attach(page, b"not a picture", name="<b>notes</b>.png")
         expect_shown(page.locator("#chat-notice"), "<b>notes</b>.png is damaged")
         attach(page, saved(Image.new("1", (9000, 8000))), name="poster.png")
-        expect_shown(page.locator("#chat-notice"), "poster.png is over the limit of 64 megapixels")
+        expect_shown(page.locator("#chat-notice"), "poster.png is over the limit of 70 megapixels")
 
+        attach(page, (ROOT / "tests/prompts/sideways.heic").read_bytes(), "photo.heic", "image/heic")
+        expect(tray(page).locator("img")).to_have_js_property("naturalHeight", 128)
+        page.get_by_role("button", name="Remove this picture").click()
         attach(page, GREEN)
         expect(tray(page)).to_have_count(1)
         attach(page, sideways_photo(), "photo.jpg", "image/jpeg")

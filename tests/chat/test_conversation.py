@@ -173,3 +173,13 @@ def test_probabilities_cannot_fill_the_browsers_store():
         conversation = conversation.plus(Entry.of_reply(completion))
     sizes = [(len(entry.content), len(entry.content_pieces)) for entry in conversation.messages]
     assert sizes == [(5, 0), (MAX_COLOURED_TOKENS + 1, MAX_COLOURED_TOKENS)]
+
+
+@pytest.mark.parametrize(
+    ("program", "one"),
+    [("ChatGPT", {"title": "Boats", "mapping": {}}), ("Open WebUI", {"id": "1", "chat": {"messages": []}})],
+)
+def test_another_programs_export_is_named(program, one):
+    for document in (one, [one]):
+        with pytest.raises(WorkbenchError, match=f"export from {program}"):
+            read_conversation(json.dumps(document))

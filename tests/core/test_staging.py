@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from workbench.core.staging import check_not_an_input, check_vacant, write_output
+from workbench.core.staging import check_not_an_input, check_vacant, staged, write_output
 from workbench.errors import WorkbenchError
 
 
@@ -62,3 +62,9 @@ def test_only_the_command_line_is_told_of_a_flag(tmp_path):
     with pytest.raises(WorkbenchError, match="--overwrite") as caught:
         check_vacant(tmp_path / "a")
     assert "--overwrite" not in str(caught.value.message)
+
+
+def test_a_cache_that_cannot_be_written_is_not_blamed_on_the_output(tmp_path):
+    (cache := tmp_path / "cache").write_text("a file, so that not even root can make a folder in it")
+    with pytest.raises(WorkbenchError, match="Cannot write to the cache"), staged(tmp_path / "out", cache):
+        pass

@@ -210,3 +210,11 @@ def test_strangers_are_offered_only_the_operator_s_models_and_no_path_or_key(cac
     assert [ref_of(name, policy) for name in offered] == ["acme/later", *refs]
     assert ref_of("settings-2:m.gguf · 1.5 kB", policy) == refs[1]
     assert ref_of("private.gguf", policy) == "private.gguf"
+
+
+def test_an_upload_that_a_scan_found_damaged_is_marked_from_then_on(workbench, upload, tmp_path):
+    kept = upload(*checkpoint(tmp_path / "m", value=float("nan")).iterdir())
+    assert "damaged" not in workbench("inspect", kept.name) + workbench("models")
+    assert "NaN" in workbench("inspect", kept.name, "--scan", status=1)
+    assert "damaged" in workbench("models")
+    assert "An earlier scan found it damaged" in workbench("inspect", kept.name, status=1)

@@ -1,6 +1,7 @@
 """Pictures as people's cameras and editors save them, and as OpenAI's messages carry them."""
 
 import io
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -24,8 +25,9 @@ def saved(image, kind, **options):
         (saved(Image.new("RGB", (8, 8), "red"), "WEBP", lossless=True), (255, 0, 0)),
         (saved(Image.new("CMYK", (8, 8), (255, 0, 0, 0)), "JPEG"), (0, 255, 255)),
         (saved(Image.new("I;16", (8, 8), 32768), "PNG"), (128, 128, 128)),
+        (Picture(b"P5 8 8 65535 " + b"\x04\x00" * 64), (4, 4, 4)),
     ],
-    ids=["transparent PNG", "transparent GIF", "WebP", "CMYK", "16 bits"],
+    ids=["transparent PNG", "transparent GIF", "WebP", "CMYK", "16 bits", "16-bit PGM"],
 )
 def test_every_kind_becomes_rgb_on_white(picture, colour):
     assert open_picture(picture).getpixel((4, 4)) == pytest.approx(colour, abs=2)
@@ -39,13 +41,19 @@ def test_a_photo_is_turned_upright():
     assert (image.size, image.getpixel((8, 4))[0] < 30, image.getpixel((8, 28))[0] > 225) == ((16, 32), True, True)
 
 
+def test_a_phones_photo_opens_upright_and_at_its_full_size():
+    image = open_picture(Picture(Path(__file__).with_name("sideways.heic").read_bytes()))
+    assert (image.size, image.getpixel((32, 20))[0] < 30, image.getpixel((32, 108))[0] > 225) == ((64, 128), True, True)
+    assert open_picture(saved(Image.new("1", (9248, 6936)), "PNG")).size == (9248, 6936)
+
+
 def test_a_broken_or_oversized_picture_is_refused():
     whole = saved(Image.effect_noise((64, 64), 90), "PNG").data
     for data in (b"", b"<html>", whole[: len(whole) // 2]):
         with pytest.raises(WorkbenchError, match="damaged, or is no picture"):
             open_picture(Picture(data))
-    for side in (8100, 14000):
-        with pytest.raises(LimitError, match="64 megapixels"):
+    for side in (8400, 14000):
+        with pytest.raises(LimitError, match="70 megapixels"):
             open_picture(saved(Image.new("1", (side, side)), "PNG"))
 
 

@@ -24,6 +24,7 @@ from workbench.prompts.request import ReplyFormat, Sampling
 FORMAT = "workbench-conversation"
 VERSION = 2
 # Version 2 only added fields, so both are read alike.
+_KEYS_OF_OTHER_EXPORTS = {"ChatGPT": "mapping", "Open WebUI": "chat", "Claude": "chat_messages"}
 _READABLE_VERSIONS = ("1", "2")
 # A token's probabilities take some fifty times the room of its text.
 MAX_COLOURED_TOKENS = 2_000
@@ -241,6 +242,11 @@ def picture_room(request_bytes: int) -> int:
     return request_bytes * 2 // 5
 
 
+def most_picture_bytes(request_bytes: int) -> int:
+    """For one picture. A full tray and a full conversation must fit in one request together."""
+    return picture_room(request_bytes) // 8
+
+
 def read_conversation(data: str | bytes) -> Conversation:
     """Read our own format, or OpenAI's: a list of messages, or a request with its tools and `response_format`."""
     try:
@@ -273,7 +279,19 @@ def _from_own(document: dict[str, Any]) -> Conversation:
     return msgspec.convert({**document, "tools": _as_typed(document.get("tools"))}, Conversation)
 
 
+def _refuse_other_exports(document: object) -> None:
+    first = document[0] if isinstance(document, list) and document else document
+    for program, key in _KEYS_OF_OTHER_EXPORTS.items():
+        if isinstance(first, dict) and key in first and not {"role", "messages"} & first.keys():
+            raise WorkbenchError(
+                "This is an export from {program}, which cannot be imported. "
+                "Import a conversation saved here, or a list of messages in OpenAI's form.",
+                program=program,
+            )
+
+
 def _from_openai(document: object) -> Conversation:
+    _refuse_other_exports(document)
     if not (messages := messages_in(document)):
         raise _not_a_conversation(Message("it holds no messages"))
     turns = read_messages(messages)

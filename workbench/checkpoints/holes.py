@@ -1,6 +1,7 @@
 """Finds stretches of a tensor's bytes that were never written, as an interrupted download or copy leaves them.
 
-Healthy models have runs of zeros too, but theirs are whole rows, which a hole in a file has no reason to be.
+Healthy models have runs of zeros too, but theirs are whole rows, which a hole in a file has no reason to be. Those are
+still reported, since damage can look like them.
 """
 
 import heapq
@@ -11,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.checkpoints.roles import is_scale
+from workbench.checkpoints.roles import is_matrix, is_scale
 from workbench.core.formatting import format_bytes
 from workbench.messages import Message
-from workbench.models.findings import Finding, error, warning
+from workbench.models.findings import SEVERITIES, Finding, error, info, warning
 from workbench.models.stored import StoredTensor
 from workbench.models.tensor import Tensor
 
@@ -56,7 +57,7 @@ def find_hole(tensor: Tensor, zeros: int, keep_alive: Callable[[], None]) -> Fin
             runs = [run for run in runs if run.size >= _SMALLEST_HOLE_IF_SPARSE]
         row_bytes = _row_bytes(tensor, part)
         found += filter(None, (_judge(tensor, part, run, row_bytes) for run in runs))
-    return min(found, key=lambda finding: finding.severity != "error", default=None)
+    return min(found, key=lambda finding: SEVERITIES.index(finding.severity), default=None)
 
 
 def _runs(part: StoredTensor, keep_alive: Callable[[], None]) -> Iterator[Run]:
@@ -103,7 +104,12 @@ def _judge(tensor: Tensor, part: StoredTensor, run: Run, row_bytes: int | None) 
     if row_bytes and run.fill == 0 and (rows := _whole_rows(run, row_bytes)):
         total = part.size // row_bytes
         if _are_unused(tensor.name, rows, total):
-            return None
+            message = Message(
+                "Its rows {first:,} to {last:,} are all zero, as those of padding and unused tokens often are.",
+                first=rows[0],
+                last=rows[-1],
+            )
+            return info(message, tensor.name)
         if run.size < _LARGE_BYTES and len(rows) <= total / 10:
             message = Message(
                 "Its rows {first:,} to {last:,} are all zero. "
@@ -112,6 +118,17 @@ def _judge(tensor: Tensor, part: StoredTensor, run: Run, row_bytes: int | None) 
                 last=rows[-1],
             )
             return warning(message, tensor.name)
+    if run.fill == 0 and not is_matrix(tensor) and "bias" in tensor.name.lower():
+        message = Message(
+            "{size} of it are zeros, from byte {offset:,} of {name}, and the rest is not. "
+            "Unless that part was never trained, it is damaged: download it again.",
+            size=format_bytes(run.size),
+            offset=part.offset + run.start,
+            name=part.file,
+        )
+        # Where the biases of query, key and value are stored as one, the key's third is often left at zero.
+        is_middle_third = max(abs(part.size / 3 - bound) for bound in (run.start, run.size)) <= _ROW_SLACK_BYTES
+        return (info if is_middle_third else warning)(message, tensor.name)
     message = Message(
         "It has a hole: {size} of {filler} from byte {offset:,} of {name}, as an interrupted download or copy leaves. "
         "Download or copy the file again.",
@@ -138,4 +155,4 @@ def _are_unused(name: str, rows: range, total: int) -> bool:
     at_an_end = rows.stop <= _RESERVED_ROWS / 2 or rows.start >= total - max(_RESERVED_ROWS, total / 20)
     if rows.stop == total and at_an_end:
         return len(rows) <= total / 2
-    return len(rows) <= max(1, total / (20 if at_an_end else 200))
+    return len(rows) <= (max(1, total / 20) if at_an_end else _FEW_ROWS)

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -23,12 +24,13 @@ from workbench.messages import Message
 from workbench.models.fetch import fetch_files
 from workbench.models.file_names import name_some
 from workbench.models.files import LocalFile
-from workbench.models.findings import info, ranked, warning
+from workbench.models.findings import error, info, ranked, warning
 from workbench.models.formats.bad_files import HEAD_BYTES, is_archive, refuse_impostor
 from workbench.models.formats.whisper_file import converted_already
 from workbench.models.locate import Located, find_model, read_ref
 from workbench.models.refs import HubRef, LocalRef, Ref
 from workbench.models.side_files import SideFiles
+from workbench.models.store import damage_mark
 from workbench.settings import Settings, load_settings
 
 _DESCRIBERS = {"safetensors": describe_safetensors, "gguf": describe_gguf, "axera": describe_axera}
@@ -97,12 +99,23 @@ class Inspection:
         if self.scan:
             scan_values(report, progress)
             verify(found, report, progress)
+        self._remember_damage(report)
         # An index may name a file that looks like a model of its own.
         if others := [name for name in found.others if name not in report.files]:
             names = name_some(others)
             report.findings.append(info(Message("Also here: {names}. Name a file to open it.", names=names)))
         report.findings, report.settings = ranked(report.findings), self.settings
         return report
+
+    def _remember_damage(self, report: Report) -> None:
+        """A kept upload outlives the visit in which it was scanned, and its headers alone look sound."""
+        if not (isinstance(report.source, LocalRef) and (mark := damage_mark(report.source.path, self.settings))):
+            return
+        if self.scan:
+            with suppress(OSError):  # a read-only folder can still be scanned
+                mark.touch() if report.has_errors else mark.unlink(missing_ok=True)
+        elif mark.exists():
+            report.findings.append(error(Message("An earlier scan found it damaged. Scan it again to see where.")))
 
     def _open(
         self, ref: Ref, progress: OnProgress, *, download: bool, prefer_checkpoint: bool = False

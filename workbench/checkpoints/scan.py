@@ -147,13 +147,17 @@ def _implausible_values(
         return
     if magnitude := _absurd_magnitude(tensor, tally):
         yield magnitude
-    elif zeros_are_usual:
         return
-    elif uniform := _all_the_same(tensor, tally.statistics, keep_alive):
+    if zeros_are_usual and (is_matrix(tensor) or "bias" not in name.lower()):  # such as a mask
+        return
+    if uniform := _all_the_same(tensor, tally.statistics, keep_alive):
         yield uniform
-    elif hole := find_hole(tensor, tally.statistics.zeros, keep_alive):
+        return
+    if hole := find_hole(tensor, tally.statistics.zeros, keep_alive):
         yield hole
-    elif shifted := _off_centre(tensor, tally.statistics):
+        if hole.severity != "info":
+            return
+    if shifted := _off_centre(tensor, tally.statistics):
         yield shifted
     elif tally.underflowed:
         yield _underflow(tensor, tally.underflowed)

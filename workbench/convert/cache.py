@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 
 from workbench.convert.converters import Conversion, plan_conversion
 from workbench.core.progress import OnProgress, Progress, no_progress
-from workbench.core.staging import check_disk, staged
+from workbench.core.staging import check_disk, naming_cache_failures, staged
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
 from workbench.models.checkpoint import Checkpoint
@@ -106,16 +106,12 @@ def _digest(*parts: object) -> str:
 def _turn(path: Path, name: str, progress: OnProgress) -> Iterator[None]:
     """Two processes that want the same conversion take turns, and the second finds it done."""
     lock = FileLock(path)
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        progress(Progress(Message("Waiting for another process to convert {name}", name=name)))
-        lock.acquire()
-    except OSError as error:
-        raise WorkbenchError(
-            "Cannot write to the cache of models: {reason}. Set WORKBENCH_CACHE_DIR to a folder that you own.",
-            reason=error.strerror,
-        ) from error
+    with naming_cache_failures():
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            progress(Progress(Message("Waiting for another process to convert {name}", name=name)))
+            lock.acquire()
     try:
         yield
     finally:

@@ -38,6 +38,17 @@ def format_bytes(count: float) -> str:
     return f"{count:,.1f}".removesuffix(".0") + " TB"
 
 
+def format_need(count: int) -> str:
+    """For a size that users copy into a budget. Gigabytes round up, since their last digit is worth 100 MB."""
+    return format_bytes(count if count < 10**9 else math.ceil(count / 10**8) * 10**8)
+
+
+def short_name(name: str, length: int) -> str:
+    """Variants of a model differ at the end of their names, so the middle gives way."""
+    kept = (length - 1) // 2
+    return name if len(name) <= length else f"{name[:kept]}…{name[-kept:]}"
+
+
 def one_line(text: str, length: int = 70) -> str:
     line = " ".join(text.split())
     return line if len(line) <= length else line[: length - 1] + "…"

@@ -91,6 +91,17 @@ def naming_failures(target: Path) -> Iterator[None]:
         ) from error
 
 
+@contextmanager
+def naming_cache_failures() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise WorkbenchError(
+            "Cannot write to the cache of models: {reason}. Set WORKBENCH_CACHE_DIR to a folder that you own.",
+            reason=error.strerror,
+        ) from error
+
+
 def check_vacant(target: Path) -> None:
     if os.path.lexists(target) and not (target.is_dir() and not any(target.iterdir())):
         raise WorkbenchError(
@@ -103,8 +114,10 @@ def scratch_folder(parent: Path, cache: Path) -> Iterator[Path]:
     """An empty folder in `parent`, removed when the block ends, or else by `remove_leftovers`."""
     token = secrets.token_hex(8)
     folder, note = parent / f"{_PREFIX}{token}", cache / _NOTES / token
-    note.parent.mkdir(parents=True, exist_ok=True)
-    with note.open("xb", buffering=0) as file:
+    with naming_cache_failures():
+        note.parent.mkdir(parents=True, exist_ok=True)
+        note.touch(exist_ok=False)
+    with note.open("wb", buffering=0) as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX)
             file.write(os.fsencode(folder))

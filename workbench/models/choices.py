@@ -44,12 +44,13 @@ def operator_files(policy: Policy) -> list[str]:
 
 
 def label_of(model: ListedModel) -> str:
-    return model.name if model.size is None else f"{model.name} · {format_bytes(model.size)}"
+    label = model.name if model.size is None else f"{model.name} · {format_bytes(model.size)}"
+    return f"{label} ⚠" if model.kind == "damaged" else label
 
 
 def ref_of(choice: str, policy: Policy) -> str:
     """The operator's reference behind one of their names. Any other text is a reference already."""
-    choice = re.sub(r" · [\d.,]+ \w?B$", "", choice.strip())  # people edit a label's name, and leave its size
+    choice = re.sub(r" · [\d.,]+ \w?B( ⚠)?$", "", choice.strip())  # people edit a label's name, and leave its size
     return operator_models(policy).get(choice, choice)
 
 

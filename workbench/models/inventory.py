@@ -18,7 +18,7 @@ from workbench.models.hub import Hub
 from workbench.models.identify import ModelKind, SideKind, identify
 from workbench.models.locate import locate
 from workbench.models.refs import HubRef, LocalRef
-from workbench.models.store import NamedPath, Origin, find_named, named_paths
+from workbench.models.store import NamedPath, Origin, damage_mark, find_named, named_paths
 from workbench.settings import Settings
 
 Kind = ModelKind | SideKind | Literal["damaged", "remote", "not fetched"]
@@ -47,9 +47,14 @@ class ListedModel:
 def list_models(settings: Settings) -> list[ListedModel]:
     """Downloads that are whole, the operator's own files, and all that the workbench wrote, even if damaged."""
     hub = replace(Hub.from_settings(settings), offline=True)
-    named = [describe_named(one, hub) for one in named_paths(settings)]
+    named = [_as_scanned(describe_named(one, hub), settings) for one in named_paths(settings)]
     downloaded = [model for repo, origin in _repositories(hub).items() for model in _models_in(repo, origin, hub)]
     return sorted([*filter(None, named), *downloaded], key=lambda model: model.name.lower())
+
+
+def _as_scanned(model: ListedModel | None, settings: Settings) -> ListedModel | None:
+    mark = model and model.path and damage_mark(model.path, settings)
+    return replace(model, kind="damaged") if model and mark and mark.exists() else model
 
 
 def describe_named(named: NamedPath, hub: Hub) -> ListedModel | None:

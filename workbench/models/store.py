@@ -49,6 +49,12 @@ def indexes_folder(settings: Settings) -> Path:
     return settings.data.absolute() / "indexes"
 
 
+def damage_mark(path: Path, settings: Settings) -> Path | None:
+    """The file that is there once a scan has found this kept upload damaged. None for any other model."""
+    uploads = uploads_folder(settings)
+    return next((one / ".damaged" for one in (path, *path.parents) if one.parent == uploads), None)
+
+
 def file_stem(name: str) -> str:
     """A model's name as the start of a file's."""
     return re.sub(r"[^\w.-]+", "-", name.rpartition("/")[2]).strip(".-")[:60] or "model"

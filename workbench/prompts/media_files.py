@@ -16,11 +16,12 @@ from workbench.messages import Message
 from workbench.prompts.media import Media
 
 # Named one by one: other formats run outside programs (EPS) or open further files and addresses (playlists).
-_IMAGE_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "AVIF", "PPM")
+_IMAGE_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "AVIF", "HEIF", "PPM")
 _VIDEO_FORMATS = "mov,matroska,avi,mpegts,mpeg,flv,ogg,asf,gif"
 _STILL_BRANDS = ("heic", "heix", "mif1", "avif")
 _PREVIEW = (360, 360)
-_PREVIEW_PIXELS = 64_000_000
+# Cameras round down: a phone's "64 MP" is 9248x6936.
+MAX_PICTURE_PIXELS = 70_000_000
 
 
 class UnknownFormatError(WorkbenchError):
@@ -76,7 +77,7 @@ def _read_upload(path: Path) -> Upload:
     try:
         with open_image(path, path.name) as image:
             image.draft("RGB", _PREVIEW)
-            too_large = image.width * image.height > _PREVIEW_PIXELS
+            too_large = image.width * image.height > MAX_PICTURE_PIXELS
             return Upload(media, None if too_large else _as_preview(upright(image)))
     except WorkbenchError:
         return Upload(media)  # the header gives the count even when the pixels are cut off
@@ -95,7 +96,7 @@ def upright(image: Image.Image) -> Image.Image:
 
 
 def on_white(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I;16"):  # converting would cut these values off at 255, and leave a white picture
+    if image.mode.startswith("I"):  # 16-bit grey, which converting would cut off at 255 and leave white
         image = image.convert("I").point(lambda value: value / 256)
     if not image.has_transparency_data:
         return image.convert("RGB")
@@ -120,6 +121,9 @@ def _orientation(image: Image.Image) -> object:
 
 @contextmanager
 def open_image(source: Path | IO[bytes], name: str | Message) -> Iterator[Image.Image]:
+    from pi_heif import register_heif_opener  # not at start-up, since most servers never see a picture
+
+    register_heif_opener()
     try:
         with (
             warnings.catch_warnings(action="ignore"),

@@ -10,10 +10,10 @@ from workbench.core.formatting import format_bytes
 from workbench.errors import LimitError, WorkbenchError
 from workbench.messages import Message
 from workbench.prompts.media import Media
-from workbench.prompts.media_files import UnknownFormatError, on_white, open_image, upright
+from workbench.prompts.media_files import MAX_PICTURE_PIXELS, UnknownFormatError, on_white, open_image, upright
 from workbench.prompts.messages import Picture
 
-MAX_PICTURE_PIXELS = 64_000_000
+_LONGEST_SIDE = 2048
 
 
 def open_picture(picture: Picture, name: str | Message | None = None) -> Image.Image:
@@ -43,6 +43,17 @@ def read_picture(path: Path, limit: int) -> Picture:
         )
     open_picture(picture, path.name)
     return picture
+
+
+def as_small_jpeg(picture: Picture, most_bytes: int) -> Picture:
+    """For a file that a browser cannot draw, such as a phone's HEIC."""
+    image, side = open_picture(picture), _LONGEST_SIDE
+    while True:
+        image.thumbnail((side, side))
+        image.save(file := io.BytesIO(), "JPEG", quality=90)
+        if file.tell() <= most_bytes or side < 100:
+            return Picture(file.getvalue())
+        side = side * 3 // 4
 
 
 def media_of(picture: Picture) -> Media:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from workbench.core.formatting import format_bytes
+from workbench.core.formatting import format_bytes, format_need
 from workbench.core.sizes import parse_size
 from workbench.messages import Message
 
@@ -28,9 +28,15 @@ class Budget:
         return self.memory is not None or self.size is not None
 
     def fits(self, memory_bytes: int | None, size_bytes: int | None) -> bool:
-        """A figure that is not known, such as a remote model's, is within no limit."""
+        """A figure that is not known, such as a remote model's, is within no limit.
+
+        A size as it is shown is always enough, though it may have been rounded down by some kilobytes.
+        """
         pairs = ((memory_bytes, self.memory), (size_bytes, self.size))
-        return all(limit is None or (taken is not None and taken <= limit) for taken, limit in pairs)
+        return all(
+            limit is None or (taken is not None and (taken <= limit or parse_size(format_need(taken)) <= limit))
+            for taken, limit in pairs
+        )
 
     def describe(self) -> Message:
         memory, size = format_bytes(self.memory or 0), format_bytes(self.size or 0)
@@ -51,7 +57,7 @@ class Budget:
             return Message("No model that ran fits the budget. A server's size is not known.")
         need, name = min(needs)
         return Message(
-            "Nothing fits the budget. The smallest, {name}, needs {size}.", name=name, size=format_bytes(need)
+            "Nothing fits the budget. The smallest, {name}, needs {size}.", name=name, size=format_need(need)
         )
 
     def to_dict(self) -> dict[str, float | None]:

@@ -4,7 +4,7 @@ from html import escape
 from itertools import cycle
 from typing import Any
 
-from workbench.core.formatting import one_line
+from workbench.core.formatting import short_name
 from workbench.core.offline_page import PALETTE
 from workbench.core.tables import Translate
 from workbench.messages import Message
@@ -51,7 +51,7 @@ def _marker(point: Point, colour: str, say: Translate) -> dict[str, Any]:
     caption = f"<br>{escape(say(point.caption))}" if point.caption else ""
     return {
         "y": [point.y],
-        "name": escape(one_line(point.name, 44)),
+        "name": escape(short_name(point.name, 44)),
         "mode": "markers",
         "marker": {
             "color": colour,

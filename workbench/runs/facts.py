@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from workbench.core.formatting import format_bytes, one_line
+from workbench.core.formatting import format_bytes, one_line, short_name
 from workbench.core.tables import Table
 from workbench.messages import Message
 from workbench.models.refs import names_server
@@ -40,7 +40,9 @@ def how_made(run: SavedRun) -> Section:
 
 
 def _models(run: SavedRun | RunSummary) -> str:
-    return one_line(", ".join(ref if names_server(ref) else PurePath(ref).name for ref in run.models), 80)
+    names = [ref if names_server(ref) else PurePath(ref).name for ref in run.models]
+    each = max(24, 80 // max(1, len(names)))
+    return one_line(", ".join(short_name(name, each) for name in names), 160)
 
 
 def facts_of(run: SavedRun) -> dict[tuple[Message, str], str]:

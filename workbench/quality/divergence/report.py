@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from workbench.core.formatting import format_bytes, format_estimate, format_number, one_line
+from workbench.core.formatting import format_estimate, format_need, format_number, one_line
 from workbench.core.tables import Cell, Table, table_of
 from workbench.messages import Message
 from workbench.quality.budget import Budget, BudgetOrMemory
@@ -22,10 +22,10 @@ def table(comparison: Comparison, budget: BudgetOrMemory) -> Table:
     columns: list[tuple[Message, Callable[[Score], Cell]]] = [
         (Message("Model"), lambda model: model.name),
         (Message("Verdict"), verdict),
-        (Message("Size"), lambda model: format_bytes(model.size_bytes)),
+        (Message("Size"), lambda model: format_need(model.size_bytes)),
         (Message("Bits"), lambda model: f"{model.bits_per_weight:.2f}"),
-        (Message("Memory"), lambda model: format_bytes(model.memory_bytes) if model.perplexity else ""),
-        (Message("Peak memory"), lambda model: format_bytes(peak) if (peak := model.peak_memory_bytes) else None),
+        (Message("Memory"), lambda model: format_need(model.memory_bytes) if model.perplexity else ""),
+        (Message("Peak memory"), lambda model: format_need(peak) if (peak := model.peak_memory_bytes) else None),
         (Message("KL mean"), lambda model: format_estimate(model.kl_divergence)),
         (Message("KL 99%"), lambda model: format_estimate(model.kl_divergence_p99)),
         (Message("Same top-1"), lambda model: format_estimate(model.top1_agreement, percent=True)),

@@ -6,7 +6,7 @@ from contextlib import suppress
 from workbench.cases.checks import passes
 from workbench.cases.differences import differing_fields, spell_differences
 from workbench.cases.task import Case
-from workbench.core.formatting import format_bytes, format_number
+from workbench.core.formatting import format_need, format_number
 from workbench.core.tables import Cell, Table, table_of
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
@@ -36,8 +36,8 @@ def table(evaluation: Evaluation, budget: Budget = NO_BUDGET) -> Table:
         (Message("Declined"), lambda model: model.declined if any_declines and not model.error else None),
         (Message("Pass rate"), lambda model: format_number(model.pass_rate, ".0%")),
         (Message("95% interval"), interval),
-        (Message("Size"), lambda model: format_bytes(model.size_bytes) if model.size_bytes else None),
-        (Message("Peak memory"), lambda model: format_bytes(peak) if (peak := model.peak_memory_bytes) else None),
+        (Message("Size"), lambda model: format_need(model.size_bytes) if model.size_bytes else None),
+        (Message("Peak memory"), lambda model: format_need(peak) if (peak := model.peak_memory_bytes) else None),
         (Message("Median, s"), lambda model: format_number(model.median_seconds, ".2f")),
         (Message("Slowest, s"), lambda model: format_number(model.slowest_seconds, ".2f")),
         (Message("Cases/s"), lambda model: format_number(model.cases_per_second, ",.1f")),

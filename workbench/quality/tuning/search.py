@@ -63,9 +63,11 @@ class Search:
     trials: list[Trial] = field(default_factory=list)
 
     def run(self) -> Settings:
-        for change, measure in self._candidates():
+        most = len(list(self._candidates()))
+        for number, (change, measure) in enumerate(self._candidates()):
             candidate = msgspec.structs.replace(self.best, **change)
             if candidate != self.best:
+                self.progress(Progress(Message("Trying {change}", change=describe(change)), number, most))
                 self.trials.append(trial := self._try(change, candidate, measure))
                 if trial.verdict == "faster":
                     self.best = candidate
@@ -103,7 +105,6 @@ class Search:
             return Trial(change, "unsupported")
         ratios: list[float] = []
         while len(ratios) < ROUNDS and all(ratio > 1 for ratio in ratios):
-            self.progress(Progress(Message("Trying {change}", change=describe(change)), len(ratios), ROUNDS))
             # The order changes each round, so that a machine which speeds up or slows down favours neither.
             order = (held, tried) if len(ratios) % 2 else (tried, held)
             rates = {speeds: measure(speeds) for speeds in order}

@@ -82,7 +82,7 @@ def _measure_in_turn(
     probes = {choice: bench.probe(choice) for choice in dict.fromkeys(choices)}
     rates: dict[tuple[Settings, str], list[float]] = {}
     for number in range(_FINAL_ROUNDS):
-        progress(Progress(Message("Measuring before and after"), number, _FINAL_ROUNDS))
+        progress(Progress(Message("Measuring before and after: round {number}", number=number + 1)))
         for name, measure in _RATES.items():
             for choice in list(probes)[:: -1 if number % 2 else 1]:
                 rates.setdefault((choice, name), []).append(measure(probes[choice]))

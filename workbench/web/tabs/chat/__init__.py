@@ -7,8 +7,8 @@ from typing import Any
 
 import gradio as gr
 
-from workbench.chat.conversation import picture_room
-from workbench.prompts.pictures import MAX_PICTURE_PIXELS
+from workbench.chat.conversation import most_picture_bytes
+from workbench.prompts.media_files import MAX_PICTURE_PIXELS
 from workbench.web import widgets
 from workbench.web.gradio_compat.katex import katex_files
 from workbench.web.modules import Modules
@@ -20,8 +20,6 @@ from workbench.web.tabs.engine import EnginePanel
 
 _HERE = Path(__file__).parent
 SCRIPTS = Modules(_HERE / "scripts")
-# A full tray and a full conversation must fit in one request together, in base64.
-_SHARE_OF_ROOM = 8
 _STARTED = "(await document.querySelector('#chat').started)"
 READ_CONVERSATION = f"async () => {_STARTED}.shownConversation()"
 """JavaScript that gives the open conversation in its stored form."""
@@ -79,7 +77,7 @@ def _application(page: Page) -> None:
         "katex": katex_files(),
         "mostBytes": limit,
         "mostPictures": words.MOST_PICTURES,
-        "mostPictureBytes": picture_room(limit) // _SHARE_OF_ROOM,
+        "mostPictureBytes": most_picture_bytes(limit),
         "mostPixels": MAX_PICTURE_PIXELS,
     }
     styles = "\n".join(path.read_text(encoding="utf-8") for path in sorted((_HERE / "styles").iterdir()))

@@ -8,10 +8,12 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Header, Request
 from starlette.responses import JSONResponse
 
-from workbench.chat.conversation import Entry, read_conversation
+from workbench.chat.conversation import Entry, most_picture_bytes, read_conversation
 from workbench.chat.exchange import LiveReplies, LiveReply
 from workbench.errors import WorkbenchError
 from workbench.prompts.formats import read_typed_tools
+from workbench.prompts.messages import Picture
+from workbench.prompts.pictures import as_small_jpeg
 from workbench.prompts.request import DEFAULT_SAMPLING
 from workbench.web.page import Page
 from workbench.web.tabs.chat import api_address, defaults, gauges
@@ -116,6 +118,11 @@ def router(page: Page, replies: LiveReplies) -> APIRouter:
             return json.loads(conversation.to_json())
 
         return await answer(request, read)
+
+    @routes.post("/picture")
+    async def redraw(request: Request) -> JSONResponse:
+        most_bytes = most_picture_bytes(page.settings.limits.request_bytes)
+        return await answer(request, lambda body: {"url": as_small_jpeg(Picture(body), most_bytes).to_url()})
 
     @routes.get("/model")
     async def model(address: str = "") -> JSONResponse:

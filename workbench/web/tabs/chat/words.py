@@ -1,7 +1,7 @@
 """The words that the tab's scripts show, in the page's language. A script fills in any {field} that is left."""
 
 from workbench.core.formatting import format_bytes
-from workbench.prompts.pictures import MAX_PICTURE_PIXELS
+from workbench.prompts.media_files import MAX_PICTURE_PIXELS
 from workbench.web.i18n import Translator
 from workbench.web.page import Page
 

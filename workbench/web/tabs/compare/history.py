@@ -25,10 +25,11 @@ class History:
             self._list = gr.CheckboxGroup([], label=t("Saved runs"), container=False, elem_id="runs-list")
             with buttons():
                 remove = gr.Button(t("Remove the ticked runs"), size="sm", elem_id="runs-remove")
+        self._too_many = widgets.html(elem_id="runs-too-many", elem_classes="compare-optional")
         self.view = RunView(page, "runs")
         self._outputs = [self._remarks, self._area, self._list]
 
-        shown = [self._remarks, *self.view.outputs]
+        shown = [self._too_many, *self.view.outputs]
         self._list.change(self._open, self._list, shown, trigger_mode="always_last", **QUIET)
         answer = gr.Checkbox(visible=False)
         question = json.dumps(t("Remove the ticked runs for good?"))
@@ -55,11 +56,13 @@ class History:
     def _open(self, ticked: Sequence[str]) -> Updates:
         page = self._page
         page.policy.check_local()
+        too_many = markup.notice("info", page.t("Two runs can stand side by side. Untick the others to see them."))
+        remark: Updates = {self._too_many: too_many if len(ticked) > 2 else ""}
         if not 1 <= len(ticked) <= 2:
-            return self.view.hide()
+            return self.view.hide() | remark
         with widgets.errors_as_toasts(page):
             runs = sorted(map(self._store.open, ticked), key=lambda run: run.created.timestamp())
-        return self.view.show(*runs, titled=True)
+        return self.view.show(*runs, titled=True) | remark
 
     def _remove(self, ticked: Sequence[str], confirmed: bool) -> Updates:
         with widgets.errors_as_toasts(self._page):

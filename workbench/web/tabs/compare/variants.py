@@ -11,7 +11,7 @@ from workbench.convert.calibration.reading import read_calibration
 from workbench.convert.calibration.report import mix_table
 from workbench.convert.to_laya import VARIANTS
 from workbench.convert.variants import GGUF_TYPES, Request, Variant, write_variants
-from workbench.core.formatting import format_bytes
+from workbench.core.formatting import format_need
 from workbench.errors import WorkbenchError
 from workbench.models.store import variants_folder
 from workbench.quality.budget import NO_BUDGET
@@ -140,7 +140,7 @@ class VariantsPanel:
         rows = [
             (
                 v.path.name,
-                format_bytes(v.size_bytes),
+                format_need(v.size_bytes),
                 f"{v.bits_per_weight:.2f}",
                 f"{v.size_bytes / v.source_bytes:.0%}",
             )

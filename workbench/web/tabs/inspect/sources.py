@@ -34,7 +34,9 @@ def build(opener: CheckpointOpener) -> None:
             elem_id="inspect-upload",
         )
     opener.open_on(button.click, opener.open_typed, [box.dropdown])
-    opener.open_on(upload.upload, opener.open_upload, [upload]).then(lambda: None, None, upload, **QUIET)
+    opener.open_on(upload.upload, opener.open_upload, [upload]).then(
+        lambda: (None, None), None, [upload, box.dropdown], **QUIET
+    )
 
 
 def _examples(opener: CheckpointOpener) -> None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from html import escape
+from typing import Any
 
 import gradio as gr
 
@@ -70,6 +71,14 @@ def build(opener: CheckpointOpener) -> None:
         return _draw(t, opened, text, current.after(getattr(event, "action", "name")))
 
     gr.on([opener.opened.change, query.change], first_page, [opener.opened, query, view], [view, table], **REDRAW)
+    # A filter belongs to the model for which it was typed. A scan of the same model keeps it.
+    filtered = gr.State("")
+
+    def forget_filter(opened: OpenCheckpoint | None, before: str) -> tuple[str, Any]:
+        ref = opened.ref if opened else ""
+        return ref, "" if before and ref != before else gr.skip()
+
+    opener.opened.change(forget_filter, [opener.opened, filtered], [filtered, query], **REDRAW)
     table.submit(act, [opener.opened, query, view], [view, table], **REDRAW)
 
 

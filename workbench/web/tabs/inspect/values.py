@@ -20,13 +20,17 @@ from workbench.web.tabs.inspect.charts import titled
 from workbench.web.tabs.inspect.opening import CheckpointOpener, OpenCheckpoint, require
 
 _QUICK_COUNT = 2_000_000  # fewer values take less time than starting a process
+# It waits a moment, since the charts have no height until they are drawn.
+_INTO_VIEW = """() => { setTimeout(() => {
+  document.getElementById('inspect-plots')?.scrollIntoView({block: 'nearest', behavior: 'smooth'});
+}, 400); }"""
 
 
 def build(opener: CheckpointOpener, table: gr.HTML) -> None:
     page, t = opener.page, opener.page.t
     text = widgets.html(elem_id="inspect-values")
     runner = Runner(page, "inspect-values", at_once=4)
-    with gr.Row(visible=False) as plots:
+    with gr.Row(visible=False, elem_id="inspect-plots") as plots:
         histogram = gr.Plot(show_label=False, min_width=300, elem_id="inspect-histogram")
         codes = gr.Plot(show_label=False, min_width=300, elem_id="inspect-codes")
 
@@ -46,7 +50,7 @@ def build(opener: CheckpointOpener, table: gr.HTML) -> None:
             codes: gr.update(value=code_bars, visible=bool(found.codes)),
         }
 
-    runner.on(table.select, select, [opener.opened], [text, plots, histogram, codes])
+    runner.on(table.select, select, [opener.opened], [text, plots, histogram, codes]).then(None, js=_INTO_VIEW)
     # Another checkpoint replaces the run, so that the last one's histogram cannot arrive under it.
     runner.on(opener.opened.change, lambda run: {text: "", plots: gr.update(visible=False)}, [], [text, plots])
 

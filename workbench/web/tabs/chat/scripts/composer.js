@@ -36,6 +36,11 @@ export function createComposer(app, zone) {
     takesFiles: !config.kiosk, // a kiosk's files are its desktop user's, and not the visitor's
     mostBytes: config.mostPictureBytes,
     mostPixels: config.mostPixels,
+    async redraw(file) {
+      const answer = await app.server.call("POST", "picture", { body: file });
+      if (!answer?.url) throw new Error(answer?.problem);
+      return answer.url;
+    },
     onProblem: turnAway,
     onPicture: attach,
   });

@@ -6,9 +6,10 @@
 //
 // `zone` takes pastes and drops, and has the class picture-drop while a file is held over it.
 // `words` has: unreadable and tooLarge (each with {name}), noCamera, take and cancel.
+// `redraw(file)` gives a JPEG of a picture that this browser cannot draw, such as a phone's HEIC, or else throws.
 // Without `takesFiles` there is only the camera.
 
-export function pictureSources({ zone, words, takesFiles, mostBytes, mostPixels, onPicture, onProblem }) {
+export function pictureSources({ zone, words, takesFiles, mostBytes, mostPixels, redraw, onPicture, onProblem }) {
   const KEPT_TYPES = ["image/jpeg", "image/png", "image/webp", "image/gif"];
   const LONGEST_SIDE = 2048;
   const create = (tag, properties) => Object.assign(document.createElement(tag), properties);
@@ -19,7 +20,7 @@ export function pictureSources({ zone, words, takesFiles, mostBytes, mostPixels,
     for (const file of files) {
       const reading = Promise.resolve(sources.reading)
         .then(() => prepared(file))
-        .then(asDataUrl)
+        .then(asDataUrl, (error) => (error instanceof RangeError ? Promise.reject(error) : redraw(file)))
         .then(onPicture, (error) => {
           const sentence = error instanceof RangeError ? words.tooLarge : words.unreadable;
           onProblem(sentence.replace("{name}", () => file.name));
@@ -65,7 +66,7 @@ export function pictureSources({ zone, words, takesFiles, mostBytes, mostPixels,
   }
 
   function pick(capture) {
-    const input = create("input", { type: "file", accept: "image/*", multiple: !capture });
+    const input = create("input", { type: "file", accept: "image/*,.heic,.heif", multiple: !capture });
     if (capture) input.setAttribute("capture", capture);
     input.onchange = () => add([...input.files]);
     input.click();
