@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Meta
 
 from workbench.configuration.environment import read_variables
+from workbench.configuration.units import bytes_in
 from workbench.configuration.values import build, host_name
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
@@ -100,6 +101,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     model: str = DEFAULT_MODEL
     models: tuple[str, ...] = ()
     max_loaded_models: Positive = 3
+    memory: str | None = None
     system_prompt: str = ""
     cache_dir: str | None = None
     data_dir: str | None = None
@@ -163,6 +165,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         msgspec.structs.force_setattr(self, "allowed_hosts", tuple(map(host_name, self.allowed_hosts)))
         msgspec.structs.force_setattr(self, "tabs", tuple(dict.fromkeys(self.tabs)))
+        if self.memory and not self.memory_bytes:
+            raise WorkbenchError("The setting 'memory' must be a size with its unit, such as 450MB or 2GB.")
         if not self.shown_tabs:
             raise WorkbenchError("The Compare tab needs the local profile. Add another to the setting 'tabs'.")
 
@@ -186,6 +190,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         defaults = LOCAL_LIMITS if self.active_profile == "local" else PUBLIC_LIMITS
         chosen = {name: getattr(self, f"max_{name}") for name in Limits.__struct_fields__}
         return msgspec.structs.replace(defaults, **{name: value for name, value in chosen.items() if value is not None})
+
+    @property
+    def memory_bytes(self) -> int | None:
+        return bytes_in(self.memory) if self.memory else None
 
     @property
     def prefix_memory(self) -> int:

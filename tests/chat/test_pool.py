@@ -200,3 +200,12 @@ def test_a_containers_limit_bounds_the_available_memory(tmp_path, files):
     for name, content in files.items():
         (tmp_path / name).write_text(f"{content}\n")
     assert available_memory(tmp_path) == 15 * MB
+
+
+@pytest.mark.slow
+def test_the_memory_setting_holds_as_many_models_as_it_has_room_for(prepared):
+    with serving(memory="2.5GB") as chat:
+        say(chat, B)
+        assert loaded(chat) == {A, B}
+        say(chat, C)
+        assert loaded(chat) == {B, C}

@@ -250,10 +250,10 @@ def test_a_sound_file_past_a_limit_is_not_called_damaged(tmp_path):
 
 def test_zeros_that_may_be_innocent_are_still_reported(tmp_path):
     table, bias = normal(30522, 64), normal(3072)
-    table[0] = 0
+    table[:5] = 0
     stored = {"word_embeddings.weight": table, "dense.bias": bias}
     [note] = scanned(tmp_path, stored).findings
-    assert (note.severity, "rows 0 to 0 are all zero" in str(note.message)) == ("info", True)
+    assert (note.severity, "rows 0 to 4 are all zero" in str(note.message)) == ("info", True)
     table[15000:15032] = 0
     only_alarm(scanned(tmp_path, stored), "warning", "word_embeddings.weight", "rows 15,000 to 15,031")
     bias[300:1324] = 0

@@ -90,14 +90,16 @@ def test_layers_that_cache_nothing(keys, caching, tmp_path):
 
 
 def test_the_longest_context_fits_and_the_next_does_not(small_gguf):
-    report = inspect_checkpoint(small_gguf, memory="330 MB")
+    report = inspect_checkpoint(small_gguf, memory="517 MB")
     longest = report.fit.longest_context
-    assert [report.estimate_fit(tokens, memory=330_000_000).fits for tokens in (longest, longest + 1)] == [True, False]
+    assert [report.estimate_fit(tokens, memory=517_000_000).fits for tokens in (longest, longest + 1)] == [True, False]
     assert [report.estimate_fit(1, memory=memory).longest_context for memory in (10**8, 10**11)] == [0, 8192]
-    limits = [report.estimate_fit(memory=memory).limited_by for memory in (330_000_000, 10**11)]
+    limits = [report.estimate_fit(memory=memory).limited_by for memory in (517_000_000, 10**11)]
     assert limits == ["memory", "training"]
     fit = estimate_memory(small_gguf, Settings(), report.fit.total)
-    assert (fit.fits, fit.setups["routes"].fits, fit.product) == (True, False, fit.setups["page"])
+    assert (fit.setups["engine"].fits, fit.to_dict()["fits"], fit.product) == (True, False, fit.setups["page"])
+    assert report.estimate_fit(8193, memory=10**11).fits is False
+    assert estimate_memory(small_gguf, Settings(profile="kiosk")).product.bytes > fit.product.bytes + 200_000_000
     assert estimate_memory(small_gguf, Settings(page=False)).product.bytes == fit.setups["routes"].bytes
 
 
@@ -200,3 +202,8 @@ def test_each_way_that_a_config_places_its_attention(model_type, config, attendi
     folder = write_folder(tmp_path, {"w": np.ones(2)}, config_json=config)
     fit = inspect_checkpoint(folder, context=4096, settings=Settings(slots=1, draft_tokens=0)).fit
     assert (fit.kv_cache, fit.recurrent_state) == (attending * MIB, recurrent * 4 * (3 * 288 + 256 * 16))
+
+
+def test_a_checkpoint_is_charged_for_the_file_that_chat_makes_of_it(small_checkpoint, small_gguf):
+    checkpoint, converted = (inspect_checkpoint(model, context=2048).fit for model in (small_checkpoint, small_gguf))
+    assert checkpoint.weights == converted.weights

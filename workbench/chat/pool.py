@@ -15,6 +15,7 @@ import psutil
 from workbench.chat.opening import Opener
 from workbench.chat.served_model import ServedModel, Start, WaitingRequest
 from workbench.core.machine import available_memory
+from workbench.core.memory import room_for_engines
 from workbench.core.progress import OnProgress, Progress
 from workbench.engines.contract import Engine, EngineInfo, EngineUnavailableError, QueueFullError
 from workbench.engines.events import Finished
@@ -105,7 +106,7 @@ class Pool:
                 if not (engine := model.engine):
                     if prepared.memory is not None:
                         self._make_room(prepared.memory, report)
-                    engine = prepared.start(report)
+                    engine, model.memory = prepared.start(report), prepared.memory or 0
                     with self._lock:
                         model.attach(engine)
                 self.admit(model)
@@ -226,6 +227,8 @@ class Pool:
     def _has_room(self, loaded: list[ServedModel], memory: int) -> bool:
         if len(loaded) >= self.settings.max_loaded_models:
             return False
+        if self.settings.memory:  # those estimates include caches that have yet to fill
+            return memory + sum(model.memory for model in loaded) <= room_for_engines(self.settings)
         # The system counts weights that are mapped from their file as free, though dropping them would stall a model.
         return memory <= self._free_memory() - sum(_mapped_bytes(model.engine) for model in loaded)
 

@@ -55,6 +55,8 @@ class ServedModel:
     leaving: bool = False
     """It must make room, so new requests wait instead of keeping it busy for ever."""
     last_used: float = 0.0
+    memory: int = 0
+    """The bytes that its engine was estimated to take."""
     _file_version: tuple[int, ...] | None = None
     _replies: weakref.WeakSet[Reply] = field(default_factory=weakref.WeakSet)  # weak, so that no text is kept
 

@@ -2,21 +2,23 @@
 
 from bisect import bisect_right
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from workbench.checkpoints.kv_cache import BATCH, CACHE_TYPES, CELL_STEP, Dimensions, from_gguf, padded_cells
 from workbench.checkpoints.repacking import repacked_bytes
 from workbench.core.formatting import format_bytes
+from workbench.core.memory import PAGE_BYTES, ROUTES_BYTES
 from workbench.errors import WorkbenchError
 from workbench.llama import plan
 from workbench.messages import Message
 from workbench.models.formats.gguf_file import open_gguf
 from workbench.models.stored import StoredTensor
+from workbench.models.tensor import Tensor
 from workbench.settings import Settings
 
-Setup = Literal["engine", "routes", "page"]
+Setup = Literal["engine", "routes", "page", "kiosk"]
 MAX_CONTEXT = 1 << 24
 # These are measured; `python -m benchmarks.inspection fit` checks them.
 # The engine's process before it loads a model, and each token's share of llama.cpp's vocabulary tables.
@@ -25,11 +27,18 @@ _TOKEN_BYTES = 330
 # llguidance's code, and each token's share of its tables, which are built when a reply first has a format.
 _GRAMMAR_BYTES = 3_500_000
 _GRAMMAR_TOKEN_BYTES = 470
-_SERVER_BYTES: dict[Setup, int] = {"engine": 0, "routes": 70_000_000, "page": 187_000_000}
+_BROWSER_BYTES = 300_000_000
+_SERVER_BYTES: dict[Setup, int] = {
+    "engine": 0,
+    "routes": ROUTES_BYTES,
+    "page": PAGE_BYTES,
+    "kiosk": PAGE_BYTES + _BROWSER_BYTES,
+}
 SETUP_NAMES: dict[Setup, Message] = {
     "engine": Message("The engine alone"),
     "routes": Message("Engine and routes, no page"),
     "page": Message("Engine, routes and page"),
+    "kiosk": Message("All that and a kiosk's browser"),
 }
 
 
@@ -68,29 +77,32 @@ class Fit:
     memory: int | None
     setups: dict[Setup, Need]
     with_page: bool
+    with_browser: bool
+    schemas: int
+    """What the first reply under a schema or with tools adds. It is in no total either."""
     notes: tuple[Message, ...]
 
     @property
     def total(self) -> int:
-        """The engine's process. `fits`, `longest_context` and `limited_by` are about the same."""
+        """The engine's process. `fits`, `longest_context` and `limited_by` are about `product`."""
         return self.setups["engine"].bytes
 
     @property
     def fits(self) -> bool | None:
-        return self.setups["engine"].fits
+        return self.product.fits
 
     @property
     def longest_context(self) -> int | None:
-        return self.setups["engine"].longest_context
+        return self.product.longest_context
 
     @property
     def limited_by(self) -> str | None:
-        return self.setups["engine"].limited_by
+        return self.product.limited_by
 
     @property
     def product(self) -> Need:
-        """The engine and the server together, with or without the page as the settings have it."""
-        return self.setups["page" if self.with_page else "routes"]
+        """All that would run under the settings: the engine, the server, and a kiosk's browser."""
+        return self.setups["kiosk" if self.with_browser else "page" if self.with_page else "routes"]
 
     def parts(self) -> list[tuple[Message, int]]:
         """What makes up the engine's total, leaving out what this model does not have."""
@@ -105,10 +117,10 @@ class Fit:
         return [(name, size) for name, size in parts if size]
 
     def to_dict(self) -> dict[str, Any]:
-        engine = {name: getattr(self, name) for name in ("total", "fits", "longest_context", "limited_by")}
+        verdict = {name: getattr(self, name) for name in ("total", "fits", "longest_context", "limited_by")}
         return (
             vars(self)
-            | engine
+            | verdict
             | {
                 "total_exact": False,
                 "product_total": self.product.bytes,
@@ -122,6 +134,18 @@ def estimate_memory(model: Path, settings: Settings, memory: int | None = None) 
     """What chatting with a GGUF under these settings takes, from its header alone."""
     container = open_gguf(model, settings.limits.header_bytes)
     return estimate_fit(container.tensors.values(), from_gguf(container.metadata), settings, memory=memory)
+
+
+def as_converted(tensors: Collection[Tensor]) -> list[StoredTensor]:
+    """A checkpoint's weights as Chat runs them: matrices in Q8_0, and the rest in float32."""
+
+    def converted(tensor: Tensor) -> StoredTensor:
+        shape = tensor.shape or (1, tensor.count)
+        is_quantized = len(shape) > 1 and shape[-1] % 32 == 0
+        dtype, size = ("Q8_0", tensor.count // 32 * 34) if is_quantized else ("F32", 4 * tensor.count)
+        return replace(tensor.parts[0], dtype=dtype, shape=shape, size=size)
+
+    return [converted(tensor) for tensor in tensors if tensor.is_weight]
 
 
 def estimate_fit(
@@ -166,7 +190,8 @@ def estimate_fit(
             return Need(total)
         choices = range(CELL_STEP, padded_cells(most) + 1, CELL_STEP)
         longest = min(most, CELL_STEP * bisect_right(choices, memory - server, key=engine_bytes))
-        return Need(total, total <= memory, longest, "training" if longest == model.trained_context else "memory")
+        limited_by: Literal["memory", "training"] = "training" if longest == model.trained_context else "memory"
+        return Need(total, total <= memory and context <= most, longest, limited_by)
 
     return Fit(
         context=context,
@@ -181,8 +206,14 @@ def estimate_fit(
         memory=memory,
         setups={name: need(server) for name, server in _SERVER_BYTES.items()},
         with_page=settings.page,
+        with_browser=settings.page and settings.active_profile == "kiosk",
+        schemas=_schema_bytes(model),
         notes=tuple(_notes(model, context, settings)),
     )
+
+
+def _schema_bytes(model: Dimensions) -> int:
+    return _GRAMMAR_BYTES + _GRAMMAR_TOKEN_BYTES * model.vocabulary if model.layers or model.recurrent_layers else 0
 
 
 def _state_bytes(model: Dimensions, settings: Settings) -> int:
@@ -206,10 +237,7 @@ def _notes(model: Dimensions, context: int, settings: Settings) -> Iterator[Mess
     if not model.layers:
         yield Message("This model keeps no KV cache.")
     if model.from_config and (model.layers or model.recurrent_layers):
-        yield Message(
-            "The weights are counted as stored, and the cache as llama.cpp would size it. "
-            "Chat converts safetensors to Q8_0 first: inspect that GGUF for its figure."
-        )
+        yield Message("The weights are counted in Q8_0, to which Chat converts a checkpoint.")
     if model.recurrent_layers and model.state_values:
         yield Message(
             "Layers that keep a recurrent state, a summary of fixed size in place of a cache: {count:,}. "
@@ -220,7 +248,7 @@ def _notes(model: Dimensions, context: int, settings: Settings) -> Iterator[Mess
     elif model.recurrent_layers:
         yield Message("Some layers keep a recurrent state whose size these files do not give, so it is not counted.")
     if model.layers or model.recurrent_layers:
-        size = format_bytes(_GRAMMAR_BYTES + _GRAMMAR_TOKEN_BYTES * model.vocabulary)
+        size = format_bytes(_schema_bytes(model))
         yield Message("Holding replies to a schema, or offering tools, adds about {size} more.", size=size)
     if model.trained_context and context > model.trained_context:
         yield Message("The model was trained for a context of {context:,} tokens.", context=model.trained_context)

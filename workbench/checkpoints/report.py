@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from workbench.checkpoints.fit import Fit, estimate_fit
+from workbench.checkpoints.fit import Fit, as_converted, estimate_fit
 from workbench.checkpoints.kv_cache import Dimensions
 from workbench.checkpoints.loss import Loss
 from workbench.checkpoints.statistics import Statistics
@@ -147,8 +147,9 @@ class Report:
         full_window: bool | None = None,
     ) -> Fit:
         """Whatever is None is as the chat engine would have it."""
+        stored = [part for tensor in self.tensors for part in tensor.parts]
         return estimate_fit(
-            [part for tensor in self.tensors for part in tensor.parts],
+            as_converted(self.tensors) if self.format == "safetensors" else stored,
             self.dimensions,
             self.settings,
             context=context,

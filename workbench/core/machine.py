@@ -50,6 +50,16 @@ def _quotas(root: Path) -> list[float]:
     return quotas
 
 
+def memory_limit(cgroups: Path = _CGROUPS) -> int:
+    """The machine's memory, or its container's limit if that is lower."""
+    files = [*(group / "memory.max" for group in _own_groups(cgroups)), cgroups / "memory" / "memory.limit_in_bytes"]
+    limits = [psutil.virtual_memory().total]
+    for file in files:
+        with suppress(OSError, ValueError):  # absent, or "max" for no limit
+            limits.append(int(file.read_text()))
+    return int(min(limits))
+
+
 def available_memory(cgroups: Path = _CGROUPS) -> int:
     """The bytes that could be taken now without swapping or passing a container's limit. Cached files count as free."""
     sources = [(group, "memory.max", "memory.current", "") for group in _own_groups(cgroups)]

@@ -7,6 +7,20 @@ from pathlib import Path
 
 import psutil
 
+from workbench.core.machine import memory_limit
+from workbench.settings import Settings
+
+# The server's process, with a visitor. `python -m benchmarks.inspection fit` checks these.
+ROUTES_BYTES, PAGE_BYTES = 70_000_000, 187_000_000
+
+
+def server_bytes(settings: Settings) -> int:
+    return PAGE_BYTES if settings.page else ROUTES_BYTES
+
+
+def room_for_engines(settings: Settings) -> int:
+    return (settings.memory_bytes or memory_limit()) - server_bytes(settings)
+
 
 def peak_memory(pid: int | None = None) -> int | None:
     """The most bytes that a process (by default this one) has held at once, mapped model files included.

@@ -20,7 +20,7 @@ class InvalidReplyError(WorkbenchError):
 
 
 class NoRoomError(WorkbenchError):
-    """The settings leave no room in the context to answer anyone."""
+    """The settings leave no room, in the context or in memory, to answer anyone."""
 
 
 class ContextOverflowError(LimitError):

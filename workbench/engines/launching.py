@@ -6,7 +6,6 @@ from pathlib import Path
 from workbench.core.progress import OnProgress, Progress
 from workbench.engines.kinds import ENGINE_KINDS
 from workbench.engines.worker.commands import Launch
-from workbench.errors import WorkbenchError
 from workbench.messages import Message
 from workbench.models.locate import find_model
 from workbench.models.refs import HubRef, LocalRef
@@ -21,19 +20,13 @@ def prepare_launch(ref: LocalRef | HubRef, settings: Settings, progress: OnProgr
     found = find_model(ref, settings)
     kind = ENGINE_KINDS["whisper" if is_speech_model(found) else found.format]
     prepared = importlib.import_module(kind.module).prepare(found, settings, progress)
-    memory = 0 if kind.holds_device else _estimated_memory(Path(prepared), settings)
-    return Launch(kind.module, prepared, name, settings, memory, kind.holds_device)
+    if kind.holds_device:
+        return Launch(kind.module, prepared, name, settings, holds_device=True)
+    from workbench.engines.sizing import size_engine  # the server, which prepares in a job, does without Fit
+
+    return Launch(kind.module, prepared, name, *size_engine(Path(prepared), settings))
 
 
 def display_name(ref: LocalRef | HubRef) -> str:
     """A name for visitors, which gives away no path on the server."""
     return ref.path.name if isinstance(ref, LocalRef) else str(ref)
-
-
-def _estimated_memory(model: Path, settings: Settings) -> int:
-    from workbench.checkpoints.fit import estimate_memory  # the server, which prepares in a job, does without it
-
-    try:
-        return estimate_memory(model, settings).total
-    except WorkbenchError:  # its header does not give its layers; loading it will say if that matters
-        return model.stat().st_size

@@ -51,7 +51,7 @@ def _draw(
     ]
     if fit.repacked:
         terms.append(t("llama.cpp keeps a repacked copy of some weights, in an order that this CPU multiplies faster."))
-    rest = [t("Leave room for the operating system and, on a kiosk, the browser.")]
+    rest = [t("Leave room for the operating system.")]
     if fit.prefix_cache:
         rest.append(
             t(
@@ -78,6 +78,8 @@ def _verdict(t: Translator, fit: Fit) -> str:
     sizes = {"total": format_bytes(need.bytes), "memory": format_bytes(fit.memory)}
     if need.fits:
         verdict = t("Fits: the whole workbench takes about {total} of {memory}.", **sizes)
+    elif need.bytes <= fit.memory:
+        verdict = t("Does not fit: the model cannot hold so long a context.")
     else:
         verdict = t("Does not fit: the whole workbench needs about {total}, and there is {memory}.", **sizes)
     return markup.meter(f"{verdict} {t(need.limit)}", need.bytes / fit.memory, alarm=not need.fits)
