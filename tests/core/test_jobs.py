@@ -1,3 +1,4 @@
+import ctypes
 import os
 import signal
 import subprocess
@@ -44,6 +45,18 @@ def wait(marker, progress, deaf=False):
         time.sleep(600)
     finally:
         marker.unlink()
+
+
+def stopped_in_a_callback(marker, progress):
+    ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGTERM))()
+    time.sleep(5)
+    marker.touch()
+
+
+def test_a_stop_inside_a_callback_from_c_still_stops_and_prints_nothing(tmp_path, capfd):
+    with pytest.raises(WorkbenchError):
+        Job(partial(stopped_in_a_callback, tmp_path / "went on")).result()
+    assert ((tmp_path / "went on").exists(), capfd.readouterr().err) == (False, "")
 
 
 def test_the_result_and_the_progress_arrive(capfd):

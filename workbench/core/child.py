@@ -121,6 +121,15 @@ def _unwind(*_: object) -> None:
     sys.exit(1)
 
 
+def _unwind_later(unraisable: "sys.UnraisableHookArgs") -> None:
+    """A stop that lands in a callback from C, such as llama.cpp's log, is dropped there with a traceback."""
+    if isinstance(unraisable.exc_value, SystemExit):
+        signal.signal(signal.SIGALRM, _unwind)
+        signal.setitimer(signal.ITIMER_REAL, 0.01)
+    else:
+        sys.__unraisablehook__(unraisable)
+
+
 def _follow_parent() -> None:
     os.read(0, 1)
     os.kill(os.getpid(), signal.SIGTERM)
@@ -131,6 +140,7 @@ def _follow_parent() -> None:
 def _main() -> None:
     for number in _STOP_SIGNALS:
         signal.signal(number, _unwind)
+    sys.unraisablehook = _unwind_later
     threading.Thread(target=_follow_parent, daemon=True).start()
     connection = Connection(int(sys.argv[1]))
     try:
