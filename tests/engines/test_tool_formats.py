@@ -17,6 +17,7 @@ from workbench.engines.worker.constraint import ConstraintCompiler
 from workbench.engines.worker.prompt import build_prompt
 from workbench.llama.model import Model
 from workbench.prompts.messages import Tool, Turn
+from workbench.prompts.rendering import Renderer
 from workbench.prompts.request import ChatRequest, InvalidRequestError, ReplyFormat
 from workbench.prompts.templates import ChatTemplate
 
@@ -297,3 +298,36 @@ def test_arguments_come_in_any_order_but_once_each_and_with_the_required_ones(pr
     text = written_by(template, prompt, [("book.trip", {"code": "a", "note": "b", "cabin": "inside"})])
     assert calls_of(read(prompt, text.encode())) == [("book.trip", {"code": "a", "note": "b", "cabin": "inside"})]
     assert not allows(prompt, text.replace("code", "note"))
+
+
+# No more of FunctionGemma's template than shows its form. The calls below are written as Google's guide writes them.
+FUNCTION_GEMMA_TEMPLATE = (
+    "{% for m in messages %}{{ m.content }}{% if loop.first %}{{ tools | tojson }}{% endif %}"
+    "{% for call in m.tool_calls or [] %}<start_function_call>call:{{ call.function.name }}{ "
+    "{%- for key, value in call.function.arguments.items() %}{{ key }}:<escape>{{ value }}<escape>{% endfor -%}"
+    "}<end_function_call>{% endfor %}{% endfor %}"
+)
+
+
+@pytest.mark.parametrize("ending", ["", "<start_function_response>"])
+def test_function_gemmas_calls_are_allowed_and_read(ending):
+    vocabulary = ByteVocabulary()
+    vocabulary.template = compiled_template(FUNCTION_GEMMA_TEMPLATE)
+    prompt = build_prompt(ChatRequest(messages=(Turn("user", "Go"),), tools=(BOOK, CLOCK)), vocabulary, 100_000)
+    text = (
+        "<start_function_call>call:book.trip{note:<escape>a, {b}<escape>,paid:true,stops:[{days:2,port:<escape>Oslo"
+        "<escape>}]}<end_function_call><start_function_call>call:clock{}<end_function_call>" + ending
+    )
+    assert allows(prompt, text)
+    assert not allows(prompt, text.replace("paid:true", "paid:3"))
+    reply = read(prompt, text.encode())
+    trip = {"note": "a, {b}", "paid": True, "stops": [{"days": 2, "port": "Oslo"}]}
+    assert (reply.text, calls_of(reply)) == ("", [("book.trip", trip), ("clock", {})])
+
+
+def test_function_gemma_gets_its_cue_once():
+    cue = "You are a model that can do function calling with the following functions"
+    render = Renderer(compiled_template(FUNCTION_GEMMA_TEMPLATE)).render
+    for system in ((), (Turn("system", cue),), (Turn("system", "Be brief."),)):
+        assert render([*system, Turn("user", "Go")], [CLOCK]).count(f"{cue}[") == 1
+    assert cue not in render([Turn("user", "Go")], [])

@@ -113,7 +113,7 @@ def test_an_unknown_model_is_a_404(scripted):
     [
         ({"n": 3}, "n"),  # more than the slots and the queue hold
         ({"n": 0}, "n"),
-        ({"tools": [{"type": "web_search"}]}, "tools"),
+        ({"tools": [{"type": "gadget"}]}, "tools"),
         ({"tool_choice": {"type": "allowed_tools"}}, "tool_choice"),
         ({"functions": [{"name": "f"}]}, "functions"),
         ({"messages": user([{"type": "input_audio", "input_audio": {"data": ""}}])}, "input_audio"),

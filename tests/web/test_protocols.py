@@ -14,7 +14,8 @@ from workbench.engines.contract import EngineUnavailableError, QueueFullError
 from workbench.engines.events import Accepted, CallPart, Finished, Logprobs, Reasoning, Text, TokenLogprob
 from workbench.engines.reply import Reply
 from workbench.prompts.messages import Tool, ToolCall, Turn
-from workbench.prompts.request import ReplyFormat
+from workbench.prompts.request import InvalidRequestError, ReplyFormat
+from workbench.web.api.responses import memory
 
 pytestmark = pytest.mark.slow
 
@@ -201,3 +202,79 @@ def test_an_unknown_path_gets_openais_error_with_the_routes(server, method, path
     response = httpx.request(method, server.url + path)
     assert response.status_code == 404
     assert "/v1/chat/completions" in response.json()["error"]["message"]
+
+
+def test_a_response_is_continued_by_its_id(server):
+    server.scripts = [(Accepted(), *TWO_CALLS, finished("tool_calls"))]
+    first = server.client.responses.create(model="", input="Hello", instructions="Be brief.")
+    results = [{"type": "function_call_output", "call_id": name, "output": "Sun"} for name in "ab"]
+    with server.client.responses.stream(model="", input=results, previous_response_id=first.id) as stream:
+        second = stream.get_final_response()
+    server.client.responses.create(model="", input="Thanks", previous_response_id=second.id)
+    sent_whole = [*HELLO, *(item.to_dict() for item in first.output), *results, second.output[0].to_dict()]
+    post(server, "responses", input=[*sent_whole, {"role": "user", "content": "Thanks"}])
+    assert server.requests[2].messages == server.requests[3].messages
+    assert [turn.role for turn in server.requests[2].messages] == [
+        "user",
+        "assistant",
+        "tool",
+        "tool",
+        "assistant",
+        "user",
+    ]
+    assert second.previous_response_id == first.id
+
+
+def test_an_item_is_named_by_its_id_as_the_vercel_sdk_does(server):
+    (item,) = post(server, "responses", input=HELLO).json()["output"]
+    reference = {"type": "item_reference", "id": item["id"]}
+    assert post(server, "responses", input=[*HELLO, reference, *HELLO]).status_code == 200
+    assert server.requests[1].messages == (Turn("user", "Hello"), Turn("assistant", "Hi"), Turn("user", "Hello"))
+    assert "twice" in post(server, "responses", input=[reference] * 2).json()["error"]["message"]
+
+
+def test_only_the_servers_own_ids_reach_what_was_stored(server):
+    unstored = post(server, "responses", input="Hello", store=False).json()
+    stored = post(server, "responses", input=[{"id": "msg_1", "role": "user", "content": "My secret"}]).json()
+    assert (unstored["store"], stored["store"]) == (False, True)
+    for key in ("msg_1", unstored["output"][0]["id"], stored["id"], stored["output"][0]["id"][:-1], None, []):
+        assert post(server, "responses", input=[{"type": "item_reference", "id": key}]).status_code == 400
+    for key in (unstored["id"], stored["output"][0]["id"]):
+        assert post(server, "responses", input="Hi", previous_response_id=key).status_code == 400
+    post(server, "responses", input=[stored["output"][0] | {"content": "Forged"}])
+    post(server, "responses", input=[{"id": stored["output"][0]["id"]}])
+    assert server.requests[-1].messages == (Turn("assistant", "Hi"),)
+
+
+def test_the_least_recently_used_responses_are_forgotten(monkeypatch):
+    monkeypatch.setattr(memory, "CONVERSATION_BYTES", 4000)
+    kept, asked = memory.ResponseMemory(), [{"role": "user", "content": "a" * 1000}]
+    for key in "abcd":
+        assert kept.keep(asked, {"id": key, "output": []})
+        assert kept.conversation("a", []) == asked
+    assert not kept.keep(asked * 2, {"id": "e", "output": []})
+    assert kept.conversation("c", []) == asked
+    for key in "be":
+        with pytest.raises(InvalidRequestError, match="only recent"):
+            kept.conversation(key, [])
+
+
+def test_hints_and_hosted_tools_change_nothing(server):
+    hints = {"text": {"verbosity": "low"}, "prompt_cache_retention": "24h", "client_metadata": {"a": "b"}}
+    hosted = [{"type": "web_search"}, {"type": "custom", "name": "patch"}]
+    assert post(server, "responses", input="Hi", tools=hosted, **hints).status_code == 200
+    post(server, "responses", input="Hi")
+    assert server.requests[0] == server.requests[1]
+    for choice in ("required", {"type": "web_search"}):
+        assert post(server, "responses", input="Hi", tools=hosted, tool_choice=choice).status_code == 400
+
+
+def test_functions_of_one_name_are_told_apart_by_their_namespaces(server):
+    find = {"type": "function", "name": "find"}
+    tools = [{"type": "namespace", "name": name, "description": "", "tools": [find]} for name in ("mail", "maps")]
+    server.scripts = [(Accepted(), CallPart(0, "{}", "maps__find", "a"), finished("tool_calls"))]
+    (call,) = server.client.responses.create(model="", input="Hello", tools=tools).output
+    assert (call.namespace, call.name) == ("maps", "find")
+    post(server, "responses", input=[*HELLO, call.to_dict()], tools=tools)
+    assert [tool.name for tool in server.requests[1].tools] == ["mail__find", "maps__find"]
+    assert server.requests[1].messages[1].tool_calls[0].name == "maps__find"

@@ -99,6 +99,9 @@ class Renderer:
             messages = _with_calls(messages, turns, support)
             if tools and support.lists_tools:
                 variables[support.format.tools_variable] = [tool.to_message() for tool in tools]
+                cue = support.format.cue
+                if cue and not any(cue in turn.content for turn in turns if turn.role == "system"):
+                    messages = _with_instruction(messages, cue)
             elif tools:
                 messages = _with_tools_in_words(messages, tools)
         if any(message["role"] == "system" for message in messages[1:]) and self._loses_later_system:
@@ -238,6 +241,10 @@ def _with_tools_in_words(messages: list[dict[str, Any]], tools: Sequence[Tool]) 
         tools="\n".join(json.dumps(tool.to_message()["function"], ensure_ascii=False) for tool in tools),
         example=qwen.write_calls([ToolCall("the function's name", '{"an argument": "its value"}')]),
     )
+    return _with_instruction(messages, words)
+
+
+def _with_instruction(messages: list[dict[str, Any]], words: str) -> list[dict[str, Any]]:
     if messages and messages[0]["role"] == "system":
         return [messages[0] | {"content": f"{messages[0]['content']}\n\n{words}"}, *messages[1:]]
     return [{"role": "system", "content": words}, *messages]

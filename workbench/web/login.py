@@ -66,7 +66,11 @@ class Login:
                 return self._form(request, failed=True)
             raise _refusal()
         response = RedirectResponse("/", 303) if in_browser else JSONResponse({"success": True})
-        response.set_cookie(self._cookie, self._ticket, httponly=True, samesite="lax")
+        # In another site's frame, as on a Space, a browser keeps only a cookie that is set aside for that site.
+        # It sends this header only where it also takes a secure cookie.
+        is_framed = request.headers.get("sec-fetch-dest") == "iframe"
+        reach = "SameSite=None; Secure; Partitioned" if is_framed else "SameSite=Lax"
+        response.headers["Set-Cookie"] = f"{self._cookie}={self._ticket}; HttpOnly; Path=/; {reach}"
         return response
 
     def _form(self, request: Request, *, failed: bool) -> Response:

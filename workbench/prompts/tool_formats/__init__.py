@@ -1,6 +1,6 @@
 """How each family of models writes a tool call: one module each, and one line here."""
 
-from workbench.prompts.tool_formats import gemma4, lfm2, llama3, mistral, plain_list, qwen, qwen3_5, smollm3
+from workbench.prompts.tool_formats import gemma, lfm2, llama3, mistral, plain_list, qwen, qwen3_5, smollm3
 from workbench.prompts.tool_formats.format import ToolFormat
 
 FORMATS: dict[str, ToolFormat] = {
@@ -11,7 +11,8 @@ FORMATS: dict[str, ToolFormat] = {
     "Mistral Nemo": mistral.NEMO,
     "Mistral Small 3.2": mistral.SMALL,
     "Ministral 3": mistral.MINISTRAL,
-    "Gemma 4": gemma4.FORMAT,
+    "Gemma 4": gemma.GEMMA_4,
+    "FunctionGemma": gemma.FUNCTION_GEMMA,
     "LFM2": lfm2.FORMAT,
     "OpenAI's list": plain_list.FORMAT,
 }

@@ -28,6 +28,8 @@ class ToolFormat:
     """Mends a prompt that ends with the results of calls, where the template leaves the model no turn to answer in."""
     ends_reasoning: bool = False
     """Whether the model may go from its reasoning straight into a call."""
+    cue: str = ""
+    """What the model was trained to find in the system turn before its tools, and its template leaves to the caller."""
     tools_variable: str = "tools"
     short_ids: bool = False
     """Whether its templates refuse any call id but nine letters and digits."""

@@ -29,19 +29,21 @@ _HARMLESS: dict[str, tuple[object, ...]] = {
     "modalities": (["text"],),
     "store": (False,),
     "background": (False,),
-    "verbosity": ("medium",),
-    "service_tier": ("auto", "default"),
-    "include_obfuscation": (False,),
 }
 # Labels for the caller's own records, which by definition do not change a reply.
-_LABELS = ("user", "metadata", "safety_identifier", "prompt_cache_key", "name")
+_LABELS = ("user", "metadata", "safety_identifier", "prompt_cache_key", "name", "client_metadata")
+# Wishes about cost, speed and style that a hosted service may heed or not.
+_HINTS = (
+    *("verbosity", "service_tier", "prompt_cache_retention", "prompt_cache_options", "storage_routing"),
+    *("prediction", "include_obfuscation", "generate_summary", "max_tool_calls"),  # the last counts only hosted tools
+)
 _ON_CHAT_ROUTE = Message("Send the request to /v1/chat/completions, which takes it.")
 _AS_TOOLS = Message("Use tools, tool_choice and messages with the role tool.")
-_NOTHING_IS_KEPT = Message("The server keeps no replies, so send the whole conversation each time.")
+_NOT_KEPT_HERE = Message("Send the whole conversation each time, or previous_response_id to /v1/responses.")
 _REMEDIES = {
     **dict.fromkeys(("n", "logprobs", "top_logprobs", "tools", "tool_choice", "reasoning_effort"), _ON_CHAT_ROUTE),
     **dict.fromkeys(("functions", "function_call", "role=function"), _AS_TOOLS),
-    **dict.fromkeys(("store", "previous_response_id", "conversation", "item_reference"), _NOTHING_IS_KEPT),
+    **dict.fromkeys(("store", "previous_response_id", "conversation"), _NOT_KEPT_HERE),
     "best_of": Message("Ask for several replies with n, and choose among them."),
     "grammar": Message("Use response_format with a JSON schema or a regular expression."),
 }
@@ -63,7 +65,7 @@ class Body(BaseModel):
 
     def refuse_unsupported(self) -> None:
         for name, value in (self.model_extra or {}).items():
-            if value is not None and name not in _LABELS and value not in _HARMLESS.get(name, ()):
+            if value is not None and name not in _LABELS + _HINTS and value not in _HARMLESS.get(name, ()):
                 raise unsupported(name)
         for _, value in self:
             if isinstance(value, Body):

@@ -9,10 +9,10 @@ from workbench.prompts.request import ChatRequest, InvalidRequestError, ReplyFor
 from workbench.web.api.bodies import Body, OpenAiBody, TemplateOptions, read_turns, unsupported
 from workbench.web.api.reply_formats import ResponseFormat
 from workbench.web.api.streaming import Payload
-from workbench.web.api.tool_options import ToolOptions
+from workbench.web.api.tool_options import ToolOptions, full_name
 
 _ROLES = ("system", "developer", "user", "assistant")
-_ECHOED = {"instructions", "max_output_tokens", "temperature", "top_p", "metadata"}
+_ECHOED = {"instructions", "max_output_tokens", "temperature", "top_p", "metadata", "previous_response_id"}
 
 
 class TextOptions(Body):
@@ -37,13 +37,20 @@ class ResponsesBody(OpenAiBody, ToolOptions):
     truncation: Literal["auto", "disabled"] | None = None
     metadata: dict[str, str] | None = None
     store: bool | None = None
-    """True is the protocol's default, and so cannot be refused. The answer says false."""
+    """Whether the response is kept in memory for a while, which is the default."""
+    previous_response_id: str | None = None
 
-    def to_request(self) -> ChatRequest:
-        if not self.input:
+    def items(self) -> list[Payload]:
+        if not (self.input or self.previous_response_id):
             raise InvalidRequestError("{name} is empty. Give a text or a list of messages.", name="input")
+        if isinstance(self.input, str):
+            return [{"role": "user", "content": self.input}] if self.input else []
+        return self.input
+
+    def to_request(self, items: list[Payload]) -> ChatRequest:
+        """`items` are the whole conversation. As at OpenAI, an earlier request's instructions are no part of it."""
         messages: list[Payload] = [{"role": "system", "content": self.instructions}] if self.instructions else []
-        for item in [{"role": "user", "content": self.input}] if isinstance(self.input, str) else self.input:
+        for item in items:
             _add_item(messages, item)
         wants_logprobs = "message.output_text.logprobs" in (self.include or ())
         return self._request(
@@ -63,7 +70,6 @@ class ResponsesBody(OpenAiBody, ToolOptions):
             "tool_choice": self.tool_choice or "auto",
             "parallel_tool_calls": self.parallel_tool_calls is not False,
             "truncation": self.truncation or "disabled",
-            "store": False,
         }
         return dict(json.loads(clean_text(json.dumps(options, ensure_ascii=False))))
 
@@ -85,7 +91,7 @@ def _add_item(messages: list[Payload], item: Payload) -> None:
             # Here each call is an item; for a template, a turn's text and all its calls are one message.
             if not messages or messages[-1]["role"] != "assistant":
                 messages.append({"role": "assistant", "content": ""})
-            function = {"name": item.get("name"), "arguments": item.get("arguments")}
+            function = {"name": full_name(item), "arguments": item.get("arguments")}
             call = {"id": item.get("call_id"), "type": "function", "function": function}
             messages[-1].setdefault("tool_calls", []).append(call)
         case "function_call_output":
@@ -96,8 +102,6 @@ def _add_item(messages: list[Payload], item: Payload) -> None:
             texts = [part.get("text") for part in parts if isinstance(part, dict)] if isinstance(parts, list) else []
             if reasoning := "\n".join(text for text in texts if isinstance(text, str)):
                 messages.append({"role": "assistant", "content": "", "reasoning_content": reasoning})
-        case "item_reference":
-            raise unsupported("item_reference")
         case other:
             raise unsupported(str(other), Message("Send messages, function_call and function_call_output items."))
 

@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from workbench.engines.events import (
     Accepted,
@@ -23,7 +23,11 @@ from workbench.web.api.streaming import Payload, Writer
 class ResponseWriter(Writer):
     """Events share the response's own dictionaries, so each must be framed before the next is asked for."""
 
-    def __init__(self, options: Payload, model: str) -> None:
+    def __init__(
+        self, options: Payload, model: str, namespaced: Mapping[str, Payload], keep: Callable[[Payload], bool] | None
+    ) -> None:
+        """`keep` is given the response when it ends, however it ends, and says whether it was stored."""
+        self._namespaced, self._keep = namespaced, keep
         self._items: list[Payload] = []
         self._open: list[int] = []
         self._calls: dict[int, int] = {}
@@ -35,6 +39,7 @@ class ResponseWriter(Writer):
             "object": "response",
             "created_at": int(time.time()),
             "model": model,
+            "store": keep is not None,
             "status": "in_progress",
             "output": self._items,
             "error": None,
@@ -76,6 +81,7 @@ class ResponseWriter(Writer):
         # Clients look for the error in one of three places.
         yield error | body | {"type": "error"}
         self._response |= {"status": "failed", "error": {"code": "server_error", "message": error["message"]}}
+        self._store()
         yield _event("failed", response=self._response)
 
     def frame(self, payload: Payload) -> bytes:
@@ -117,9 +123,8 @@ class ResponseWriter(Writer):
             if self._items and self._items[-1]["type"] != "function_call":
                 yield from self._close_items("completed")
             self._calls[piece.index] = len(self._items)
-            yield self._open_item(
-                {"id": _new_id("fc"), "type": "function_call", "call_id": piece.id, "name": piece.name, "arguments": ""}
-            )
+            call = {"id": _new_id("fc"), "type": "function_call", "call_id": piece.id, "arguments": ""}
+            yield self._open_item(call | self._namespaced.get(piece.name, {"name": piece.name}))
         if piece.arguments:
             index = self._calls[piece.index]
             self._items[index]["arguments"] += piece.arguments
@@ -161,8 +166,13 @@ class ResponseWriter(Writer):
         self._response |= {"status": status, "usage": usage if finished.exact else usage | {"estimated": True}}
         if finished.finish_reason == "length":
             self._response["incomplete_details"] = {"reason": "max_output_tokens"}
+        self._store()
         # Never response.incomplete: after it the openai package gives no final response at all.
         yield _event("completed", response=self._response)
+
+    def _store(self) -> None:
+        if self._keep:
+            self._response["store"] = self._keep(self._response)
 
     def _place(self, index: int) -> Payload:
         return {"item_id": self._items[index]["id"], "output_index": index}
