@@ -10,13 +10,14 @@ import numpy as np
 import pytest
 
 from tests.engines.scripted_engine import END, ByteVocabulary
+from tests.web import home_assistant
 from workbench.engines.llamacpp.backend import GgufVocabulary
 from workbench.engines.reply import Completion
 from workbench.engines.text_stream import TextStream
 from workbench.engines.worker.constraint import ConstraintCompiler
 from workbench.engines.worker.prompt import build_prompt
 from workbench.llama.model import Model
-from workbench.prompts.messages import Tool, Turn
+from workbench.prompts.messages import Tool, Turn, read_tools
 from workbench.prompts.rendering import Renderer
 from workbench.prompts.request import ChatRequest, InvalidRequestError, ReplyFormat
 from workbench.prompts.templates import ChatTemplate
@@ -105,7 +106,8 @@ def written_by(template, prompt, calls):
     entries = [{**id_, "type": "function", "function": {"name": n, "arguments": a}} for n, a in calls]
     messages = [{"role": "user", "content": "Go"}, {"role": "assistant", "content": "", "tool_calls": entries}]
     text = template.render(messages, generation_prompt=False).partition("Go")[2]
-    start = min(text.find(opening) % (len(text) + 1) for opening in prompt.shape.calls.format.openings([BOOK, CLOCK]))
+    openings = prompt.shape.calls.format.openings([Tool(name) for name, _ in calls])
+    start = min(text.find(opening) % (len(text) + 1) for opening in openings)
     for ending in ("<|im_end|>", "<|eot_id|>", "<|end_of_text|>", "<|tool_response>"):
         text = text[:start] + text[start:].partition(ending)[0]
     return text[start:]
@@ -331,3 +333,18 @@ def test_function_gemma_gets_its_cue_once():
     for system in ((), (Turn("system", cue),), (Turn("system", "Be brief."),)):
         assert render([*system, Turn("user", "Go")], [CLOCK]).count(f"{cue}[") == 1
     assert cue not in render([Turn("user", "Go")], [])
+
+
+@pytest.mark.parametrize("name", ONE_OF_EACH)
+def test_home_assistants_tools_are_offered_and_held(prepare, name):
+    template, prompt = prepare(name, tools=read_tools(home_assistant.TOOLS), thinking=False)
+    for tool, arguments, is_right in (
+        ("intent__HassStartTimer", {"name": "tea", "minutes": 5}, True),
+        ("intent__HassStartTimer", {"name": "tea"}, False),
+        ("light__HassLightSet", {"area": "den", "color": "red"}, True),
+        ("script__evening", {"lamp": "light.den", "rooms": ["den", "hall"], "data": {"a": 1}}, True),
+        ("script__evening", {"lamp": "light.den", "rooms": ["den", "den"]}, False),
+    ):
+        text = written_by(template, prompt, [(tool, arguments)])
+        assert allows(prompt, text) == is_right, text
+        assert calls_of(read(prompt, text.encode())) == [(tool, arguments)]

@@ -5,6 +5,7 @@ import math
 import os
 import re
 import socket
+from functools import partial
 from typing import Literal
 
 import httpx
@@ -13,6 +14,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from tests.support import SMALL_MODEL, wait_until
+from tests.web import home_assistant
 
 pytestmark = pytest.mark.slow
 
@@ -195,3 +197,24 @@ def test_an_agent_calls_a_tool_and_then_gives_typed_output(server, protocol):
 
     result = agent.run_sync(QUESTION)
     assert (asked, type(result.output)) == (["Paris"], Intent)
+
+
+def test_home_assistants_requests_are_answered_in_chunks_that_it_reads_whole(server):
+    """It drops whatever shares a chunk with `finish_reason`, and reads one call from each chunk."""
+    with openai.OpenAI(base_url=f"{server.url}/v1", api_key="sk-0", max_retries=0) as client:
+        create = partial(client.chat.completions.create, model=client.models.list().data[0].id)
+        setup = create(messages=user(QUESTION), tools=[home_assistant.tool("test_function", "", {})], max_tokens=3)
+        assert setup.choices[0].finish_reason == "length"
+        options = home_assistant.OPTIONS | {"tools": home_assistant.TOOLS, "seed": 1, "stream": True}
+        # This model seldom calls by choice, and does not stop by itself.
+        timer = {"tool_choice": {"type": "function", "function": home_assistant.TIMER["function"]}, "max_tokens": 60}
+        messages = user("Set a timer for 5 minutes.")
+        *chunks, last = (chunk.choices[0] for chunk in create(messages=messages, **options | timer))
+        assert (last.finish_reason, last.delta.content, last.delta.tool_calls) == ("tool_calls", None, None)
+        pieces = [piece for chunk in chunks for piece in (chunk.delta.tool_calls or ())[:1]]
+        function = {"name": pieces[0].function.name, "arguments": "".join(one.function.arguments for one in pieces)}
+        assert json.loads(function["arguments"]).keys() & {"hours", "minutes", "seconds"}
+        call = {"id": pieces[0].id, "type": "function", "function": function}
+        messages += [{"role": "assistant", "content": None, "tool_calls": [call]}]
+        messages += [{"role": "tool", "tool_call_id": call["id"], "content": '{"response_type": "action_done"}'}]
+        assert create(messages=messages, **options | {"stream": False, "max_tokens": 4}).usage.completion_tokens

@@ -163,3 +163,18 @@ def test_the_models_own_pooling_is_used_or_refused(tmp_path, folder, hidden_stat
     pooling.write_text(json.dumps({"pooling_mode_max_tokens": True}))
     with pytest.raises(WorkbenchError, match="pooling_mode_max_tokens"):
         cached_gguf(copy, tmp_path / "cache", name="model")
+
+
+def test_a_truncated_text_is_cut_where_sentence_transformers_cuts_it(client, folder):
+    import torch
+    from transformers import AutoModel, AutoTokenizer
+
+    texts = ["The ferry leaves at dawn. " * 43 + tail for tail in ("Cats purr. " * 40, "Dogs bark. " * 20_000)] + ["Hi"]
+    length = json.loads((folder / "sentence_bert_config.json").read_text())["max_seq_length"]
+    tokenizer, model = AutoTokenizer.from_pretrained(folder), AutoModel.from_pretrained(folder)
+    inputs = [tokenizer(text[:2000], truncation=True, max_length=length, return_tensors="pt") for text in texts]
+    with torch.no_grad():
+        expected = [model(**one).last_hidden_state[0].numpy() for one in inputs]
+    answer = client.embeddings.create(model=MINILM, input=texts, extra_body={"truncate": True})
+    assert_matches([item.embedding for item in answer.data], means(expected))
+    assert answer.usage.prompt_tokens == 256 + 256 + 3

@@ -228,9 +228,11 @@ class ChatService:
         filled = self.task.fill(info.task.fill(request) if info.task else request)
         return msgspec.structs.replace(filled, private=request.private or self.settings.active_profile != "local")
 
-    def embed(self, texts: str | Sequence[str], model: str | None = None) -> list[list[float]]:
+    def embed(
+        self, texts: str | Sequence[str], model: str | None = None, *, truncate: bool = False
+    ) -> list[list[float]]:
         """One vector of length 1 for each text."""
-        request = EmbeddingRequest((texts,) if isinstance(texts, str) else tuple(texts))
+        request = EmbeddingRequest((texts,) if isinstance(texts, str) else tuple(texts), truncate=truncate)
         return [vector.tolist() for vector in self.submit(request, model).collect().vectors]
 
     def rerank(self, query: str, texts: Sequence[str], model: str | None = None) -> list[float]:

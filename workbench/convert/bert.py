@@ -8,6 +8,7 @@ import gguf
 
 from workbench.convert.architecture import unsupported
 from workbench.convert.gguf_writer import GgufPlan, Output, check_tensors, matrix_type
+from workbench.convert.sentence_modules import truncation_metadata
 from workbench.convert.unigram import is_unigram, unigram_vocabulary
 from workbench.core.progress import OnProgress
 from workbench.errors import WorkbenchError
@@ -65,6 +66,7 @@ class BertConversion:
         head = _HEADS[text(config, "model_type")] if is_reranker(config) else None
         pooling = gguf.PoolingType.RANK if head else _read_pooling(checkpoint)
         metadata = _architecture(config, sizes) | {"bert.pooling_type": int(pooling)}
+        metadata |= truncation_metadata(checkpoint)
         tokenizer = checkpoint.read("tokenizer.json")
         metadata |= (unigram_vocabulary if is_unigram(tokenizer) else _vocabulary)(tokenizer, sizes["vocab_size"])
         layout = _layout(sizes, head)

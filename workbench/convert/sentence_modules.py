@@ -10,6 +10,7 @@ from workbench.models.checkpoint import Checkpoint
 from workbench.models.config import ConfigFiles, items, text, whole
 from workbench.models.file_names import DENSE_FOLDERS
 from workbench.models.files import list_folder
+from workbench.models.gguf_layout import TRUNCATION_KEY
 
 # The engine normalizes every vector, and dropout does nothing outside training.
 _ALWAYS_APPLIED = ("Transformer", "Normalize", "Dropout")
@@ -22,6 +23,15 @@ def listed_modules(checkpoint: Checkpoint) -> list[tuple[str, str]]:
         return [(module["type"].rpartition(".")[2], module.get("path", "")) for module in modules]
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise WorkbenchError("modules.json is not a list of modules. Repair it or download it again.") from error
+
+
+def truncation_metadata(checkpoint: Checkpoint) -> dict[str, int]:
+    """Where sentence-transformers cuts a text, which is often well before the model's last position."""
+    for file, key in (("sentence_bert_config.json", "max_seq_length"), ("tokenizer_config.json", "model_max_length")):
+        length = whole(checkpoint.configs.json(file), key) if checkpoint.configs.has(file) else None
+        if length and 0 < length < 2**31:  # a tokenizer with no limit states 10 to the 30th
+            return {TRUNCATION_KEY: length}
+    return {}
 
 
 def check_modules(checkpoint: Checkpoint) -> None:

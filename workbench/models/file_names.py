@@ -42,6 +42,7 @@ SIDE_FILES = (*CONFIG_FILES, *TOKENIZER_FILES)
 DENSE_FOLDERS = ("2_Dense", "3_Dense")
 POOLING_FILES = (
     "modules.json",
+    "sentence_bert_config.json",
     "1_Pooling/config.json",
     *(f"{folder}/{name}" for folder in DENSE_FOLDERS for name in ("config.json", "model.safetensors")),
 )

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+# Our own entry in the metadata: the tokens after which sentence-transformers cuts a text.
+TRUNCATION_KEY = "sentence_transformers.max_seq_length"
 # llama.cpp rotates neighbouring rows of a head in these, where transformers pairs each row with one half a head on.
 _INTERLEAVED_HEADS = frozenset({"llama", "granite", "olmo", "minicpm", "smollm3"})
 # These multiply by (1 + weight) in transformers, and GGUF stores the sum.

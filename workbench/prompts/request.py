@@ -182,6 +182,8 @@ class EmbeddingRequest(msgspec.Struct, frozen=True):
     texts: tuple[str, ...]
     dimensions: int | None = None
     """How many values a vector must have. A local model has one size only."""
+    truncate: bool = False
+    """Cut a long text where sentence-transformers would, instead of refusing it."""
 
     def __post_init__(self) -> None:
         if not 1 <= len(self.texts) <= MAX_EMBEDDED_TEXTS:

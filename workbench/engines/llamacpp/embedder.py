@@ -13,6 +13,7 @@ from workbench.engines.worker.embedding import EmbedderCapabilities
 from workbench.llama.embedding import EmbeddingContext
 from workbench.llama.library import library
 from workbench.llama.model import Model
+from workbench.models.gguf_layout import TRUNCATION_KEY
 from workbench.prompts.tokenizers.wordpiece import rebuild_wordpiece, uses_wordpiece
 from workbench.settings import Settings
 
@@ -44,6 +45,7 @@ class LlamaEmbedder:
         self.capabilities = EmbedderCapabilities(
             engine="llama.cpp",
             context=context,
+            truncation=min(context, int(model.metadata(TRUNCATION_KEY) or context)),
             dimensions=self._context.dimensions,
             batch_tokens=min(lanes * _LANE_TOKENS or BATCH_TOKENS, context),
             batch_texts=self._context.max_sequences,

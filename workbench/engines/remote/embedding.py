@@ -72,6 +72,8 @@ class EmbeddingExchange:
         body: dict[str, object] = {"model": self._model.id, "input": texts, "encoding_format": "float"}
         if self._request.dimensions:
             body["dimensions"] = self._request.dimensions
+        if self._request.truncate:
+            body["truncate"] = True
         async with self._client.open(self._base, "embeddings", body) as response:
             answer: _Answer = self._client.decode(await self._client.read(response), _Answer)
         if len(answer.data) != len(texts):

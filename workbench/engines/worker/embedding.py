@@ -30,6 +30,8 @@ class EmbedderCapabilities:
     engine: str
     context: int
     """The most tokens in one text."""
+    truncation: int | None = None
+    """Where a text is cut if that is asked for, as the model's makers do. None is the context."""
     dimensions: int
     batch_tokens: int
     """Texts share a call up to this many tokens. A longer text has a call to itself."""
@@ -120,8 +122,11 @@ class EmbeddingWorker:
             )
         texts = []
         for number, text in enumerate(request.texts, 1):
-            hopeless = len(text) > _CHARACTERS_PER_TOKEN * limits.context
-            ids = [] if hopeless else self._embedder.encode(text)
+            longest = _CHARACTERS_PER_TOKEN * limits.context
+            hopeless = len(text) > longest and not request.truncate
+            ids = [] if hopeless else self._embedder.encode(text[:longest])
+            if request.truncate:
+                ids = self._truncated(ids, limits.truncation or limits.context)
             if hopeless or len(ids) > limits.context:
                 raise ContextOverflowError(
                     "Text {number:,} is longer than the {limit:,} tokens that this model takes. Split it into parts.",
@@ -132,6 +137,15 @@ class EmbeddingWorker:
                 raise InvalidRequestError("Text {number:,} is empty. Leave it out.", number=number, name="input")
             texts.append(ids)
         return texts
+
+    def _truncated(self, ids: list[int], length: int) -> list[int]:
+        """The markers that close every text stay, since a model may read its vector from them."""
+        if len(ids) <= length:
+            return ids
+        markers = self._embedder.encode("")
+        while markers and ids[-len(markers) :] != markers:
+            markers = markers[1:]
+        return ids[: length - len(markers)] + markers
 
     def _step(self) -> None:
         batch = self._fill_batch()

@@ -20,6 +20,7 @@ class EmbeddingsBody(Body):
     model: str | None = None
     encoding_format: Literal["float", "base64"] | None = None
     dimensions: int | None = None
+    truncate: bool | None = None
 
     def to_request(self) -> EmbeddingRequest:
         self.refuse_unsupported()
@@ -30,7 +31,7 @@ class EmbeddingsBody(Body):
                 "In LangChain, give OpenAIEmbeddings check_embedding_ctx_length=False.",
                 name="input",
             )
-        return EmbeddingRequest(tuple(texts), self.dimensions)
+        return EmbeddingRequest(tuple(texts), self.dimensions, bool(self.truncate))
 
 
 def router(chat: ChatService) -> APIRouter:
