@@ -205,8 +205,8 @@ def test_home_assistants_requests_are_answered_in_chunks_that_it_reads_whole(ser
         create = partial(client.chat.completions.create, model=client.models.list().data[0].id)
         setup = create(messages=user(QUESTION), tools=[home_assistant.tool("test_function", "", {})], max_tokens=3)
         assert setup.choices[0].finish_reason == "length"
-        options = home_assistant.OPTIONS | {"tools": home_assistant.TOOLS, "seed": 1, "stream": True}
-        # This model seldom calls by choice, and does not stop by itself.
+        options = home_assistant.OPTIONS | {"tools": home_assistant.TOOLS, "temperature": 0, "stream": True}
+        # This model seldom calls by choice.
         timer = {"tool_choice": {"type": "function", "function": home_assistant.TIMER["function"]}, "max_tokens": 60}
         messages = user("Set a timer for 5 minutes.")
         *chunks, last = (chunk.choices[0] for chunk in create(messages=messages, **options | timer))

@@ -1,16 +1,18 @@
 """Qwen3.5, Qwen3-Coder and LFM3: `<tool_call><function=f><parameter=k>value</parameter></function></tool_call>`.
 
 A string stands there with no quotes, so only the schema can tell it from a number. A value that may be either,
-or a string with a pattern or a format, is written as JSON.
+or a string with a pattern or a format, is written as JSON. One that may be anything is a string unless it is JSON.
 """
 
 import json
 from collections.abc import Sequence
 
+from workbench.core.nesting import parse_json
+from workbench.errors import WorkbenchError
 from workbench.prompts import lark
 from workbench.prompts.lark import Member, Rules, either, literal
 from workbench.prompts.messages import Tool
-from workbench.prompts.schema_parts import Schema
+from workbench.prompts.schema_parts import Schema, keywords
 from workbench.prompts.tool_formats import qwen, schemas
 from workbench.prompts.tool_formats.format import ToolFormat
 from workbench.prompts.tool_formats.notation import WORDS, ValueRules, json_values
@@ -35,9 +37,21 @@ def _is_unquoted(alternatives: Sequence[Schema]) -> bool:
     return all(map(fits, alternatives))
 
 
+def _is_anything(alternatives: Sequence[Schema]) -> bool:
+    return not all(map(keywords, alternatives))
+
+
+def _is_json(text: str) -> bool:
+    try:
+        parse_json(text, allow_nan=False)
+    except (ValueError, WorkbenchError):
+        return False
+    return True
+
+
 def _value(rules: Rules, arguments: Arguments, as_json: ValueRules, schema: Schema | bool) -> str:
     alternatives = arguments.alternatives(schema)
-    if _is_unquoted(alternatives):
+    if _is_unquoted(alternatives) or _is_anything(alternatives):
         return rules.terminal(f"{either(map(_unquoted, alternatives))} {literal(_END_OF_VALUE)}")
     options = [as_json.value(schema)]
     # Some templates write Python's words, and so do the models that were trained on them.
@@ -89,7 +103,8 @@ def _read_value(reader: CallReader, alternatives: Sequence[Schema]) -> Reading[N
         return
     text = yield from reader.text_until(_END_OF_VALUE)
     as_json = PYTHON_WORDS.get(text, text)
-    reader.write(json.dumps(text, ensure_ascii=False) if unquoted and as_json != "null" else as_json)
+    is_string = not _is_json(as_json) if _is_anything(alternatives) else unquoted and as_json != "null"
+    reader.write(json.dumps(text, ensure_ascii=False) if is_string else as_json)
 
 
 FORMAT = ToolFormat(
