@@ -60,7 +60,7 @@ def spoken_stretches(samples: Samples) -> Iterator[Samples]:
         if not (heard := levels[levels > 0]).size:
             continue
         # A microphone starts with exact zeros, which say nothing about the room.
-        background = np.percentile(heard, 10)
+        background = float(np.percentile(heard, 10))
         loud = np.flatnonzero(levels > max(_RISE * background, _QUIETEST_VOICE))
         if len(loud) >= _FEWEST_LOUD_FRAMES:
             yield window[max(0, loud[0] - _MARGIN_FRAMES) * _FRAME : (loud[-1] + _MARGIN_FRAMES) * _FRAME]

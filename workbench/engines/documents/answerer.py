@@ -16,8 +16,10 @@ from workbench.engines.events import Accepted, Event, Finished, Source, Text, Ve
 from workbench.errors import WorkbenchError
 from workbench.models.formats.index_file import Role
 from workbench.prompts.request import ChatRequest, InvalidRequestError, Request
+from workbench.speech.names import names_in
 
 _SUGGESTIONS = 3
+_PASSAGES_FOR_NAMES = 500  # so that a large index starts as quickly
 
 
 class IndexAnswerer:
@@ -35,10 +37,18 @@ class IndexAnswerer:
             self._writer = open_writer(parts["writer"], stack, progress) if "writer" in parts else None
             self._search = Search(index, embedder.question, self._reranker.score)
             self._search.find("ready")  # read the vectors in now, so that the first visitor does not wait for the disk
+            passages = index.passages(count=_PASSAGES_FOR_NAMES)
+            names = names_in(text for passage in passages for text in (*passage.headings[-1:], passage.text))
             self._opened = stack.pop_all()
         release_freed_memory()
         self.info = EngineInfo(
-            engine="documents", model=path.name, slots=1, generates_tokens=False, reranks=True, path=str(path)
+            engine="documents",
+            model=path.name,
+            slots=1,
+            generates_tokens=False,
+            reranks=True,
+            names=names,
+            path=str(path),
         )
 
     def answer(self, request: Request) -> Generator[Event, None, None]:

@@ -20,7 +20,7 @@ from workbench.engines.remote.unopened_reasoning import Habits
 from workbench.engines.reply import Reply
 from workbench.errors import WorkbenchError, reported
 from workbench.prompts.messages import Turn
-from workbench.prompts.request import ChatRequest, EmbeddingRequest, InvalidRequestError, Request, RerankRequest
+from workbench.prompts.request import ChatRequest, EmbeddingRequest, InvalidRequestError, Request
 from workbench.settings import Settings, is_loopback
 
 MAX_OPEN_REPLIES = 256
@@ -65,7 +65,7 @@ class RemoteEngine:
         )
 
     def submit(self, request: Request) -> Reply:
-        assert not isinstance(request, RerankRequest)  # its `info` does not offer that
+        assert isinstance(request, ChatRequest | EmbeddingRequest)  # its `info` offers nothing else
         reply: Reply = Reply(lambda: self._cancel(reply))
         with self._lock:
             if self._closed:

@@ -114,6 +114,7 @@ export async function addMicrophone(app, sendButton, onWords) {
   };
   button.onclick = once((event) => event.detail || press());
   button.oncontextmenu = (event) => event.preventDefault();
+  sendButton.addEventListener("click", () => take?.finish?.());
   addEventListener("keydown", (event) => event.key === "Escape" && cancel());
 
   show("idle");
