@@ -5,8 +5,9 @@ import pytest
 from playwright.sync_api import expect
 from tokenizers import Tokenizer
 
-from tests.browser.actions import expect_shown, unfold
+from tests.browser.actions import expect_shown, open_tab, unfold
 from tests.tokens.support import SMOLVLM, tokenizer_folder, write_model, write_photo, write_video
+from workbench.tokens.library import Library
 
 
 @pytest.fixture(scope="module")
@@ -120,3 +121,19 @@ def test_a_public_visitor_cannot_name_a_path(serve, tmp_path):
         answer = client.get("/gradio_api/queue/data", params={"session_hash": "a"}, timeout=90).text
     assert "tokens, exact" not in answer
     assert "opens no paths" in answer
+
+
+def test_no_tokenizer_is_opened_until_the_tab_is(serve, visit, monkeypatch):
+    opened, open_tokenizer = [], Library.open
+    monkeypatch.setattr(
+        Library, "open", lambda *given, **named: opened.append(given) or open_tokenizer(*given, **named)
+    )
+    with serve(tabs=["traces", "tokens"]) as server:
+        page = visit(server.url)
+        open_tab(page, "Traces")
+        page.wait_for_timeout(500)
+        assert not opened
+        open_tab(page, "Tokens")
+        expect_shown(page.locator("#tokens-total"), "tokens, exact")
+        assert opened
+        page.close()

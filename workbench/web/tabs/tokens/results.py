@@ -33,9 +33,11 @@ class Results:
         self.outputs = [self.total, self.summary, self.view, self.page_number, self.media]
         if not page.policy.is_kiosk:
             widgets.download_button(page, page.t("Export JSON"), self._export, form.inputs, elem_id="tokens-export")
+        # Counting starts a tokenizer's process, which a visitor who stays in another tab does not need.
+        at_first = [page.blocks.load] if page.settings.shown_tabs[0] == "tokens" else []
         runner.on(
             # Chat may have loaded another model while this tab was hidden.
-            [page.blocks.load, tab.select, *(component.change for component in (*form.inputs, self.page_number))],
+            [*at_first, tab.select, *(component.change for component in (*form.inputs, self.page_number))],
             self._refresh,
             {*form.inputs, self.page_number},
             self.outputs,
