@@ -1,9 +1,11 @@
 import subprocess
 import sys
 
+import numpy as np
+import psutil
 import pytest
 
-from workbench.core.memory import peak_memory
+from workbench.core.memory import peak_memory, release_mapped_files
 from workbench.core.sizes import parse_size
 from workbench.errors import WorkbenchError
 
@@ -33,3 +35,19 @@ def test_the_peak_outlasts_the_memory_and_not_the_process():
         assert 80e6 < peak_memory(child.pid) < 110e6
         child.communicate(b"\n")
     assert peak_memory(child.pid) is None
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lists the mappings")
+def test_a_mapped_file_is_let_go_and_a_changed_copy_of_one_is_kept(tmp_path):
+    def is_resident(path):
+        return any(one.rss for one in psutil.Process().memory_maps() if one.path == str(path))
+
+    content, weights, scratch = bytes(range(256)) * 64, tmp_path / "weights", tmp_path / "scratch"
+    for path in (weights, scratch):
+        path.write_bytes(content)
+    read, changed = np.memmap(weights, mode="r"), np.memmap(scratch, mode="c")
+    changed[0] = 99
+    assert read.tobytes() == content and is_resident(weights)
+    release_mapped_files()
+    assert not is_resident(weights)
+    assert read.tobytes() == content and changed[0] == 99

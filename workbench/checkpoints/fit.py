@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from workbench.checkpoints.kv_cache import BATCH, CACHE_TYPES, CELL_STEP, Dimensions, from_gguf, padded_cells
-from workbench.checkpoints.repacking import repacked_bytes
+from workbench.checkpoints.repacking import added_by_repacking
 from workbench.core.formatting import format_bytes
 from workbench.core.memory import PAGE_BYTES, ROUTES_BYTES
 from workbench.errors import WorkbenchError
@@ -177,7 +177,7 @@ def estimate_fit(
     most = min(model.trained_context or MAX_CONTEXT, MAX_CONTEXT)
     context = context or min(settings.context, most)
     windows = {None: plan.window_cells(model.window, settings), False: model.window + BATCH, True: MAX_CONTEXT}
-    weights, repacked = sum(tensor.size for tensor in tensors), repacked_bytes(tensors, amx=settings.amx)
+    weights, repacked = sum(tensor.size for tensor in tensors), added_by_repacking(tensors, amx=settings.amx)
     state, runtime = _state_bytes(model, settings), _PROCESS_BYTES + _TOKEN_BYTES * model.vocabulary
 
     def engine_bytes(tokens: int) -> int:

@@ -1,6 +1,6 @@
 """The weights that llama.cpp copies at load, into an order that this CPU multiplies faster.
 
-The mapped file stays resident beside the copies, so a Q4_0 model can take more memory than its Q8_0.
+The engine lets go of each original once it is copied, but for a token table, which is still looked up in the file.
 """
 
 from collections.abc import Iterable
@@ -32,7 +32,15 @@ _AMX_ROWS = 32
 _cpu_flags = cache(cpu_flags)
 
 
-def repacked_bytes(tensors: Iterable[StoredTensor], *, amx: bool = False) -> int:
+def added_by_repacking(tensors: Iterable[StoredTensor], *, amx: bool = False) -> int:
+    """The bytes that the copies take beyond the originals that they replace."""
+    return sum(
+        size if "embd" in tensor.name else size - tensor.size for tensor, size in repacked_copies(tensors, amx=amx)
+    )
+
+
+def repacked_copies(tensors: Iterable[StoredTensor], *, amx: bool = False) -> list[tuple[StoredTensor, int]]:
+    """Each tensor that is copied, and the copy's size."""
     rows_together = {kind: rows for flag in _REPACKED.keys() & _cpu_flags() for kind, rows in _REPACKED[flag].items()}
     matrices = {tensor.name: tensor for tensor in tensors if len(tensor.shape) in (2, 3)}
     # A table that is only looked up is not repacked. With no output matrix, the token table is multiplied too.
@@ -47,4 +55,4 @@ def repacked_bytes(tensors: Iterable[StoredTensor], *, amx: bool = False) -> int
             return round(tensor.size * growth[tensor.dtype])
         return tensor.size if tensor.dtype in rows_together and rows % rows_together[tensor.dtype] == 0 else 0
 
-    return sum(map(copy_bytes, multiplied))
+    return [(tensor, size) for tensor in multiplied if (size := copy_bytes(tensor))]

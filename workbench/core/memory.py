@@ -1,6 +1,7 @@
 """Measuring the memory that a process has taken, and giving back what it has freed."""
 
 import ctypes
+import mmap
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -40,3 +41,15 @@ def release_freed_memory() -> None:
     """glibc keeps small freed blocks for the process, however many there are. Other C libraries lack the call."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
+
+
+def release_mapped_files() -> None:
+    """Let go of the pages of files that are mapped only for reading. One that is used again comes back by itself.
+
+    Only Linux lists the mappings. No other thread may unmap a file meanwhile.
+    """
+    with suppress(FileNotFoundError):
+        mappings = Path("/proc/self/maps").read_bytes()
+        for span in re.findall(rb"^(\w+)-(\w+) r--s (?:\S+ +){3}/(?!dev/)", mappings, re.MULTILINE):
+            start, end = (int(address, 16) for address in span)
+            ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), mmap.MADV_DONTNEED)

@@ -6,11 +6,13 @@ import weakref
 from functools import cached_property
 from pathlib import Path
 
+from workbench.core.memory import release_mapped_files
 from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.errors import WorkbenchError
 from workbench.llama.library import library
 from workbench.messages import Message
 
+_RELEASE_EVERY = 0.05  # of the weights
 _UNKNOWN, _CONTROL = 1 << 0, 1 << 3  # llama.h's attributes of a token
 
 
@@ -28,8 +30,14 @@ class Model:
     ) -> None:
         self._api = api = library().api
         stage = Message("Loading {name}", name=path.name)
+        released_at = -1.0
 
         def report(fraction: float, _: object) -> bool:
+            nonlocal released_at
+            # llama.cpp copies some weights into a faster layout, and would keep their originals in memory as well.
+            if fraction - released_at >= _RELEASE_EVERY or fraction == 1:
+                release_mapped_files()
+                released_at = fraction
             progress(Progress(stage, fraction, 1))
             return True
 

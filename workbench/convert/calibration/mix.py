@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.checkpoints.fit import estimate_memory
-from workbench.checkpoints.repacking import repacked_bytes
+from workbench.checkpoints.repacking import added_by_repacking
 from workbench.convert.calibration.calibrated import CalibratedModel
 from workbench.convert.calibration.sensitivity import Losses
 from workbench.core.formatting import format_bytes
@@ -108,7 +108,7 @@ class Choices:
         if not self._budget.of_memory:
             return -(-tensor.size // _ALIGNMENT) * _ALIGNMENT
         only_looked_up = tensor.name == "token_embd.weight" and "output.weight" in self._tensors
-        return tensor.size + (0 if only_looked_up else repacked_bytes([tensor], amx=self._amx))
+        return tensor.size + (0 if only_looked_up else added_by_repacking([tensor], amx=self._amx))
 
     def _cost_near(self, name: str, bits: float) -> int:
         """Of the largest type that takes at most so many bits per weight, or else of the smallest."""
