@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.speech.sound import RATE, Samples
-from workbench.speech.whisper_cpp import Whisper
+from workbench.speech.whisper_cpp import WINDOW_STEP, Whisper
 
 _POSITIONS_PER_SECOND = 50
 # Whisper was trained on windows of 1,500 positions. With under 450, it often repeats itself.
-_FEWEST_POSITIONS, _SILENT_POSITIONS = 512, 256
+_FEWEST_POSITIONS, _SILENT_POSITIONS = 512, 192
 _NO_SPEECH, _UNSURE = 0.6, -1.0  # OpenAI's own thresholds
 # Claps and rustling score from here up, and so do some single words. Only the words are decoded with confidence.
 _PERHAPS_NO_SPEECH = 0.25
@@ -48,7 +48,7 @@ class Transcriber:
     def hear(self, samples: Samples, language: str | None, prompt: str) -> Heard:
         """The encoder's time grows with its window, so the whole one is used only if a short one goes wrong."""
         positions = math.ceil(len(samples) / RATE * _POSITIONS_PER_SECOND) + _SILENT_POSITIONS
-        positions = max(_FEWEST_POSITIONS, -(-positions // 32) * 32)
+        positions = max(_FEWEST_POSITIONS, math.ceil(positions / WINDOW_STEP) * WINDOW_STEP)
         if positions < self._model.window:
             heard = self._hear(samples, positions, language, prompt)
             if not (heard.is_doubtful and heard.is_speech):
@@ -56,8 +56,11 @@ class Transcriber:
         return self._hear(samples, self._model.window, language, prompt)
 
     def _hear(self, samples: Samples, positions: int, language: str | None, prompt: str) -> Heard:
+        with self._model.listening(samples, positions):
+            return self._decode(language, prompt, is_trial=positions < self._model.window)
+
+    def _decode(self, language: str | None, prompt: str, *, is_trial: bool) -> Heard:
         model = self._model
-        model.encode(samples, positions)
         # Asked before the prompt, which would make the model expect speech.
         first = _log_softmax(model.decode([model.start], 0))
         if (no_speech := math.exp(first[model.no_speech])) >= _NO_SPEECH:
@@ -68,7 +71,7 @@ class Transcriber:
             opening += [model.languages[language] if language else likeliest, model.transcribe]
         if prompt and no_speech < _PERHAPS_NO_SPEECH:  # or it may recite the prompt, and be sure of it
             opening = [model.earlier_text, *model.tokenize(f" {prompt}")[5 - model.text_context // 2 :], *opening]
-        return self._write([*opening, model.no_timestamps], no_speech, is_trial=positions < model.window)
+        return self._write([*opening, model.no_timestamps], no_speech, is_trial=is_trial)
 
     def _write(self, opening: list[int], no_speech: float, *, is_trial: bool) -> Heard:
         model, logprobs, repeats = self._model, [], False

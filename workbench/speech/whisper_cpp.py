@@ -6,7 +6,8 @@ pywhispercpp supplies the built library. Its own bindings give no logits, so the
 import ctypes
 import os
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from ctypes import POINTER, c_bool, c_char_p, c_float, c_int, c_void_p
 from pathlib import Path
 
@@ -16,6 +17,9 @@ from workbench.core.cores import CoreShare, keep_spinning_short
 from workbench.errors import WorkbenchError, import_extra
 from workbench.speech.sound import Samples
 
+WINDOW_STEP = 256
+"""whisper.cpp pads a window to a multiple of this, and attends to the padding as if it were sound."""
+_TOKENS_AT_ONCE = 16  # each takes 0.4 MB for logits
 _ERROR = 4  # as in ggml.h
 _Log = ctypes.CFUNCTYPE(None, c_int, c_char_p, c_void_p)
 
@@ -47,13 +51,15 @@ class _RunOptions(ctypes.Structure):
 _SIGNATURES: dict[str, tuple[type | None, ...]] = {
     "whisper_log_set": (None, _Log, c_void_p),
     "whisper_context_default_params": (_ContextOptions,),
-    "whisper_init_from_file_with_params": (c_void_p, c_char_p, _ContextOptions),
+    "whisper_init_from_file_with_params_no_state": (c_void_p, c_char_p, _ContextOptions),
+    "whisper_init_state": (c_void_p, c_void_p),
+    "whisper_free_state": (None, c_void_p),
     "whisper_free": (None, c_void_p),
     "whisper_full_default_params": (_RunOptions, c_int),
-    "whisper_full": (c_int, c_void_p, _RunOptions, c_void_p, c_int),
-    "whisper_encode": (c_int, c_void_p, c_int, c_int),
-    "whisper_decode": (c_int, c_void_p, c_void_p, c_int, c_int, c_int),
-    "whisper_get_logits": (POINTER(c_float), c_void_p),
+    "whisper_full_with_state": (c_int, c_void_p, c_void_p, _RunOptions, c_void_p, c_int),
+    "whisper_encode_with_state": (c_int, c_void_p, c_void_p, c_int, c_int),
+    "whisper_decode_with_state": (c_int, c_void_p, c_void_p, c_void_p, c_int, c_int, c_int),
+    "whisper_get_logits_from_state": (POINTER(c_float), c_void_p),
     "whisper_tokenize": (c_int, c_void_p, c_char_p, c_void_p, c_int),
     "whisper_token_to_str": (c_char_p, c_void_p, c_int),
     "whisper_lang_str": (c_char_p, c_int),
@@ -79,9 +85,9 @@ class Whisper:
         self._log = _Log(self._remember)  # C holds only a pointer to it
         api.whisper_log_set(self._log, None)
         options = api.whisper_context_default_params()
-        # Its flash attention does not mask what lies past a shortened window, which is the previous recording.
-        options.use_gpu = options.flash_attn = False
-        self._context = c_void_p(api.whisper_init_from_file_with_params(os.fsencode(path), options))
+        options.use_gpu, options.flash_attn = False, True
+        self._state: int | None = None
+        self._context = c_void_p(api.whisper_init_from_file_with_params_no_state(os.fsencode(path), options))
         if not self._context:
             raise WorkbenchError(
                 "{name} could not be loaded ({reason}). Copy or download it again.",
@@ -97,21 +103,37 @@ class Whisper:
         self.languages = {api.whisper_lang_str(number).decode(): token for number, token in enumerate(tokens)}
         """Each language's code and token. A model for English alone has none."""
 
-    def encode(self, samples: Samples, positions: int) -> None:
-        """Listen to the first `positions` fiftieths of a second, of the samples and the silence after them."""
-        # Only whisper_full can shorten the window. Asked for 100 ms, it does that and the spectrogram, and no more.
-        options = self._api.whisper_full_default_params(0)
-        options.n_threads, options.duration_ms, options.audio_ctx = 1, 100, positions
-        samples = np.ascontiguousarray(samples, np.float32)
-        self._check(self._api.whisper_full(self._context, options, samples.ctypes.data, len(samples)))
-        self._check(self._api.whisper_encode(self._context, 0, self._cores.threads()))
+    @contextmanager
+    def listening(self, samples: Samples, positions: int) -> Iterator[None]:
+        """Inside, `decode` hears the first `positions` fiftieths of a second of the samples and of silence after them.
+
+        Afterwards nothing of them is left, and the working memory is free.
+        """
+        api, samples = self._api, np.ascontiguousarray(samples, np.float32)
+        self._state = state = api.whisper_init_state(self._context)
+        self._check(0 if state else -1)
+        try:
+            # Only whisper_full can shorten the window. Asked for 100 ms, it does that and the spectrogram, and no more.
+            options = api.whisper_full_default_params(0)
+            options.n_threads, options.duration_ms, options.audio_ctx = 1, 100, positions
+            self._check(api.whisper_full_with_state(self._context, state, options, samples.ctypes.data, len(samples)))
+            self._check(api.whisper_encode_with_state(self._context, state, 0, self._cores.threads()))
+            yield
+        finally:
+            self._state = None
+            api.whisper_free_state(state)
 
     def decode(self, tokens: Sequence[int], kept: int) -> Samples:
         """The logits that follow `tokens`, which come after the first `kept` of those decoded before."""
-        ids = (c_int * len(tokens))(*tokens)
-        self._check(self._api.whisper_decode(self._context, ids, len(ids), kept, self._cores.threads()))
-        rows = np.ctypeslib.as_array(self._api.whisper_get_logits(self._context), (len(ids), self.vocabulary_size))
-        return rows[-1].copy()
+        assert self._state
+        for start in range(0, len(tokens), _TOKENS_AT_ONCE):
+            part = tokens[start : start + _TOKENS_AT_ONCE]
+            ids, threads = (c_int * len(part))(*part), self._cores.threads()
+            self._check(
+                self._api.whisper_decode_with_state(self._context, self._state, ids, len(ids), kept + start, threads)
+            )
+        logits = self._api.whisper_get_logits_from_state(self._state)
+        return np.ctypeslib.as_array(logits, (len(part), self.vocabulary_size))[-1].copy()
 
     def tokenize(self, text: str) -> list[int]:
         spelled = text.replace("\0", " ").encode()
