@@ -30,6 +30,7 @@ COMMANDS = (
     "space",
     "bundle",
     "update",
+    "questions",
 )
 
 

@@ -12,7 +12,7 @@ import msgspec
 from workbench.convert.resolve import runnable_gguf
 from workbench.core.progress import OnProgress, Progress
 from workbench.core.staging import check_disk
-from workbench.engines import axera
+from workbench.engines import axera, whisper
 from workbench.engines.axera.source import check_build
 from workbench.engines.axera.tokenizer_choice import is_package_file
 from workbench.errors import WorkbenchError
@@ -20,7 +20,7 @@ from workbench.messages import Message
 from workbench.models.fetch import fetch_files
 from workbench.models.file_names import CONFIG_FILES, own_projector, split_parts
 from workbench.models.formats.index_file import copy_with_models, needed_models
-from workbench.models.identify import projector_of
+from workbench.models.identify import is_speech_model, projector_of
 from workbench.models.locate import Located, find_model, locate, read_ref
 from workbench.models.refs import HubRef, LocalRef, Ref, names_server
 from workbench.settings import Settings
@@ -33,6 +33,11 @@ def add_model(ref: Ref, models: Path, settings: Settings, progress: OnProgress) 
         return _add_axera(found, models, settings, progress)
     if found.format == "index":
         return _add_index(fetch_files(found, found.weights) / found.path, models, settings, progress)
+    if is_speech_model(found):
+        source = whisper.runnable_file(found, settings, progress)
+        target = vacant_path(models, source.name)
+        copy_files({target.name: source}, target.parent, progress)
+        return target
     first = runnable_gguf(found, settings, progress)
     target = vacant_path(models, first.name)
     files = {_plain(name): first.with_name(name) for name in split_parts(first.name)}

@@ -27,7 +27,7 @@ from workbench.messages import Message
 
 OURS = "edge-llm-workbench"
 _PACKAGE = Path(__file__).parents[1]
-_FOR_FORMAT = {"gguf": f"{OURS}[llama]", "axera": "axengine"}
+_FOR_FORMAT = {"gguf": f"{OURS}[llama]", "whisper": f"{OURS}[speech]", "axera": "axengine"}
 # An installer writes these itself.
 _OF_AN_INSTALL = ("RECORD", "INSTALLER", "REQUESTED", "direct_url.json")
 
