@@ -103,7 +103,8 @@ class _Questions:
         t, rows, wordings = self._page.t, self._answers.read(), groups[place].wordings
 
         def label(times: int, members: Sequence[Wording]) -> str:
-            return f"{'✓ ' if all(one.text in rows for one in members) else ''}{times:,} × {members[0].text}"
+            text = f"{times:,} × {members[0].text}"
+            return t("{question} (saved)", question=text) if all(one.text in rows for one in members) else text
 
         unanswered = [one for one in wordings if one.text not in rows]
         said = (unanswered or wordings)[0].answer
