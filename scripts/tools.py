@@ -15,6 +15,8 @@ def install() -> None:
     missing = [package for program, package in _DEBIAN_PACKAGES.items() if not shutil.which(program, path=search)]
     if missing and not _apt_install(*missing):
         say(f"Not installed, so some of the kiosk's tests will be skipped: {', '.join(missing)}")
+    if not (shutil.which("firefox-esr") or _apt_install("firefox-esr")):
+        say("Not installed, so the kiosk's test in Firefox will be skipped: firefox-esr")
     _install_chromium()
     _unpack_llama_source()
     _install_llama_tools()

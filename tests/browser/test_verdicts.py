@@ -1,15 +1,17 @@
 """Answers from documents and from trained models, in Chat and on a kiosk's small screen."""
 
 import json
+import shutil
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.browser.actions import ask, downloaded, expect_shown, import_file, reload, replies
+from tests.browser.firefox import firefox_tab
 from tests.engines import picking_engine
 from tests.engines.picking_engine import QUOTE, TOPICS
 from tests.engines.scripted_engine import plug_in
-from tests.support import ROOT
+from tests.support import ROOT, wait_until
 from workbench.chat.question_log import FILE_NAME, read_log
 
 TITLE = "The Public Library and Local History Collection of the Upper and Lower Valley Parishes, Main Hall"
@@ -119,3 +121,30 @@ def test_a_visitor_sees_a_command_as_fields_and_never_its_json(kiosk, visit):
     plug_in(kiosk.chat)
     expect(ask(page, "say:No speeds here").locator(".chat-body")).to_have_text("No speeds here")
     expect(page.locator(".chat-speed")).to_have_count(0)
+
+
+def test_the_visit_in_firefox(kiosk, tmp_path):
+    program = shutil.which("firefox-esr") or pytest.skip("firefox-esr is not installed")
+    plug_in(kiosk.chat, "documents", picking_engine.__name__)
+    with firefox_tab(program, tmp_path) as tab:
+        tab.resize(800, 480)
+        tab.open(kiosk.url)
+        tab.tap(".chat-examples button")
+        tab.tap(".chat-feedback button")
+        tab.reach(".chat-feedback [aria-pressed=true]")
+        tab.tap(".chat-source summary")
+        tab.reach(".chat-source mark")
+        assert tab.texts(".chat-source mark") == [QUOTE]
+        tab.tap("#chat-message textarea")
+        tab.resize(800, 230)
+        tab.reach("#chat-send")
+        tab.type("The moon?\n")
+        tab.resize(800, 480)
+        wait_until(lambda: tab.texts(".chat-suggestions button") == list(TOPICS[2:4]))
+        tab.tap(".chat-suggestions button")
+        said = [TOPICS[0], QUOTE, "The moon?", "Please ask at the desk.", TOPICS[2], QUOTE]
+        wait_until(lambda: tab.texts("#chat-log .chat-text") == said)
+        tab.reach(".chat-topics button:last-child")
+        tab.tap("#chat-clear")
+        tab.reach(".chat-welcome h2")
+        assert tab.errors == []
