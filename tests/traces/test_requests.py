@@ -36,7 +36,7 @@ def prefill(seconds, tokens=900, decoding=0):
     ("cause", "steps", "request_"),
     [
         ("queued", [prefill(1), *[DECODE] * 10], {"queued": 4}),
-        ("cache miss", [*[prefill(2.1, 225)] * 4, *[DECODE] * 10], {"first_token_after": 4}),
+        ("long prompt", [*[prefill(2.1, 225)] * 4, *[DECODE] * 10], {"first_token_after": 4}),
         ("long prompt", [*[prefill(1, 100)] * 4, *[DECODE] * 10], {"first_token_after": 4, "cached": 500}),
         ("long output", [prefill(0.2), *[DECODE] * 10], {}),
         ("stalled by another's prefill", [prefill(0.2), *[DECODE] * 9, prefill(3, 4000, 1)], {}),
@@ -56,7 +56,27 @@ def test_a_cold_prompt_is_a_finding(tmp_path):
     found = summary(step_log(tmp_path, [*[prefill(2.1, 225)] * 4, *[DECODE] * 10], first_token_after=4))
     (row,), (finding,) = found["request_rows"], found["findings"]
     assert [row[name] for name in ("queue_ms", "prefill_ms", "cached_tokens", "decode_ms")] == [0, 8400, 0, 500]
-    assert "waited 8.4 s. Main cause: cache miss. Of its 900 prompt tokens, 0 were cached." in finding["evidence"]
+    assert "waited 8.4 s. Main cause: long prompt. Of its 900 prompt tokens, 0 were cached." in finding["evidence"]
+
+
+@pytest.mark.parametrize(
+    ("cause", "prompts"),
+    [
+        ("long prompt", [(2411, 0)]),
+        ("long prompt", [(40, 0), (2411, 3)]),
+        ("long prompt", [(3000, 0), (90, 3), (150, 99), (2561, 159)]),  # a paste into a cached conversation
+        ("cache miss", [(2300, 0), (2411, 3)]),
+        ("cache miss", [(2300, 0), (50, 3), (2411, 3)]),  # another visitor's request took its place
+    ],
+)
+def test_a_miss_needs_an_earlier_prompt_that_could_have_been_reused(cause, prompts, tmp_path):
+    log = StepLog(Header(cache_capacity=4000))
+    for number, (prompt, cached) in enumerate(prompts):
+        start, seconds = 100 * (number + 1), (prompt - cached) / 200
+        log.add(Step(start, seconds, 1, prompt - cached, 0, 0, 0, 0))
+        log.add(RequestRecord(number, start, start, start + seconds, start + seconds + 0.1, prompt, cached, 10, "stop"))
+    rows = summary(write(tmp_path, log.dump()))["request_rows"]
+    assert max(rows, key=lambda row: row["start_s"])["cause"] == cause
 
 
 def test_requests_that_arrive_during_a_step_are_in_the_queue_though_no_step_counted_them(tmp_path):
@@ -148,12 +168,13 @@ def test_a_captures_request_states(event, layout, tmp_path):
     assert (row["queue_ms"], row["pushed_out_ms"]) == pytest.approx((40, 800), abs=0.01)
 
 
-def test_a_reply_that_was_not_streamed_spent_its_time_decoding(tmp_path):
+@pytest.mark.parametrize("sizes", [{"recvTokenSize=": 50, "replyTokenSize=": 20}, {}])
+def test_a_reply_that_was_not_streamed_spent_its_time_decoding(sizes, tmp_path):
     events = make.scheduled(*({"rid": make.members(a=count)} for count in range(20)))
     events += [("httpReq", 0, 0, {"rid": "a"}), ("detokenize", 598, 1, {"rid": "a"})]
-    events += [("httpRes", 600, 0, {"rid": "a", "recvTokenSize=": 50, "replyTokenSize=": 20})]
+    events += [("httpRes", 600, 0, {"rid": "a", **sizes})]
     (row,) = summary(make.capture(tmp_path, events))["request_rows"]
-    assert (row["first_token_ms"], row["prefill_ms"], row["decode_ms"]) == pytest.approx((599, 30, 569), abs=0.01)
+    assert (row["first_token_ms"], row["prefill_ms"], row["decode_ms"]) == pytest.approx((31, 30, 569), abs=0.01)
     assert (row["cause"], row["first_step"], row["last_step"]) == ("long output", 0, 19)
 
 

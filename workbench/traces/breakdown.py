@@ -11,6 +11,10 @@ from workbench.traces.warm_up import warm_up_rows
 # Sums of rounded times may miss a step's edge by this much.
 _EDGE_SECONDS = 2e-6
 _FEWEST_FOR_A_PACE = 4
+# A chat template's first tokens match nearly always, so a miss is rarely exactly 0.
+_MISS_SHARE = 0.1
+# How many requests back a prompt's beginning is looked for.
+_RECENT_REQUESTS = 32
 
 
 def add_breakdown(requests: Table, steps: Table, exact: bool) -> None:
@@ -18,10 +22,10 @@ def add_breakdown(requests: Table, steps: Table, exact: bool) -> None:
     _fill(
         requests, "prefill_ms", requests["first_token_ms"] - requests["queue_ms"] - np.nan_to_num(requests["encode_ms"])
     )
-    _fill(requests, "prefilled_at_ms", requests["first_token_ms"])
     _fill(requests, "prefilled_tokens", requests["prompt_tokens"] - requests["cached_tokens"])
     step_rows = steps.lane_rows() if len(requests) else {}
     for lane, rows in requests.lane_rows().items():
+        requests["lost_tokens"][rows] = _lost_tokens(requests.take(rows))
         if lane not in step_rows or not (own_steps := steps.take(step_rows[lane])).has("start"):
             continue
         own_steps, own = own_steps.take(~np.isnan(own_steps["start"])), requests.take(rows)
@@ -35,7 +39,23 @@ def add_breakdown(requests: Table, steps: Table, exact: bool) -> None:
 
 
 def decode_ms(requests: Table) -> Column:
-    return np.maximum(requests["total_ms"] - requests["prefilled_at_ms"], 0)
+    return np.maximum(requests["total_ms"] - requests["first_token_ms"], 0)
+
+
+def _lost_tokens(requests: Table) -> Column:
+    """A trace has no texts, so this goes by lengths: a prompt can begin with no more than an earlier request held."""
+    cached = requests["cached_tokens"]
+    prompt = cached + np.fmin(requests["prefilled_tokens"], requests["prompt_tokens"])
+    held = prompt + np.nan_to_num(requests["output_tokens"])
+    admitted, first_token, _ = moments(requests)
+    reusable, continues = np.zeros(len(requests)), np.zeros(len(requests), dtype=bool)
+    for back in range(1, min(_RECENT_REQUESTS + 1, len(requests))):
+        was_read = ~(first_token[:-back] > admitted[back:] + _EDGE_SECONDS)
+        reusable[back:] = np.fmax(reusable[back:], held[:-back] * was_read)
+        # It found all of that request's prompt, so what it did not find is new.
+        continues[back:] |= (cached[back:] >= (1 - _MISS_SHARE) * prompt[:-back]) & (cached[back:] <= held[:-back])
+    missed = (cached < _MISS_SHARE * prompt) & ~continues
+    return np.where(missed, np.maximum(np.minimum(reusable, prompt) - cached, 0), 0)
 
 
 def _slower_than_peers(requests: Table) -> Column:
@@ -51,10 +71,10 @@ def _slower_than_peers(requests: Table) -> Column:
 def moments(requests: Table) -> tuple[Column, Column, Column]:
     """In the trace's seconds: when each request left the queue, began decoding, and ended."""
     working = requests["prefill_ms"] + np.nan_to_num(requests["encode_ms"])
-    admitted = np.fmax(np.nan_to_num(requests["queue_ms"]), requests["prefilled_at_ms"] - working)
+    admitted = np.fmax(np.nan_to_num(requests["queue_ms"]), requests["first_token_ms"] - working)
     ended = np.fmax(requests["total_ms"], requests["first_token_ms"])
     start = requests["start"]
-    return start + admitted / 1000, start + requests["prefilled_at_ms"] / 1000, start + ended / 1000
+    return start + admitted / 1000, start + requests["first_token_ms"] / 1000, start + ended / 1000
 
 
 def _fill(table: Table, name: str, values: Column) -> None:

@@ -16,8 +16,6 @@ from workbench.messages import Message
 from workbench.traces.breakdown import decode_ms
 from workbench.traces.table import Column, Table
 
-# A chat template's first tokens match nearly always, so a miss is rarely exactly 0.
-MISS_SHARE = 0.1
 # Fewer tokens than this explain no time.
 FEWEST_TOKENS = 8
 
@@ -72,8 +70,10 @@ def main_causes(requests: Table, until_first_token: bool = False) -> list[str | 
     own_decode = np.maximum(decode - part("decode_stalled_ms") - part("paused_ms") - out_late, 0)
     later = 0 if until_first_token else 1
 
-    cached, prefilled = requests["cached_tokens"], np.fmin(requests["prefilled_tokens"], requests["prompt_tokens"])
-    missed = cached < MISS_SHARE * (cached + prefilled)
+    prefilled = np.fmin(requests["prefilled_tokens"], requests["prompt_tokens"])
+    missed = requests["lost_tokens"] > prefilled / 2
+    steps = requests["last_step"] - requests["first_step"] + 1
+    written = np.where(np.isnan(requests["output_tokens"]), steps, requests["output_tokens"])
     own_prefill *= prefilled >= FEWEST_TOKENS
     parts: dict[str | None, Column] = {
         "queued": part("queue_ms"),
@@ -82,7 +82,7 @@ def main_causes(requests: Table, until_first_token: bool = False) -> list[str | 
         "encoding pictures": part("encode_ms"),
         "stalled by another's prefill": part("prefill_stalled_ms") + later * part("decode_stalled_ms"),
         "pushed out": out_early + later * out_late,
-        "long output": later * own_decode * (requests["output_tokens"] >= FEWEST_TOKENS),
+        "long output": later * own_decode * (written >= FEWEST_TOKENS),
     }
     # Listed first, the unexplained rest also wins a tie, as when nothing is known.
     parts = {None: np.maximum(whole - sum(parts.values()), 0), **parts}

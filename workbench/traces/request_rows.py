@@ -16,9 +16,9 @@ from workbench.traces.trace import Trace
 Row = dict[str, Any]
 
 EXPLANATION = Message(
-    "The main cause is the largest part of a request's time. Queued: it waited for room to run. Cache miss: under a "
-    "tenth of its prompt was cached. Stalled: its steps were reading other prompts. Pushed out: it lost its cache to "
-    "other requests. A dash means that the trace cannot tell."
+    "The main cause is the largest part of a request's time. Queued: it waited for room to run. Cache miss: it "
+    "reused almost nothing of an earlier, long prompt. Stalled: its steps were reading other prompts. Pushed out: it "
+    "lost its cache to other requests. A dash means that the trace cannot tell."
 )
 _HEADINGS = {
     "total_ms": Message("Total, ms"),

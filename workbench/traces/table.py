@@ -66,8 +66,8 @@ class Request(NamedTuple):
     prefilled_tokens: float = nan
     """The prompt without what was cached."""
     prefill_ms: float = nan
-    prefilled_at_ms: float = nan
-    """From its arrival until its prefill ended. A reply that is not streamed has its first token much later."""
+    lost_tokens: float = nan
+    """How much of its prompt an earlier request may have read already, and the cache did not supply."""
     encode_ms: float = nan
     prefill_stalled_ms: float = nan
     """The part of its prefill that went to other requests' prompts."""

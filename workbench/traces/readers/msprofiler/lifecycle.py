@@ -110,17 +110,17 @@ def record_request(recorder: Recorder, lane: int, name: str, life: Life) -> None
     prefills = [end for end in life.prefill_ends if not decodes or end < decodes[0]]
     outputs = [max(prefills), *decodes] if prefills else decodes
     signs = [*outputs[:1], *(moments[key] for key in ("detokenized", "sent") if key in moments)]
-    first_token, total = (max(signs, default=nan) - arrived) * 1000, (moments.get("ended", nan) - arrived) * 1000
     queued = moments.get("queued", arrived)
     queue = (life.admitted - (queued if queued <= life.admitted else arrived)) * 1000
     tokens = life.prompt_tokens, life.output_tokens
     # An execution span may time only the launch, so a prefill is over at the latest when decoding is first scheduled.
+    # That is also when the first token exists, though a reply that is not streamed sends it only with the last.
     prefilled = min(max(signs, default=nan), moments.get("decode scheduled", inf))
+    first_token, total = (prefilled - arrived) * 1000, (moments.get("ended", nan) - arrived) * 1000
     absences = _absences(life, outputs)
     request = Request(lane, recorder.text(name), arrived, queue, first_token, total, *tokens, isnan(total))._replace(
         cached_tokens=nan if life.cached_tokens is None else life.cached_tokens,
         prefill_ms=(prefilled - min(life.admitted, moments.get("scheduled", inf))) * 1000,
-        prefilled_at_ms=(prefilled - arrived) * 1000,
         pushed_out=len(absences),
         pushed_out_ms=sum(absences) * 1000 if absences else nan,
     )
