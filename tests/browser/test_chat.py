@@ -325,6 +325,13 @@ def test_the_real_model_calls_a_tool_and_tokens_counts_what_the_engine_read(serv
         expect(replies(page)).to_have_count(2)
         read_by_engine = re.search(r"(\d+) prompt", replies(page).last.inner_text())[1]
 
+        page.evaluate(
+            """() => new MutationObserver(() => {
+                const total = document.querySelector("#tokens-total");
+                if (total?.checkVisibility() && /\\d/.test(total.innerText)) window.firstTotal ??= total.innerText;
+            }).observe(document.body, {subtree: true, childList: true, attributes: true})"""
+        )
         page.locator("#link-tokens").click()
+        assert read_by_engine in page.wait_for_function("window.firstTotal").json_value()
         expect(page.locator("#tokens-text textarea")).to_have_value(re.compile("Sunny"))
         expect_shown(page.locator("#tokens-total"), re.compile(rf"(?<![\d,]){read_by_engine}(?![\d,])"))

@@ -9,7 +9,8 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from tests.tokens.support import parts_template, write_model
 from workbench.errors import LimitError, WorkbenchError
 from workbench.tokens import Media, count, open_model, placeholder_tokens
-from workbench.tokens.prompt import parse_settings
+from workbench.tokens.counting import compare_models
+from workbench.tokens.prompt import Options, Prompt, parse_settings
 from workbench.tokens.vision import FAMILIES
 
 QWEN_SLOTS = ("<|vision_start|><|image_pad|><|vision_end|>", "<|vision_start|><|video_pad|><|vision_end|>")
@@ -160,7 +161,27 @@ def test_the_advice_is_the_largest_input_that_fits(qwen):
         < 4096
         < placeholder_tokens("qwen2.5-vl", 512, 512, frames + 1)
     )
-    assert "No smaller image" in str(count(qwen, "a" * 5000, images="640x480").fit.advice)
+    assert "No smaller image" in str(count(qwen, "a" * 4090, images="640x480").fit.advice)
+
+
+@pytest.mark.parametrize("media", [{}, {"images": "640x480"}])
+def test_text_that_is_too_long_by_itself_gets_advice_about_the_text(qwen, media):
+    (advice,) = count(qwen, "a" * 5000, **media).fit.advice
+    excess = int(str(advice).split("at least ")[1].split()[0])
+    assert count(qwen, "a" * (5000 - excess)).fits
+    assert 904 <= excess < 910
+
+
+def test_one_familys_setting_leaves_the_others_in_a_comparison_alone(qwen, smolvlm):
+    def totals(**settings):
+        models, prompt = {"qwen": qwen, "smolvlm": smolvlm}, Prompt("Hi", None, (Media(1920, 1080),))
+        rows = compare_models(models, models.get, prompt, Options(settings=settings)).models
+        return [getattr(row, "total", None) for row in rows]
+
+    before, after = totals(), totals(max_pixels=200_000)
+    assert after[0] < before[0]
+    assert after[1] == before[1] > 0
+    assert totals(max_pixles=200_000) == [None, None]
 
 
 def test_where_only_the_shape_matters_the_advice_is_a_setting(smolvlm):

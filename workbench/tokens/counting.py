@@ -19,7 +19,7 @@ from workbench.tokens.notes import animation_notes, special_token_notes
 from workbench.tokens.pricing import Pricer
 from workbench.tokens.prompt import Options, Prompt
 from workbench.tokens.result import Comparison, Count, Encoded, Refusal
-from workbench.tokens.vision import family_named
+from workbench.tokens.vision import FAMILIES, family_named
 from workbench.tokens.vision.family import Family
 
 _ESTIMATED_PER_TURN = 5
@@ -61,7 +61,8 @@ def count_prompt(model: Model, prompt: Prompt, options: Options) -> Count:
         count = _doubted(count, model, doubt)
     if count.context and count.total > count.context:
         budget = count.context - count.text_tokens - count.template_tokens
-        count = replace(count, fit=find_fit(pricer, count.media, budget) if pricer else Fit())
+        fit = find_fit(pricer, count.media, budget) if pricer and budget >= 0 else Fit(text_excess=max(0, -budget))
+        count = replace(count, fit=fit)
     return count
 
 
@@ -72,11 +73,21 @@ def compare_models(
     rows: list[Count | Refusal] = []
     for name in names:
         try:
-            # Without its tokens, a row does not keep its tokenizer in memory.
-            rows.append(replace(count_prompt(open_model(name), prompt, options), encoded=None))
+            model = open_model(name)
+            count = count_prompt(model, prompt, _with_own_settings(model, options))
+            rows.append(replace(count, encoded=None))  # without its tokens, it does not keep its tokenizer in memory
         except WorkbenchError as error:
             rows.append(Refusal(name, error.message))
     return Comparison(rows)
+
+
+def _with_own_settings(model: Model, options: Options) -> Options:
+    """In a comparison, a setting is for the families that have it. One that none has is still a mistake."""
+    family = family_named(options.family) if options.family else model.family
+    if not (family and options.settings):
+        return options
+    foreign = {name for other in FAMILIES.values() for name in other.settings} - set(family.settings)
+    return replace(options, settings={name: value for name, value in options.settings.items() if name not in foreign})
 
 
 def _with_own_pictures(prompt: Prompt) -> Prompt:

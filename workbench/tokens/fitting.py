@@ -24,8 +24,13 @@ class Fit:
     processor_arguments: str | None = None
     """The same change, as transformers' processor takes it."""
 
+    text_excess: int = 0
+    """By how many tokens the prompt is too long even with no images or videos."""
+
     @property
     def advice(self) -> list[Message]:
+        if self.text_excess:
+            return [Message("The text alone is too long. Cut at least {count:,} tokens of it.", count=self.text_excess)]
         advice = []
         if self.settings:
             advice.append(

@@ -39,6 +39,10 @@ class Links:
     def to_tokens(self, tokens: TokensTab) -> None:
         page, chat = self._page, self._chat
 
+        def count(shown: str) -> Updates:
+            with widgets.errors_as_toasts(page):
+                return tokens.show_conversation(*conversation(shown))
+
         def conversation(shown: str) -> tuple[list[dict[str, Any]], bool | None, Sequence[Tool]]:
             if not (info := page.chat.require_info()).tokenizer_path:
                 raise WorkbenchError("A remote server keeps its tokenizer to itself. Name the model in the Tokens tab.")
@@ -50,8 +54,9 @@ class Links:
             return messages, current.options.thinking if info.has_thinking_switch else None, current.read_tools()
 
         button = _button(chat.links, page.t("Count this conversation"), "link-tokens")
-        arrived, carried = self._switch_tab(button, "tokens", conversation, [widgets.hidden_text()], READ_CONVERSATION)
-        arrived.success(lambda taken: tokens.show_conversation(*taken), carried, tokens.outputs, **_QUIET)
+        # The tab opens last, or it would first show the count of whatever it held before.
+        counted = button.click(count, widgets.hidden_text(), tokens.outputs, js=READ_CONVERSATION, **_QUIET)
+        counted.success(lambda: gr.Tabs(selected="tokens"), None, self._tabs, **_QUIET).success(None, js=_TO_TOP)
 
     def to_inspect(self, inspect: CheckpointOpener) -> None:
         page = self._page
