@@ -6,7 +6,11 @@ No person types within that frame, but a script does.
 
 from playwright.sync_api import expect
 
+from tests.support import ROOT
+
 _FRAMES = "async () => { for (let frame = 0; frame < 4; frame++) await new Promise(requestAnimationFrame); }"
+_FINDINGS = """async () => (await axe.run()).violations.filter(({ impact }) => ["serious", "critical"].includes(impact))
+    .flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`))"""
 _STORED = """() => new Promise((done) => { indexedDB.open("workbench-chat").onsuccess = ({ target }) => {
     target.result.transaction("messages").objectStore("messages").count().onsuccess = () => done(target.result.close());
 }; })"""
@@ -81,6 +85,13 @@ def expect_shown(locator, text):
     """Playwright's own checks of text also pass for what a style sheet hides."""
     expect(locator).to_contain_text(text)
     expect(locator).to_be_visible()
+
+
+def serious_findings(page):
+    """What axe-core holds against the page as it is now."""
+    if not page.evaluate("'axe' in window"):
+        page.evaluate((ROOT / "node_modules/axe-core/axe.min.js").read_text())
+    return page.evaluate(_FINDINGS)
 
 
 def _wait_for(controls):

@@ -7,7 +7,7 @@ import time
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.actions import open_tab, send
+from tests.browser.actions import open_tab, send, serious_findings
 from tests.drawings import drawing, pictures_in, saved
 from tests.engines.remote.scripted import delta, scripted_server, usage
 from tests.engines.scripted_engine import plug_in
@@ -145,6 +145,7 @@ def test_every_tab_suits_a_touch_screen_and_shows_no_settings(kiosk, visit):
             expect(page.locator(landmark)).to_be_visible()
             assert page.evaluate("document.documentElement.scrollWidth") <= width, (tab, width)
             assert page.evaluate(SMALL_TARGETS) == [], (tab, width)
+            assert width != 800 or serious_findings(page) == []
             assert not re.search(r"Settings|Sampling|System prompt|[Uu]pload|folder|127\.0", page.inner_text("body"))
         open_tab(page, "Chat")
         assert page.evaluate("document.documentElement.scrollHeight") <= height

@@ -6,28 +6,20 @@ import shutil
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.actions import ask, downloaded, expect_shown, import_file, reload, replies
+from tests.browser.actions import ask, downloaded, expect_shown, import_file, reload, replies, serious_findings
 from tests.browser.firefox import firefox_tab
 from tests.engines import picking_engine
 from tests.engines.picking_engine import QUOTE, TOPICS
 from tests.engines.scripted_engine import plug_in
-from tests.support import ROOT, wait_until
+from tests.support import wait_until
 from workbench.chat.question_log import FILE_NAME, read_log
 
 TITLE = "The Public Library and Local History Collection of the Upper and Lower Valley Parishes, Main Hall"
-_FINDINGS = """async () => (await axe.run()).violations.filter(({ impact }) => ["serious", "critical"].includes(impact))
-    .flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`))"""
 # As on a phone, the keyboard covers the window and leaves its size alone.
 _RAISE_KEYBOARD = """(value) => {
     Object.defineProperty(visualViewport, "height", { value, configurable: true });
     visualViewport.dispatchEvent(new Event("resize"));
 }"""
-
-
-def serious_findings(page):
-    if not page.evaluate("'axe' in window"):
-        page.evaluate((ROOT / "node_modules/axe-core/axe.min.js").read_text())
-    return page.evaluate(_FINDINGS)
 
 
 @pytest.fixture(scope="module")
