@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import regex
+from msgspec.structs import replace
 
 from workbench.cases.task import CHECKS, Case, Check
 from workbench.core.nesting import parse_json
@@ -69,6 +70,15 @@ def prepare_expected(expected: object, check: Check, fields: Sequence[str], tool
         if lacking := [name for name in fields if field_of(value, name) is NOT_THERE]:
             raise WorkbenchError("Its expected answer has no field '{field}'. Check the name.", field=lacking[0][:60])
     return value
+
+
+def for_quotation(case: Case) -> Case:
+    """The case, for an answer that cites a document. That is a whole sentence, so it need only hold an exact text."""
+    if case.check != "exact":
+        return case
+    return replace(
+        case, check="contains", expected=[case.expected], alternatives=tuple([one] for one in case.alternatives)
+    )
 
 
 def passes(

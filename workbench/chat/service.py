@@ -17,7 +17,7 @@ from workbench.chat.model_names import UnknownModelError, is_path_as_written, pu
 from workbench.chat.model_steps import ModelSteps, steps_of
 from workbench.chat.pool import Pool
 from workbench.chat.served_model import ServedModel
-from workbench.core.memory import peak_memory
+from workbench.core.memory import peak_memory_with_children
 from workbench.core.policy import Policy
 from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.engines.contract import Engine, EngineInfo, EngineUnavailableError
@@ -100,7 +100,7 @@ class ChatService:
     @property
     def peak_memory(self) -> int | None:
         """The most bytes that the current model's process has held so far. None for a model on another machine."""
-        return peak_memory(pid) if (pid := self.pid) else None
+        return peak_memory_with_children(pid) if (pid := self.pid) else None
 
     @property
     def busy(self) -> bool:

@@ -14,6 +14,8 @@ from workbench.errors import WorkbenchError
 from workbench.llama import plan
 from workbench.messages import Message
 from workbench.models.formats.gguf_file import open_gguf
+from workbench.models.formats.index_file import Role, is_index_file
+from workbench.models.locate import find_model
 from workbench.models.stored import StoredTensor
 from workbench.models.tensor import Tensor
 from workbench.settings import Settings
@@ -34,6 +36,9 @@ _SERVER_BYTES: dict[Setup, int] = {
     "page": PAGE_BYTES,
     "kiosk": PAGE_BYTES + _BROWSER_BYTES,
 }
+# An encoder's context with its working memory, and its tokenizer's share for each token.
+_ENCODER_BYTES = 15_000_000
+_ENCODER_TOKEN_BYTES = 600
 SETUP_NAMES: dict[Setup, Message] = {
     "engine": Message("The engine alone"),
     "routes": Message("Engine and routes, no page"),
@@ -53,6 +58,8 @@ class Need(NamedTuple):
 
     @property
     def limit(self) -> Message:
+        if self.longest_context is None:
+            return Message("It keeps no context.")
         if not self.longest_context:
             return Message("No context fits.")
         if self.limited_by == "training":
@@ -130,8 +137,74 @@ class Fit:
         )
 
 
+class NeededModel(NamedTuple):
+    tensors: list[StoredTensor]
+    dimensions: Dimensions
+
+
+class IndexNeeds(NamedTuple):
+    vector_bytes: int
+    models: dict[Role, NeededModel]
+    """Those that run on this machine's CPU."""
+
+
+def estimate_index_fit(
+    index: IndexNeeds, settings: Settings, *, context: int | None, cache_type: str | None, memory: int | None
+) -> Fit:
+    """The context and the cache are the writer's, if there is one."""
+    weights, compute, runtime = index.vector_bytes, 0, _PROCESS_BYTES
+    for role, (tensors, model) in index.models.items():
+        if role != "writer":
+            # The table of tokens is read a row at a time, and is not kept in memory.
+            weights += sum(tensor.size for tensor in tensors if tensor.shape[:1] != (model.vocabulary,))
+            compute += _ENCODER_BYTES
+            runtime += _ENCODER_TOKEN_BYTES * model.vocabulary
+    own = weights + compute + runtime
+    note = Message("For an index, the weights are its vectors and the models that it needs on this machine's CPU.")
+    if writer := index.models.get("writer"):
+        left = None if memory is None else memory - own
+        fit = estimate_fit(*writer, settings, context=context, cache_type=cache_type, memory=left)
+    else:
+        setups = {
+            name: Need(server, None if memory is None else server + own <= memory)
+            for name, server in _SERVER_BYTES.items()
+        }
+        fit = Fit(
+            context=0,
+            cache_type="",
+            weights=0,
+            repacked=0,
+            kv_cache=0,
+            recurrent_state=0,
+            compute=0,
+            runtime=0,
+            prefix_cache=0,
+            memory=memory,
+            setups=setups,
+            with_page=settings.page,
+            with_browser=_runs_browser(settings),
+            schemas=0,
+            notes=(),
+        )
+    return replace(
+        fit,
+        weights=fit.weights + weights,
+        compute=fit.compute + compute,
+        runtime=fit.runtime + runtime,
+        memory=memory,
+        setups={name: need._replace(bytes=need.bytes + own) for name, need in fit.setups.items()},
+        notes=(note,),
+    )
+
+
 def estimate_memory(model: Path, settings: Settings, memory: int | None = None) -> Fit:
     """What chatting with a GGUF under these settings takes, from its header alone."""
+    if is_index_file(model):
+        from workbench.checkpoints.describe_index import describe_index  # which imports this module
+
+        needs = describe_index(find_model(model, settings), settings).index
+        assert needs
+        return estimate_index_fit(needs, settings, context=None, cache_type=None, memory=memory)
     container = open_gguf(model, settings.limits.header_bytes)
     return estimate_fit(container.tensors.values(), from_gguf(container.metadata), settings, memory=memory)
 
@@ -206,10 +279,14 @@ def estimate_fit(
         memory=memory,
         setups={name: need(server) for name, server in _SERVER_BYTES.items()},
         with_page=settings.page,
-        with_browser=settings.page and settings.active_profile == "kiosk",
+        with_browser=_runs_browser(settings),
         schemas=_schema_bytes(model),
         notes=tuple(_notes(model, context, settings)),
     )
+
+
+def _runs_browser(settings: Settings) -> bool:
+    return settings.page and settings.active_profile == "kiosk"
 
 
 def _schema_bytes(model: Dimensions) -> int:

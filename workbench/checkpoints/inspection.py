@@ -11,6 +11,7 @@ from workbench.checkpoints.checksums import verify
 from workbench.checkpoints.config_shapes import can_fill_shapes, fill_shapes
 from workbench.checkpoints.describe_axera import describe_axera
 from workbench.checkpoints.describe_gguf import describe_gguf
+from workbench.checkpoints.describe_index import describe_index
 from workbench.checkpoints.describe_safetensors import describe_safetensors
 from workbench.checkpoints.loss import measure_loss
 from workbench.checkpoints.pairing import pair_up
@@ -55,8 +56,8 @@ def inspect_checkpoint(
     try:
         reference = None if against is None else read_ref(against, settings)
         report = Inspection(settings, Path(scratch.name), read_ref(ref, settings), scan, reference).run(progress)
-        if report.dimensions or context is not None or memory is not None:
-            if report.dimensions:
+        if report.dimensions or report.index or context is not None or memory is not None:
+            if report.dimensions or report.index:
                 report.fit = report.estimate_fit(context, cache_type, memory_bytes, full_window=full_window)
             else:
                 message = Message("No fit is given: these files do not state the model's layers and attention heads.")
@@ -125,6 +126,8 @@ class Inspection:
         found = find_model(unpacked or ref, self.settings, prefer_checkpoint=prefer_checkpoint)
         if found.format == "whisper":
             raise converted_already(found.title)
+        if found.format == "index":
+            return found, describe_index(found, self.settings)
         describe = partial(_DESCRIBERS[found.format], max_header_bytes=self.settings.limits.header_bytes)
         report = describe(found)
         needed = {part.file for tensor in report.tensors if tensor.decoder for part in tensor.parts if not part.path}

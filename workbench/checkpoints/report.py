@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from workbench.checkpoints.fit import Fit, as_converted, estimate_fit
+from workbench.checkpoints.fit import Fit, IndexNeeds, as_converted, estimate_fit, estimate_index_fit
 from workbench.checkpoints.kv_cache import Dimensions
 from workbench.checkpoints.loss import Loss
 from workbench.checkpoints.statistics import Statistics
@@ -61,6 +61,7 @@ class Report:
     heads: dict[str, list[str]] = field(default_factory=dict)
     metadata: dict[str, str] = field(default_factory=dict)
     dimensions: Dimensions | None = None
+    index: IndexNeeds | None = None
     gguf_layout: GgufLayout | None = None
     scanned: bool = False
     hashed: list[str] = field(default_factory=list)
@@ -147,6 +148,8 @@ class Report:
         full_window: bool | None = None,
     ) -> Fit:
         """Whatever is None is as the chat engine would have it."""
+        if self.index:
+            return estimate_index_fit(self.index, self.settings, context=context, cache_type=cache_type, memory=memory)
         stored = [part for tensor in self.tensors for part in tensor.parts]
         return estimate_fit(
             as_converted(self.tensors) if self.format == "safetensors" else stored,

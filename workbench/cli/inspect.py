@@ -136,7 +136,8 @@ def _print_loss(loss: Loss) -> None:
 
 def _print_fit(fit: Fit) -> None:
     parts = [(str(name), format_bytes(size), f"{size / 2**20:,.2f} MiB") for name, size in fit.parts()]
-    print_table(Table((), parts), f"The engine's memory at {fit.context:,} tokens, {fit.cache_type} cache")
+    terms = f" at {fit.context:,} tokens, {fit.cache_type} cache" if fit.context else ""
+    print_table(Table((), parts), f"The engine's memory{terms}")
     header, rows = ["what runs", "total (estimate)"], []
     if fit.memory is not None:
         header += [f"fits in {format_bytes(fit.memory)}", "longest context"]

@@ -37,6 +37,14 @@ def peak_memory(pid: int | None = None) -> int | None:
     return None
 
 
+def peak_memory_with_children(pid: int) -> int | None:
+    """An engine may have started another, as an index does for its writer."""
+    with suppress(psutil.Error):
+        children = psutil.Process(pid).children(recursive=True)
+        return sum(peak_memory(one) or 0 for one in (pid, *(child.pid for child in children))) or None
+    return None
+
+
 def release_freed_memory() -> None:
     """glibc keeps small freed blocks for the process, however many there are. Other C libraries lack the call."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):

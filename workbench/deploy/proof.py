@@ -15,7 +15,7 @@ from typing import Any
 import httpx
 import msgspec
 
-from workbench.cases.checks import passes
+from workbench.cases.checks import for_quotation, passes
 from workbench.cases.task import Case, Task
 from workbench.core.progress import OnProgress, Progress
 from workbench.errors import WorkbenchError
@@ -97,6 +97,7 @@ def _judge(kiosk: httpx.Client, model: str, task: Task, case: Case) -> tuple[boo
         return False, False
     answer = _answer_of(response)
     [reply], declined = read_messages([answer["choices"][0]["message"]]), bool(answer.get("declined"))
+    case = for_quotation(case) if answer.get("sources") else case
     return passes(case, reply.content, reply.tool_calls, ignore_case=task.ignore_case, declined=declined), declined
 
 

@@ -7,26 +7,30 @@ with no answer does on an article about its subject.
 import math
 from typing import NamedTuple
 
-DEFAULT_THRESHOLD = 0.5
+DEFAULT_THRESHOLD = 0.4
+# A logistic regression on `Evidence.features`. `python -m benchmarks.documents weights` fits it.
+_WEIGHTS = (5.07, 0.23, 0.62, 3.35, -1.39)
 
 
 class Evidence(NamedTuple):
-    score: float
-    """The reranker's logit for the passage."""
+    names_heading: bool
+    """The question is a section's heading, in other words or not, and the answer is that section."""
     sentence_score: float
-    """And for its best sentence."""
-    lead: float
-    """Of the passage's score over the runner-up's."""
-    cosine: float
-    coverage: float
-    """The share of the question's key words that the passage holds, with rare words counting for more."""
-    length: float
-    """The logarithm of the passage's number of words."""
-    unknown: float
+    """The reranker's logit for the passage's best sentence."""
+    score_lead: float
+    """Of the passage over the runner-up, by the reranker."""
     cosine_lead: float
-    lead_mean: float
-    words: float
+    """And by the embedder."""
+    words: int
+    """In the passage. A long one matches more questions by chance."""
+
+    def features(self) -> tuple[float, ...]:
+        lead = math.log(max(self.score_lead, 0) + 0.3)  # the first point of a lead says the most
+        return (1.0, self.sentence_score, lead, self.cosine_lead, math.log1p(self.words))
 
 
 def confidence(evidence: Evidence) -> float:
-    return 1 / (1 + math.exp(-evidence.score / 2))
+    if evidence.names_heading:
+        return 1.0
+    logit = sum(weight * value for weight, value in zip(_WEIGHTS, evidence.features(), strict=True))
+    return (1 + math.tanh(logit / 2)) / 2

@@ -1,16 +1,17 @@
 """From a question to the words that answer it: words and vectors find candidates, and a reranker chooses."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from workbench.documents.confidence import Evidence, confidence
 from workbench.documents.follow_ups import earlier_question
 from workbench.documents.passages import Passage
+from workbench.documents.quoting import Quote, best_sentences, section_asked_for
 from workbench.documents.store import IndexFile, Vector, with_headings
-from workbench.documents.words import key_words, searchable_words, sentence_spans
+from workbench.documents.words import key_words, searchable_words
 
 MAX_QUESTION_CHARACTERS = 1000
 _MOST_KEY_WORDS = 32
@@ -20,15 +21,18 @@ _MOST_WORD_MATCHES = 10_000
 # The reranker takes nearly all of an answer's time, so it reads a few long passages or more short ones.
 _RERANKED_WORDS, _FEWEST_RERANKED, _MOST_RERANKED = 350, 3, 10
 _WORDS_WEIGHT = 0.3
-_QUOTED_BYTES = 450
+# The reranker gives much the same low score to every passage that shares no word with the question.
+_COSINE_WEIGHT = 10
+# What stands in for the runner-up where there is none.
+_UNRELATED_SCORE, _UNRELATED_COSINE = -10.0, 0.2
 
 
 @dataclass(frozen=True)
 class Found:
+    quotes: tuple[Quote, ...]
+    """The words that answer the question. There are several only where it asks for a whole section."""
     passages: tuple[Passage, ...]
-    """Best first."""
-    quoted: tuple[int, int]
-    """The characters of the best one that answer the question."""
+    """The nearest, best first."""
     evidence: Evidence
 
     @property
@@ -37,7 +41,7 @@ class Found:
 
     @property
     def quotation(self) -> str:
-        return self.passages[0].text[slice(*self.quoted)]
+        return "\n".join(quote.text for quote in self.quotes)
 
 
 @dataclass(frozen=True)
@@ -50,42 +54,39 @@ class Search:
     def answer(self, questions: Sequence[str]) -> Found:
         """For the last of a conversation's questions."""
         question = questions[-1]
-        alone = self.find(question)
-        assert alone
         if earlier := earlier_question(questions):
-            together = self.find(f"{earlier[:MAX_QUESTION_CHARACTERS]} {question}", key_words(question))
+            # Without its own words, the passage that answered the earlier question would win again.
+            together = self._find(f"{earlier} {question}", key_words(question))
             if together and together.confidence >= self.index.header.threshold:
                 return together
+        alone = self._find(question)
+        assert alone
         return alone
 
-    def find(self, question: str, required: Sequence[str] = ()) -> Found | None:
+    def _find(self, question: str, required: Sequence[str] = ()) -> Found | None:
         """With `required` words, only a passage that holds one of them will do, and there may be none."""
-        counts = {word: self.index.count_with(word) for word in key_words(question)[:_MOST_KEY_WORDS]}
         cosines = self.index.cosines(self.embed(question))
-        numbers = self._candidates(counts, cosines)
+        numbers = self._candidates(key_words(question)[:_MOST_KEY_WORDS], cosines)
         if required:
             numbers = [number for number in numbers if self.index.holds(number, required[:_MOST_KEY_WORDS])]
         if not (passages := self._within_budget(numbers)):
             return None
         scores = dict(zip(passages, self.rerank(question, list(map(with_headings, passages.values()))), strict=True))
-        best, *others = sorted(scores, key=lambda number: -scores[number])
-        quoted, sentence_score = self._quote(question, passages[best], scores[best])
+        best, *others = ranked = sorted(scores, key=lambda number: -scores[number] - _COSINE_WEIGHT * cosines[number])
+        quote, sentence_score = best_sentences(passages[best], scores[best], partial(self.rerank, question))
+        section = section_asked_for(question, [*ranked, *numbers], self.index)
         evidence = Evidence(
-            score=scores[best],
+            names_heading=bool(section),
             sentence_score=sentence_score,
-            lead=scores[best] - scores[others[0]] if others else 0.0,
-            cosine=float(cosines[best]),
-            coverage=self._coverage(counts, best),
-            length=math.log1p(len(searchable_words(passages[best].text))),
-            unknown=sum(not count for count in counts.values()) / max(1, len(counts)),
-            cosine_lead=float(cosines[best] - max([cosines[one] for one in others] or [0])),
-            lead_mean=scores[best] - min(scores.values()),
-            words=len(counts),
+            score_lead=scores[best] - (scores[others[0]] if others else _UNRELATED_SCORE),
+            cosine_lead=float(cosines[best] - max(cosines[others], default=_UNRELATED_COSINE)),
+            words=len(searchable_words(passages[best].text)),
         )
-        return Found(tuple(passages[number] for number in (best, *others)), quoted, evidence)
+        return Found(section or (quote,), tuple(passages[number] for number in ranked), evidence)
 
-    def _candidates(self, counts: dict[str, int], cosines: Vector) -> list[int]:
+    def _candidates(self, asked: Sequence[str], cosines: Vector) -> list[int]:
         """Passages' numbers, likeliest first."""
+        counts = {word: self.index.count_with(word) for word in asked}
         words, matches = [], 0
         for word in sorted(filter(counts.get, counts), key=counts.__getitem__):
             matches += counts[word]
@@ -110,24 +111,3 @@ class Search:
                 break
             passages[number] = passage
         return passages
-
-    def _quote(self, question: str, passage: Passage, score: float) -> tuple[tuple[int, int], float]:
-        """The best sentence with the better of its neighbours, and that sentence's score."""
-        spans = sentence_spans(passage.text)
-
-        def fits(first: int, last: int) -> bool:
-            return len(passage.text[spans[first][0] : spans[last][1]].encode()) <= _QUOTED_BYTES
-
-        if passage.kind == "row" or len(spans) == 1:
-            return (0, len(passage.text)), score
-        scores = self.rerank(question, [with_headings(passage, passage.text[slice(*span)]) for span in spans])
-        first = last = best = int(np.argmax(scores))
-        for other in sorted(range(len(spans)), key=lambda other: -scores[other]):
-            if fits(min(first, other), max(last, other)):
-                first, last = min(first, other), max(last, other)
-        return (spans[first][0], spans[last][1]), scores[best]
-
-    def _coverage(self, counts: dict[str, int], number: int) -> float:
-        weights = {word: math.log(1 + self.index.header.passages / (count + 1)) for word, count in counts.items()}
-        held = sum(weight for word, weight in weights.items() if self.index.holds(number, [word]))
-        return held / sum(weights.values()) if weights else 0.0

@@ -71,6 +71,13 @@ class IndexFile:
         rows = self._select(f"SELECT {_COLUMNS} FROM passages WHERE id >= ? ORDER BY id LIMIT ?", start, count)
         return [Passage(name, tuple(json.loads(headings)), *rest) for name, headings, *rest in rows]
 
+    def section_start(self, number: int, document: str, headings: tuple[str, ...]) -> int:
+        """The first of the passages that lead up to this one under the same headings."""
+        opening = json.dumps(headings, ensure_ascii=False).removesuffix("]")
+        query = "SELECT id FROM passages WHERE id < ? AND (document != ? OR instr(headings, ?) != 1) ORDER BY id DESC"
+        before = self._select(f"{query} LIMIT 1", number, document, opening)
+        return before[0][0] + 1 if before else 0
+
     def vectors_by_digest(self) -> dict[bytes, bytes]:
         return dict(self._select("SELECT digest, vector FROM vectors"))
 

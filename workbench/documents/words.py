@@ -16,7 +16,8 @@ _COMMON = frozenset(
     should so t tell that the their them then there these they this those to too us ve was we were what when where
     which who whom whose why will with would you your""".split()  # noqa: SIM905
 )
-_SENTENCE_END = re.compile(r"""[.!?]+["'”’)\]]*(?=\s+["'“‘(\[]?(\w))|[。！？]+[”’」）]*|\n""")
+_COMMON_ELSEWHERE = re.compile("de|la|le|les|el|los|et|en|y|und|der|das|ist|het|van|il|di|che|och|og|yang|dan|na|ja")
+_SENTENCE_END = re.compile(r"""[.!?]+["'”’)\]]*(?=\s+["'“‘(\[£$€]?(\w))|[。！？]+[”’」）]*|\n""")
 _ABBREVIATION = re.compile(r"(?<![\w'’])([^\W\d]|Mr|Mrs|Ms|Dr|Prof|St|Mt|No|Fig|Rev|Jr|Sr|vs|approx|ca|al|[Tt]el)$")
 
 
@@ -34,11 +35,11 @@ def key_words(question: str) -> list[str]:
 
 
 def is_mostly_english(texts: Iterable[str]) -> bool:
-    """By the share of English's commonest words, or else of its letters where the texts are too terse to tell."""
+    """Whether English's commonest words outnumber the signs of other languages. A terse table may have neither."""
     words = [word for text in texts for word in searchable_words(text)]
-    foreign = sum(not word.isascii() for word in words)
-    common = sum(word in ("the", "and", "of", "to", "is", "for", "with", "you") for word in words)
-    return foreign <= max(common, len(words) // 50)
+    foreign = sum(not word.isascii() or bool(_COMMON_ELSEWHERE.fullmatch(word)) for word in words)
+    english = sum(word in ("the", "and", "of", "to", "is", "for", "with", "you") for word in words)
+    return foreign <= max(english, len(words) // 50)
 
 
 def is_mostly_chinese(texts: Iterable[str]) -> bool:

@@ -11,6 +11,7 @@ from workbench.core.formatting import format_bytes, format_need
 from workbench.core.memory import room_for_engines, server_bytes
 from workbench.engines.contract import NoRoomError
 from workbench.errors import WorkbenchError
+from workbench.models.formats.index_file import is_index_file
 from workbench.models.identify import projector_of
 from workbench.settings import Settings
 
@@ -30,7 +31,7 @@ class Sized(NamedTuple):
 def size_engine(model: Path, settings: Settings) -> Sized:
     """Only the `memory` setting refuses a model. Without it, a GPU or the swap file may still make room."""
     try:
-        need, projector = _need(model, settings), projector_of(model)
+        need, projector = _need(model, settings), None if is_index_file(model) else projector_of(model)
     except WorkbenchError:  # it is no GGUF whose header gives its layers; loading it will say if that matters
         need = model.stat().st_size
         if settings.memory and need > room_for_engines(settings):

@@ -24,17 +24,17 @@ from workbench.documents.reading import Skipped, read_documents
 from workbench.documents.search import Search
 from workbench.documents.store import IndexFile, digest, pack, with_headings, write_index
 from workbench.documents.words import is_mostly_chinese, is_mostly_english
-from workbench.engines.documents.parts import Server, TextEmbedder, open_reranker, open_writer, prepare_part
+from workbench.engines.documents.opening import TextEmbedder, open_reranker, open_writer
+from workbench.engines.documents.parts import Server, prepare_part
 from workbench.engines.remote.address import parse_address
 from workbench.errors import WorkbenchError
 from workbench.indexing.fitting import Trade, ask_cases, fit_threshold, trades_around
 from workbench.messages import Message
-from workbench.models.files import LocalFile
-from workbench.models.formats.bad_files import HEAD_BYTES
-from workbench.models.formats.index_file import IndexHeader, Role, is_index, write_header
+from workbench.models.formats.index_file import IndexHeader, Role, is_index_file, write_header
 from workbench.models.locate import read_ref
 from workbench.models.refs import LocalRef, RemoteRef
 from workbench.settings import Settings, load_settings
+from workbench.speech.names import names_in
 
 ENGLISH_MODELS: dict[Role, str] = {
     "embedder": "sentence-transformers/all-MiniLM-L6-v2",
@@ -90,7 +90,7 @@ def index(
     settings, target = settings or load_settings(), Path(output).expanduser()
     if threshold is not None and not 0 <= threshold <= 1:
         raise WorkbenchError("The threshold is a confidence, so it must be from 0 to 1.")
-    if target.exists() and not (target.is_file() and _is_replaceable(target)):
+    if target.exists() and not (is_index_file(target) or (target.is_file() and not target.stat().st_size)):
         raise WorkbenchError("{path} exists and is not an index. Write to another file.", path=str(target))
     named: dict[Role, str | None] = {"embedder": embedder, "reranker": reranker, "writer": writer}
     order = _Order(
@@ -122,7 +122,8 @@ def _build(order: _Order, progress: OnProgress) -> Indexed:
         if reading.skipped:
             raise WorkbenchError("No document could be read. {reason}", reason=reading.skipped[0].reason)
         raise WorkbenchError("There is no text to index. Give files or folders that hold documents.")
-    sample = [passage.text for passage in passages[:: 1 + len(passages) // _SAMPLED_PASSAGES]]
+    spread = passages[:: 1 + len(passages) // _SAMPLED_PASSAGES]
+    sample = [passage.text for passage in spread]
     models = (ENGLISH_MODELS if is_mostly_english(sample) else MULTILINGUAL_MODELS) | order.models
     parts = {role: prepare_part(role, ref, order.settings, progress) for role, ref in models.items()}
     with ExitStack() as stack:
@@ -143,6 +144,7 @@ def _build(order: _Order, progress: OnProgress) -> Indexed:
             threshold=DEFAULT_THRESHOLD if order.threshold is None else order.threshold,
             decline=order.decline or (_DECLINE_IN_CHINESE if is_mostly_chinese(sample) else _DECLINE),
             headings=_top_headings(passages),
+            names=names_in(text for passage in spread for text in (*passage.headings[-1:], passage.text)),
         )
         check_disk(order.output, sum(3 * len(passage.text) + header.dimensions for passage in passages))
         vectors = _earlier_vectors(order.output, embedder)
@@ -178,11 +180,6 @@ def _earlier_vectors(path: Path, embedder: TextEmbedder) -> dict[bytes, bytes]:
         if embedder.made(earlier.header.probe):
             return earlier.vectors_by_digest()
     return {}
-
-
-def _is_replaceable(path: Path) -> bool:
-    head = LocalFile(path).read(0, HEAD_BYTES)[0]
-    return not head or is_index(head)
 
 
 def _lasting_ref(typed: str, settings: Settings) -> str:

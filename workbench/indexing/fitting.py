@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from workbench.cases.checks import passes
+from workbench.cases.checks import for_quotation, passes
 from workbench.cases.task import Case
 from workbench.core.progress import OnProgress, Progress
 from workbench.documents.confidence import DEFAULT_THRESHOLD
@@ -46,7 +46,8 @@ def ask_cases(search: Search, cases: Sequence[Case], progress: OnProgress) -> li
         progress(Progress(Message("Asking your questions"), done, len(cases)))
         questions = [turn.content[:MAX_QUESTION_CHARACTERS] for turn in case.messages if turn.role == "user"]
         found = search.answer(questions or [case.prompt])
-        asked.append(Asked(found.confidence, case.check != "declines", passes(case, found.quotation, ignore_case=True)))
+        right = passes(for_quotation(case), found.quotation)
+        asked.append(Asked(found.confidence, case.check != "declines", right))
     return asked
 
 

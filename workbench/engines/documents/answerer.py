@@ -5,28 +5,29 @@ from collections.abc import Generator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
-from workbench.core.memory import release_freed_memory
+import msgspec
+
+from workbench.core.memory import release_freed_memory, release_mapped_files
 from workbench.core.progress import OnProgress
 from workbench.documents.search import MAX_QUESTION_CHARACTERS, Found, Search
 from workbench.documents.store import IndexFile
 from workbench.engines.contract import ContextOverflowError, EngineInfo
-from workbench.engines.documents.parts import Part, TextEmbedder, open_reranker, open_writer
+from workbench.engines.documents.opening import TextEmbedder, open_reranker, open_writer
+from workbench.engines.documents.parts import Part
 from workbench.engines.documents.writer import source_of, write_answer
 from workbench.engines.events import Accepted, Event, Finished, Source, Text, Verdict
 from workbench.errors import WorkbenchError
 from workbench.models.formats.index_file import Role
 from workbench.prompts.request import ChatRequest, InvalidRequestError, Request
-from workbench.speech.names import names_in
 
 _SUGGESTIONS = 3
-_PASSAGES_FOR_NAMES = 500  # so that a large index starts as quickly
 
 
 class IndexAnswerer:
     def __init__(self, path: Path, parts: Mapping[Role, Part], progress: OnProgress) -> None:
         with ExitStack() as stack:
             index = stack.enter_context(IndexFile(path))
-            embedder = TextEmbedder(parts["embedder"], stack, progress)
+            embedder = TextEmbedder(_with_one_thread(parts["embedder"]), stack, progress)
             if not embedder.made(index.header.probe):
                 raise WorkbenchError(
                     "{model} is no longer the model that {name} was made with. Index the documents again.",
@@ -36,9 +37,9 @@ class IndexAnswerer:
             self._reranker = open_reranker(parts["reranker"], progress)
             self._writer = open_writer(parts["writer"], stack, progress) if "writer" in parts else None
             self._search = Search(index, embedder.question, self._reranker.score)
-            self._search.find("ready")  # read the vectors in now, so that the first visitor does not wait for the disk
-            passages = index.passages(count=_PASSAGES_FOR_NAMES)
-            names = names_in(text for passage in passages for text in (*passage.headings[-1:], passage.text))
+            self._search.answer(
+                ["ready"]
+            )  # read the vectors in now, so that the first visitor does not wait for the disk
             self._opened = stack.pop_all()
         release_freed_memory()
         self.info = EngineInfo(
@@ -47,8 +48,10 @@ class IndexAnswerer:
             slots=1,
             generates_tokens=False,
             reranks=True,
-            names=names,
             path=str(path),
+            cites_sources=True,
+            topics=index.header.headings,
+            names=index.header.names,
         )
 
     def answer(self, request: Request) -> Generator[Event, None, None]:
@@ -59,6 +62,7 @@ class IndexAnswerer:
         questions = _questions_in(request)
         yield Accepted()
         found = self._search.answer(questions)
+        release_mapped_files()  # or else the embedder's table of tokens would come into memory, question by question
         declined = found.confidence < header.threshold
         sources: tuple[Source, ...] = ()
         if declined:
@@ -66,7 +70,7 @@ class IndexAnswerer:
         elif self._writer:
             text, sources = yield from write_answer(self._writer, questions, found)
         else:
-            text, sources = found.quotation, (source_of(found.passages[0], found.quoted),)
+            text, sources = found.quotation, tuple(map(source_of, found.quotes))
         suggestions = _nearest_headings(found) if declined else ()
         yield Text(text)
         yield Verdict(declined=declined, confidence=found.confidence, sources=sources, suggestions=suggestions)
@@ -80,6 +84,11 @@ class IndexAnswerer:
 
     def close(self) -> None:
         self._opened.close()
+
+
+def _with_one_thread(part: Part) -> Part:
+    """A question is embedded in milliseconds, and each further thread would take a context's memory."""
+    return part._replace(settings=msgspec.structs.replace(part.settings, threads=1))
 
 
 def _questions_in(request: ChatRequest) -> list[str]:

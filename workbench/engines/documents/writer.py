@@ -5,9 +5,9 @@ from collections.abc import Generator, Sequence
 
 from workbench.documents.follow_ups import earlier_question
 from workbench.documents.passages import Passage
+from workbench.documents.quoting import Quote, sentences_of
 from workbench.documents.search import Found
 from workbench.documents.store import with_headings
-from workbench.documents.words import sentence_spans
 from workbench.engines.contract import Engine
 from workbench.engines.events import Event, Source, Text
 from workbench.engines.reply_check import check_reply
@@ -23,7 +23,8 @@ _SYSTEM = (
 )
 
 
-def source_of(passage: Passage, quoted: tuple[int, int] | None = None) -> Source:
+def source_of(quote: Quote) -> Source:
+    passage, quoted = quote.passage, (quote.start, quote.end) if quote.text else None
     heading = " › ".join(passage.headings)
     return Source(file=passage.document, text=passage.text, page=passage.page, heading=heading, quoted=quoted)
 
@@ -32,22 +33,19 @@ def write_answer(
     writer: Engine, questions: Sequence[str], found: Found
 ) -> Generator[Event, None, tuple[str, tuple[Source, ...]]]:
     """Returns the answer with its quotation, and the passages that the writer read, with the quoted one first."""
-    passages = found.passages[:_PASSAGES]
-    quotable: dict[str, tuple[Passage, tuple[int, int]]] = {}
-    for passage in passages:
-        for span in [(0, len(passage.text))] if passage.kind == "row" else sentence_spans(passage.text):
-            quotable.setdefault(passage.text[slice(*span)], (passage, span))
+    passages = list(dict.fromkeys([*(quote.passage for quote in found.quotes), *found.passages[:_PASSAGES]]))
+    quotable = {quote.text: quote for passage in reversed(passages) for quote in sentences_of(passage)}
     request = _request(questions, passages, list(quotable))
     with writer.submit(request) as reply:
         for _ in reply:
             yield Text("")  # a request can be cancelled only between events
     if not (reply.completion.finished and reply.completion.finished.finish_reason == "stop"):
-        return found.quotation, (source_of(passages[0], found.quoted),)  # its context ran out
+        return found.quotation, tuple(map(source_of, found.quotes))  # its context ran out
     check_reply(request, reply.completion)  # a server may ignore the schema
     written = json.loads(reply.completion.text)
-    quoted, span = quotable[written["quote"]]
-    others = [source_of(passage) for passage in passages if passage is not quoted]
-    return f"{written['answer'].strip()}\n\n“{written['quote']}”", (source_of(quoted, span), *others)
+    quote = quotable[written["quote"]]
+    unquoted = [Quote(passage, 0, 0) for passage in passages if passage != quote.passage]
+    return f"{written['answer'].strip()}\n\n“{quote.text}”", tuple(map(source_of, [quote, *unquoted]))
 
 
 def _request(questions: Sequence[str], passages: Sequence[Passage], sentences: list[str]) -> ChatRequest:

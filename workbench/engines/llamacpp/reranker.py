@@ -4,10 +4,11 @@ BERT marks the two with different segment embeddings, and llama.cpp gives every 
 embeddings are looked up here, and the difference between the two segments is added to the text's.
 """
 
+import os
 import time
 from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,10 +46,11 @@ class LlamaReranker:
                 "Name the model's own checkpoint, such as cross-encoder/ms-marco-MiniLM-L6-v2.",
                 name=path.name,
             )
-        self._wordpiece = rebuild_wordpiece(model) if uses_wordpiece(model) else None
         self._token_table = tensors["token_embd.weight"]
+        self._file = path.open("rb")  # as llama.cpp's mapping does, it outlasts the file's removal
+        self._wordpiece = rebuild_wordpiece(model) if uses_wordpiece(model) else None
         segments = tensors["token_types.weight"].flat().reshape(-1, self._token_table.shape[1])
-        self._second_segment = segments[1] - segments[0] if len(segments) > 1 else None
+        self._second_segment = segments[-1] - segments[0]  # RoBERTa has only one
         self._tokens = min(_MOST_TOKENS, model.trained_context)
         self._context = EmbeddingContext(
             model, tokens=self._tokens, threads=threads_for(settings.threads), flash_attention=settings.flash_attention
@@ -86,7 +88,7 @@ class LlamaReranker:
         )
 
     def close(self) -> None:
-        """All of its memory goes with the process."""
+        self._file.close()
 
     def _batches(self, query: str, texts: Sequence[str]) -> Iterator[list[_Pair]]:
         asked, room = self._encode(query), min(BATCH_TOKENS, self._tokens)
@@ -121,19 +123,17 @@ class LlamaReranker:
         return _Pair([start, *first, *between, *second, end], 1 + len(first) + len(between))
 
     def _run(self, batch: Sequence[_Pair]) -> list[float]:
-        inputs = None
-        if self._second_segment is not None:
-            rows = [_look_up(self._token_table, pair.ids) for pair in batch]
-            for pair, own in zip(batch, rows, strict=True):
-                own[pair.text_start :] += self._second_segment
-            inputs = np.concatenate(rows)
-        return [float(row[0]) for row in self._context.embed([pair.ids for pair in batch], inputs)]
+        rows = [_look_up(self._file, self._token_table, pair.ids) for pair in batch]
+        for pair, own in zip(batch, rows, strict=True):
+            own[pair.text_start :] += self._second_segment
+        return [float(row[0]) for row in self._context.embed([pair.ids for pair in batch], np.concatenate(rows))]
 
 
-def _look_up(table: StoredTensor, ids: list[int]) -> NDArray[np.float32]:
-    assert table.path
-    shape = (table.shape[0], table.size // table.shape[0])
-    rows = np.asarray(np.memmap(table.path, np.uint8, "r", table.offset, shape)[ids])
+def _look_up(file: BinaryIO, table: StoredTensor, ids: list[int]) -> NDArray[np.float32]:
+    """The rows are read from the file, so that the table, which is half of a small model, takes no memory."""
+    size = table.size // table.shape[0]
+    data = b"".join(os.pread(file.fileno(), size, table.offset + token * size) for token in ids)
+    rows = np.frombuffer(data, np.uint8).reshape(len(ids), size)
     if table.dtype in DTYPES:
         return rows.view(DTYPES[table.dtype]).astype(np.float32)
     import gguf  # only a quantized file needs it

@@ -126,7 +126,7 @@ class EmbeddingWorker:
             hopeless = len(text) > longest and not request.truncate
             ids = [] if hopeless else self._embedder.encode(text[:longest])
             if request.truncate:
-                ids = self._truncated(ids, limits.truncation or limits.context)
+                ids = truncated(self._embedder, ids)
             if hopeless or len(ids) > limits.context:
                 raise ContextOverflowError(
                     "Text {number:,} is longer than the {limit:,} tokens that this model takes. Split it into parts.",
@@ -137,15 +137,6 @@ class EmbeddingWorker:
                 raise InvalidRequestError("Text {number:,} is empty. Leave it out.", number=number, name="input")
             texts.append(ids)
         return texts
-
-    def _truncated(self, ids: list[int], length: int) -> list[int]:
-        """The markers that close every text stay, since a model may read its vector from them."""
-        if len(ids) <= length:
-            return ids
-        markers = self._embedder.encode("")
-        while markers and ids[-len(markers) :] != markers:
-            markers = markers[1:]
-        return ids[: length - len(markers)] + markers
 
     def _step(self) -> None:
         batch = self._fill_batch()
@@ -189,3 +180,14 @@ def normalized(rows: NDArray[np.float32]) -> NDArray[np.float32]:
     if not (np.isfinite(lengths).all() and lengths.all()):
         raise WorkbenchError("The model gave a vector that is zero or not a number. Check its file in Inspect.")
     return np.asarray(rows / lengths, np.float32)
+
+
+def truncated(embedder: Embedder, ids: list[int]) -> list[int]:
+    """The markers that close every text stay, since a model may read its vector from them."""
+    length = embedder.capabilities.truncation or embedder.capabilities.context
+    if len(ids) <= length:
+        return ids
+    markers = embedder.encode("")
+    while markers and ids[-len(markers) :] != markers:
+        markers = markers[1:]
+    return ids[: length - len(markers)] + markers

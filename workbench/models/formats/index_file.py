@@ -14,9 +14,11 @@ from typing import Literal
 import msgspec
 
 from workbench.errors import WorkbenchError
+from workbench.models.files import LocalFile
 
 VERSION = 1
 SUFFIX = ".index"
+_HEAD_BYTES = 100
 _SQLITE = b"SQLite format 3\0"
 _APPLICATION = b"EWdx"  # SQLite keeps these four bytes at offset 68, for a program to mark its own files
 
@@ -39,10 +41,16 @@ class IndexHeader(msgspec.Struct, frozen=True, kw_only=True):
     """What it then says."""
     headings: tuple[str, ...] = ()
     """The main topics, to offer to somebody who has asked nothing yet."""
+    names: tuple[str, ...] = ()
+    """For a speech model to listen for."""
 
 
 def is_index(head: bytes) -> bool:
     return head.startswith(_SQLITE) and head[68:72] == _APPLICATION
+
+
+def is_index_file(path: Path) -> bool:
+    return path.is_file() and is_index(LocalFile(path).read(0, _HEAD_BYTES)[0])
 
 
 def needed_models(path: Path) -> dict[Role, str]:
@@ -88,7 +96,7 @@ def write_header(database: sqlite3.Connection, header: IndexHeader) -> None:
 def connect(path: Path) -> sqlite3.Connection:
     """For reading. An index is replaced and never changed in place, so it needs no locks, and no writable folder."""
     with path.open("rb") as file:
-        head = file.read(100)
+        head = file.read(_HEAD_BYTES)
     if not is_index(head):
         raise WorkbenchError("{name} is not an index of documents. Name a file that indexing wrote.", name=path.name)
     if int.from_bytes(head[60:64]) > VERSION:

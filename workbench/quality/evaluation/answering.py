@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from workbench.cases.checks import passes
+from workbench.cases.checks import for_quotation, passes
 from workbench.cases.task import Case, Task, spell_calls
 from workbench.chat.service import ChatService
 from workbench.core.progress import OnProgress, Progress
@@ -90,6 +90,8 @@ class Answering:
         if not reply.finished:
             return CaseResult(answer=answer, seconds=seconds, finish_reason="invalid")
         declined = bool(reply.verdict and reply.verdict.declined)
+        if reply.verdict and reply.verdict.sources:
+            case = for_quotation(case)
         return CaseResult(
             answer=answer,
             declined=declined,
