@@ -15,7 +15,7 @@ from workbench.indexing.building import ENGLISH_MODELS
 from workbench.models.inventory import list_models
 from workbench.prompts.messages import Turn
 from workbench.prompts.request import ChatRequest
-from workbench.quality.evaluation import evaluate
+from workbench.quality.evaluation.evaluate import evaluate
 from workbench.settings import Settings
 
 pytestmark = pytest.mark.slow

@@ -84,10 +84,8 @@ class TextEmbedder:
 
     def _embed(self, texts: list[str]) -> Vector:
         if not isinstance(self._model, Embedder):
-            return np.array(
-                self._model.submit(EmbeddingRequest(tuple(texts), truncate=self._is_local)).collect().vectors,
-                np.float32,
-            )
+            request = EmbeddingRequest(tuple(texts), truncate=self._is_local)
+            return np.array(self._model.submit(request).collect().vectors, np.float32)
         limits = self._model.capabilities
         batches: list[list[list[int]]] = []
         for text in texts:

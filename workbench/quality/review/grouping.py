@@ -14,7 +14,8 @@ from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.documents.follow_ups import earlier_question
 from workbench.documents.store import Vector
 from workbench.documents.words import is_mostly_english
-from workbench.engines.documents.parts import TextEmbedder, prepare_part
+from workbench.engines.documents.opening import TextEmbedder
+from workbench.engines.documents.parts import prepare_part
 from workbench.errors import LimitError, WorkbenchError
 from workbench.indexing.building import ENGLISH_MODELS, MULTILINGUAL_MODELS
 from workbench.messages import Message
