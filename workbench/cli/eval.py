@@ -8,15 +8,13 @@ from typing import Annotated, Any
 import typer
 
 from workbench.cases.reading import EXAMPLE_CASES, read_job
-from workbench.cases.task import CHECKS, DEFAULT_MAX_TOKENS, Task
-from workbench.cli import options
+from workbench.cases.task import DEFAULT_MAX_TOKENS
+from workbench.cli import options, task_options
 from workbench.cli.output import print_blocks, print_json, printable, show_progress
 from workbench.cli.runs import keep
 from workbench.core.staging import check_not_an_input, write_output
 from workbench.core.tables import csv_bytes
-from workbench.core.text import read_text
 from workbench.errors import WorkbenchError
-from workbench.prompts.formats import read_file, read_schema, read_typed_tools
 from workbench.quality.budget import Budget
 from workbench.quality.evaluation import report
 from workbench.quality.evaluation.evaluate import run_cases
@@ -33,23 +31,17 @@ def command(
     refs: Annotated[
         list[str], typer.Argument(metavar="REF...", help="Files, folders, hub ids, or servers as URL or URL#MODEL.")
     ],
-    cases: Annotated[
-        Path, typer.Option(metavar="FILE", help="JSONL, JSON or CSV with 'prompt' and 'expected'; or the word example.")
-    ],
-    system: Annotated[str | None, typer.Option(metavar="TEXT", help="A system prompt.")] = None,
-    system_file: Annotated[Path | None, typer.Option(metavar="FILE", help="The same, from a file.")] = None,
-    examples: Annotated[Path | None, typer.Option(metavar="FILE", help="Solved cases, shown before each case.")] = None,
-    schema: Annotated[Path | None, typer.Option(metavar="FILE", help="Hold each answer to this JSON schema.")] = None,
-    tools: Annotated[Path | None, typer.Option(metavar="FILE", help="Tools to offer, in OpenAI's form.")] = None,
-    check: Annotated[
-        str | None, typer.Option(metavar="|".join(CHECKS), help="By default, it follows from the expected answer.")
-    ] = None,
-    field: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Compare only this JSON field; repeatable.")
-    ] = None,
-    ignore_case: Annotated[bool, typer.Option("--ignore-case", help="Take capitals and small letters alike.")] = False,
-    max_tokens: Annotated[int, typer.Option(metavar="N", help="The longest answer.")] = DEFAULT_MAX_TOKENS,
-    thinking: Annotated[bool | None, typer.Option(help="The template's reasoning switch, if it has one.")] = None,
+    cases: task_options.Cases,
+    system: task_options.System = None,
+    system_file: task_options.SystemFile = None,
+    examples: task_options.Examples = None,
+    schema: task_options.Schema = None,
+    tools: task_options.Tools = None,
+    check: task_options.Check = None,
+    field: task_options.Field = None,
+    ignore_case: task_options.IgnoreCase = False,
+    max_tokens: task_options.MaxTokens = DEFAULT_MAX_TOKENS,
+    thinking: task_options.Thinking = None,
     concurrency: Annotated[int | None, typer.Option(metavar="N", help="Cases at once; by default, the slots.")] = None,
     memory: Annotated[str | None, typer.Option(metavar="SIZE", help="A budget for peak memory, such as 300MB.")] = None,
     size: Annotated[str | None, typer.Option(metavar="SIZE", help="A budget for the model's file.")] = None,
@@ -65,23 +57,10 @@ def command(
 ) -> None:
     """Score models on your own prompts and expected answers."""
     settings = options.settings_of(locals())
-    limit = settings.limits.request_bytes
     check_not_an_input([csv], [cases, system_file, examples, schema, tools, config, *refs])
     budget = Budget.parse(memory, size)
-    if system and system_file:
-        raise WorkbenchError("There is one system prompt. Give only one of --system and --system-file.")
     cases = EXAMPLE_CASES if str(cases) == "example" and not cases.is_file() else cases
-    task = Task(
-        system=read_text(system_file, limit).strip() if system_file else system or "",
-        schema=read_file(schema, read_schema, limit).schema if schema else None,
-        tools=read_file(tools, read_typed_tools, limit) if tools else (),
-        check=check,
-        fields=tuple(field or ()),
-        ignore_case=ignore_case,
-        max_tokens=max_tokens,
-        thinking=thinking,
-    )
-    task, file = read_job(cases, task, settings, examples)
+    task, file = read_job(cases, task_options.task_of(locals(), settings), settings, examples)
     inputs = {"cases": cases, "concurrency": concurrency}
     so_far: list[Evaluation] = []
     run: SavedRun | None = None

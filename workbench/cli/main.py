@@ -20,6 +20,7 @@ COMMANDS = (
     "inspect",
     "quantize",
     "eval",
+    "train",
     "compare",
     "classify",
     "bench",

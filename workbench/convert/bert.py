@@ -1,12 +1,15 @@
-"""Writing a BERT sentence encoder, such as all-MiniLM-L6-v2, or a reranker as GGUF without torch."""
+"""Writing a BERT sentence encoder, such as all-MiniLM-L6-v2, a reranker or a classifier as GGUF without torch."""
 
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import gguf
+import msgspec
+import numpy as np
 
 from workbench.convert.architecture import unsupported
+from workbench.convert.bert_relatives import as_bert_config, as_bert_name, read_tokenizer
 from workbench.convert.gguf_writer import GgufPlan, Output, check_tensors, matrix_type
 from workbench.convert.sentence_modules import truncation_metadata
 from workbench.convert.unigram import is_unigram, unigram_vocabulary
@@ -14,6 +17,7 @@ from workbench.core.progress import OnProgress
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
 from workbench.models.checkpoint import Checkpoint
+from workbench.models.classifier_head import CLASSIFIER_KEY, head_of
 from workbench.models.config import Config, ConfigFiles, items, section, text, whole
 from workbench.models.files import list_folder
 from workbench.models.identify import is_reranker
@@ -37,8 +41,13 @@ _POOLING = {
 # llama.cpp adds these two tables to float32 values, and takes them in no other type.
 _ALWAYS_F32 = ("position_embd.weight", "token_types.weight", "cls.weight", "cls.output.weight")
 _UNUSED = ("pooler.", "embeddings.position_ids")
-# A reranker's two layers, between which there is a tanh.
-_HEADS = {"bert": ("pooler.dense", "classifier"), "xlm-roberta": ("classifier.dense", "classifier.out_proj")}
+_SEGMENTS = "embeddings.token_type_embeddings.weight"
+# The two layers of a reranker's or a classifier's head.
+_HEADS = {
+    "bert": ("pooler.dense", "classifier"),
+    "distilbert": ("pre_classifier", "classifier"),
+    "xlm-roberta": ("classifier.dense", "classifier.out_proj"),
+}
 # RoBERTa numbers its positions from after the padding token's id.
 _ROBERTA_FIRST_POSITION = 2
 # With GGUF's names for them, its spelling included.
@@ -46,7 +55,8 @@ _MARKERS = {"[CLS]": "bos", "[SEP]": "seperator", "[UNK]": "unknown", "[PAD]": "
 
 
 def read_sizes(config: Config) -> dict[str, int]:
-    """The model's sizes, by the config's own names."""
+    """The model's sizes, by BERT's names for them."""
+    config = as_bert_config(config)
     for key, known in (("hidden_act", "gelu"), ("position_embedding_type", "absolute")):
         if config.get(key, known) != known:
             raise unsupported(Message("a BERT model whose {key} is {value}", key=key, value=text(config, key)))
@@ -59,21 +69,33 @@ def read_sizes(config: Config) -> dict[str, int]:
 class BertConversion:
     """Making one checks the whole checkpoint, so that a refusal comes before anything is written."""
 
-    def __init__(self, checkpoint: Checkpoint, *, wanted: str | None) -> None:
-        """Matrices become F16, not Q8_0: these models are small, and Q8_0 moves a vector by a cosine of 0.999."""
+    def __init__(self, checkpoint: Checkpoint, *, wanted: str | None, headless: bool = False) -> None:
+        """Matrices become F16, not Q8_0: these models are small, and Q8_0 moves a vector by a cosine of 0.999.
+
+        `headless` leaves out whatever follows the last layer, for training new heads.
+        """
         config = checkpoint.read("config.json")
-        sizes = read_sizes(config)
-        head = _HEADS[text(config, "model_type")] if is_reranker(config) else None
-        pooling = gguf.PoolingType.RANK if head else _read_pooling(checkpoint)
-        metadata = _architecture(config, sizes) | {"bert.pooling_type": int(pooling)}
-        metadata |= truncation_metadata(checkpoint)
-        tokenizer = checkpoint.read("tokenizer.json")
+        sizes, family = read_sizes(config), text(config, "model_type")
+        classifier = None if headless else head_of(config)
+        head = _HEADS[family] if classifier or (is_reranker(config) and not headless) else None
+        metadata = _architecture(config, sizes)
+        if classifier:
+            metadata["bert.pooling_type"] = int(gguf.PoolingType.CLS)
+            metadata["bert.classifier.output_labels"] = list(classifier.labels)
+            metadata[CLASSIFIER_KEY] = msgspec.json.encode(classifier).decode()
+        elif not headless:
+            metadata["bert.pooling_type"] = int(gguf.PoolingType.RANK if head else _read_pooling(checkpoint))
+            metadata |= truncation_metadata(checkpoint)
+        tokenizer = read_tokenizer(checkpoint)
         metadata |= (unigram_vocabulary if is_unigram(tokenizer) else _vocabulary)(tokenizer, sizes["vocab_size"])
-        layout = _layout(sizes, head)
+        layout = _layout(sizes, head, len(classifier.labels) if classifier else 1)
+        if family == "distilbert":
+            layout = [entry for entry in layout if entry[0] != _SEGMENTS]
         needed = {source for source, _, _ in layout}
-        tensors = checkpoint.tensors().items()
-        stored = {name.removeprefix("bert.").removeprefix("roberta."): tensor for name, tensor in tensors}
-        stored = {name: tensor for name, tensor in stored.items() if name in needed or not name.startswith(_UNUSED)}
+        stored = {as_bert_name(name): tensor for name, tensor in checkpoint.tensors().items()}
+        stored = {
+            name: one for name, one in stored.items() if name in needed or not (headless or name.startswith(_UNUSED))
+        }
         check_tensors(stored, {source: shape for source, _, shape in layout})
         matrices = [source for source, name, shape in layout if len(shape) > 1 and name not in _ALWAYS_F32]
         self.type = matrix_type([stored[source] for source in matrices], "F16" if wanted else None)
@@ -81,16 +103,19 @@ class BertConversion:
             Output(name, stored[source], shape, self.type if source in matrices else "F32")
             for source, name, shape in layout
         ]
-        if config.get("model_type") == "xlm-roberta":
+        if family == "distilbert":
+            segments = np.zeros((1, sizes["hidden_size"]), np.float32)
+            outputs.append(Output("token_types.weight", segments, segments.shape, "F32"))
+        if family == "xlm-roberta":
             positions = stored[layout[1][0]].array()[_ROBERTA_FIRST_POSITION:]
             outputs[1] = replace(outputs[1], source=positions, shape=positions.shape)
             metadata["bert.context_length"] = len(positions)
-        self._plan = GgufPlan("bert", checkpoint.name, self.type, metadata, outputs)
-        self.size = self._plan.size
+        self.plan = GgufPlan("bert", checkpoint.name, self.type, metadata, outputs)
+        self.size = self.plan.size
 
     def write(self, path: Path, progress: OnProgress) -> None:
-        stage = Message("Converting {name} to {type} GGUF", name=self._plan.name, type=self.type)
-        self._plan.write(path, stage, progress)
+        stage = Message("Converting {name} to {type} GGUF", name=self.plan.name, type=self.type)
+        self.plan.write(path, stage, progress)
 
 
 def _architecture(config: Config, sizes: dict[str, int]) -> dict[str, Any]:
@@ -166,13 +191,15 @@ def _check_tokenizer(tokenizer: Config, vocabulary_size: int) -> None:
         raise unsupported(Message("a BERT model whose tokenizer is not BERT's own"))
 
 
-def _layout(sizes: dict[str, int], head: tuple[str, str] | None) -> list[tuple[str, str, tuple[int, ...]]]:
+def _layout(
+    sizes: dict[str, int], head: tuple[str, str] | None, outputs: int
+) -> list[tuple[str, str, tuple[int, ...]]]:
     """Each tensor's name in the checkpoint, its name in the GGUF, and its shape."""
     width, inner = sizes["hidden_size"], sizes["intermediate_size"]
     layout: list[tuple[str, str, tuple[int, ...]]] = [
         ("embeddings.word_embeddings.weight", "token_embd.weight", (sizes["vocab_size"], width)),
         ("embeddings.position_embeddings.weight", "position_embd.weight", (sizes["max_position_embeddings"], width)),
-        ("embeddings.token_type_embeddings.weight", "token_types.weight", (sizes["type_vocab_size"], width)),
+        (_SEGMENTS, "token_types.weight", (sizes["type_vocab_size"], width)),
     ]
 
     def add_with_bias(source: str, name: str, *shape: int) -> None:
@@ -192,5 +219,5 @@ def _layout(sizes: dict[str, int], head: tuple[str, str] | None) -> list[tuple[s
         add_with_bias(f"{layer}.output.LayerNorm", f"{block}.layer_output_norm", width)
     if head:
         add_with_bias(head[0], "cls", width, width)
-        add_with_bias(head[1], "cls.output", 1, width)
+        add_with_bias(head[1], "cls.output", outputs, width)
     return layout

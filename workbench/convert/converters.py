@@ -11,6 +11,7 @@ from workbench.core.progress import OnProgress, no_progress
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
 from workbench.models.checkpoint import Checkpoint
+from workbench.models.classifier_head import head_of
 from workbench.models.config import Config
 from workbench.models.identify import checkpoint_kind, is_reranker
 
@@ -66,7 +67,9 @@ def plan_conversion(
 
 
 def _is_bert_encoder(config: Config) -> bool:
-    """One that embeds or reranks. With any other head, BERT is a classifier or a masked language model."""
+    """One that embeds, reranks or classifies. Nothing here runs BERT's other heads."""
+    if head_of(config):
+        return True
     if is_reranker(config):
         return config.get("model_type") in ("bert", "xlm-roberta")
     return config.get("model_type") == "bert" and checkpoint_kind(config) == "embedding"

@@ -23,6 +23,8 @@ _FILE_TYPES = {
     "F16": LlamaFileType.MOSTLY_F16,
     "BF16": LlamaFileType.MOSTLY_BF16,
     "Q8_0": LlamaFileType.MOSTLY_Q8_0,
+    "Q5_0": LlamaFileType.MOSTLY_Q5_0,
+    "Q4_0": LlamaFileType.MOSTLY_Q4_0,
 }
 _SLICE_VALUES = 1 << 18
 _HEADER_ALLOWANCE = 20_000_000
@@ -140,6 +142,6 @@ def _slices(output: Output) -> Iterator[NDArray[np.float32]]:
 
 
 def _encode(values: NDArray[np.float32], type_name: str) -> NDArray[Any]:
-    if type_name == "Q8_0":
-        return gguf.quants.quantize(values, GGMLQuantizationType.Q8_0)
+    if type_name not in DTYPES:
+        return gguf.quants.quantize(values, GGMLQuantizationType[type_name])
     return values.astype(DTYPES[type_name])

@@ -249,10 +249,10 @@ class _CallSplitter:
         parts: list[Part] = []
         for name, arguments in self._reader.add(text):
             self._index += bool(name)
-            parts.append(CallPart(self._index, arguments, name, _new_call_id() if name else ""))
+            parts.append(CallPart(self._index, arguments, name, new_call_id() if name else ""))
         return parts
 
 
-def _new_call_id() -> str:
+def new_call_id() -> str:
     """Nine letters and digits, which every template takes."""
     return "".join(secrets.choice(string.ascii_letters + string.digits) for _ in range(9))

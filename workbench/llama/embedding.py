@@ -28,10 +28,12 @@ def makes_embeddings(model: Model) -> bool:
 
 
 class EmbeddingContext:
-    def __init__(self, model: Model, *, tokens: int, threads: int, flash_attention: bool = True) -> None:
-        """`tokens` is the most that one call takes, over all its sequences."""
+    def __init__(
+        self, model: Model, *, tokens: int, threads: int, flash_attention: bool = True, each_token: bool = False
+    ) -> None:
+        """`tokens` is the most that one call takes, over all its sequences. With `each_token`, nothing is pooled."""
         self._api = api = library().api
-        self._tokens = tokens
+        self._tokens, self._each_token = tokens, each_token
         count_outputs = api.llama_model_n_cls_out if gives_scores(model) else api.llama_model_n_embd_out
         self.dimensions: int = count_outputs(model.pointer)
         params = api.llama_context_default_params()
@@ -46,7 +48,9 @@ class EmbeddingContext:
         params.flash_attn_type = (
             api.LLAMA_FLASH_ATTN_TYPE_AUTO if flash_attention else api.LLAMA_FLASH_ATTN_TYPE_DISABLED
         )
-        if _setting(model, "pooling_type") in (None, "0"):  # older files name none
+        if each_token:
+            params.pooling_type = api.LLAMA_POOLING_TYPE_NONE
+        elif _setting(model, "pooling_type") in (None, "0"):  # older files name none
             params.pooling_type = api.LLAMA_POOLING_TYPE_MEAN
         library().log.clear()
         self._pointer = api.llama_init_from_model(model.pointer, params)
@@ -85,6 +89,8 @@ class EmbeddingContext:
                 "llama.cpp failed to run the model (status {status}). Try a smaller context or batch size.",
                 status=status,
             )
+        if self._each_token:
+            return np.ctypeslib.as_array(api.llama_get_embeddings(self._pointer), (row, self.dimensions)).copy()
         rows = (api.llama_get_embeddings_seq(self._pointer, number) for number in range(len(sequences)))
         return np.stack([np.ctypeslib.as_array(pointer, (self.dimensions,)) for pointer in rows])
 

@@ -43,7 +43,7 @@ class Lesson:
     task: Task
     train: Sequence[Case]
     validation: Sequence[Case]
-    """For stopping and for thresholds. The test cases are never handed to a way."""
+    """For stopping and for thresholds. `teach` is never handed the test cases."""
     base: str
     name: str
     """Of the model that is being made."""

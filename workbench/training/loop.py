@@ -65,11 +65,13 @@ def run_steps(
     lesson: Lesson,
     progress: OnProgress,
     checks_at: Sequence[float] = (0.4, 0.6, 0.8, 1.0),
+    margin: float = 0.0,
 ) -> Course:
     """Trains the optimizer's weights, and leaves them as they were when `validate` gave its lowest value.
 
     `backward(step)` fills in the gradients of one batch, and returns its loss. The batch must follow from the step and
-    the seed alone, so that a resumed run is the same run. `checks_at` are shares of the schedule.
+    the seed alone, so that a resumed run is the same run. `checks_at` are shares of the schedule. A later check
+    wins unless it is worse by more than `margin`.
     """
     torch = import_torch()
     weights = [weight for group in optimizer.param_groups for weight in group["params"]]
@@ -102,7 +104,7 @@ def run_steps(
             recent = []
         if (due := sum(share <= course.share for share in checks_at)) > course.checks:
             course.checks = due
-            if (loss := validate()) <= course.best_loss:
+            if (loss := validate()) <= course.best_loss + margin:
                 course.best_step, course.best_loss = course.steps, loss
                 best = [weight.detach().clone() for weight in weights]
         if now - saved >= _SAVE_SECONDS:

@@ -115,7 +115,8 @@ def run_training(
             workspace=workspace,
             settings=settings,
         )
-        way.check(lesson, progress)
+        # An over-long case is named wherever the split has put it.
+        way.check(lesson if own_test else replace(lesson, validation=[*parts.validation, *parts.test]), progress)
         if options.teacher:
             lesson, remark = with_teachers_cases(lesson, parts.test, options, output, progress)
             warnings.append(remark)

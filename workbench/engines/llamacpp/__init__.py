@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from workbench.core.progress import OnProgress
+from workbench.engines.encoder.form import KEY as ENCODER_KEY
 from workbench.engines.llamacpp.backend import LlamaBackend
 from workbench.engines.worker.answering import Answerer
 from workbench.engines.worker.backend import Backend
@@ -11,6 +12,7 @@ from workbench.errors import WorkbenchError
 from workbench.llama.embedding import gives_scores, makes_embeddings
 from workbench.llama.library import library
 from workbench.llama.model import Model
+from workbench.models.classifier_head import CLASSIFIER_KEY
 from workbench.models.identify import projector_of
 from workbench.models.locate import Located
 from workbench.settings import Settings
@@ -25,6 +27,10 @@ def prepare(found: Located, settings: Settings, progress: OnProgress) -> Path:
 
 def load(prepared: Path, settings: Settings, progress: OnProgress) -> Backend | Embedder | Answerer:
     model = Model(prepared, gpu_layers=settings.gpu_layers, amx=settings.amx, progress=progress)
+    if model.metadata(ENCODER_KEY) or model.metadata(CLASSIFIER_KEY):
+        from workbench.engines.encoder.answerer import PublishedClassifier, TrainedEncoder
+
+        return (TrainedEncoder if model.metadata(ENCODER_KEY) else PublishedClassifier)(model, prepared, settings)
     if makes_embeddings(model):
         from workbench.engines.llamacpp.embedder import LlamaEmbedder  # chat does without its tokenizer library
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,7 @@ from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
 from workbench.models.checkpoint import Checkpoint
-from workbench.quality.classifiers.classification import MAIN_HEAD, Classifier
+from workbench.quality.classifiers.classification import MAIN_HEAD, AnyClassifier, cut_note
 from workbench.quality.divergence.result import ChangedLabel, Comparison, Score
 from workbench.quality.divergence.scoring import Estimate, Mean
 
@@ -20,9 +21,9 @@ _SMALLEST_PROBABILITY = 1e-30
 
 
 def compare_classifiers(
-    entrants: Sequence[tuple[Score, Checkpoint]],
+    entrants: Sequence[tuple[Score, Path | Checkpoint]],
     examples: Sequence[Example],
-    load: Callable[[Checkpoint], Classifier],
+    load: Callable[[Path | Checkpoint], AnyClassifier],
     progress: OnProgress,
 ) -> Comparison:
     texts = [example.text for example in examples]
@@ -41,7 +42,7 @@ def compare_classifiers(
         probabilities = heads[MAIN_HEAD]
         if not scores:
             baseline = probabilities
-            notes += [classifier.cut_note(sum(cut))] if any(cut) else []
+            notes += [cut_note(classifier, sum(cut))] if any(cut) else []
         else:
             score = _against_baseline(score, probabilities, baseline, labels, examples)
         scores.append(_against_truth(score, probabilities.argmax(axis=1), truth))
@@ -51,7 +52,7 @@ def compare_classifiers(
         Message("Texts: {count:,}, of them labelled: {labelled:,}.", count=len(texts), labelled=labelled),
         Message(
             "± is one standard error. The budget is held against the stored size. "
-            "Here every variant is decoded to floats to run, so speeds differ only by chance."
+            "A safetensors variant is decoded to floats to run, so the speeds of those differ only by chance."
         ),
     ]
     return Comparison("classifier", scores, len(texts), method + notes)
@@ -66,7 +67,7 @@ def macro_f1(predicted: NDArray[np.integer], truth: NDArray[np.integer]) -> floa
     return float(np.mean(scores))
 
 
-def _check_alike(classifier: Classifier, labels: Sequence[str], vocabulary: dict[str, int]) -> None:
+def _check_alike(classifier: AnyClassifier, labels: Sequence[str], vocabulary: dict[str, int]) -> None:
     if classifier.independent_labels:
         raise WorkbenchError("{name} does not pick one label of several, which comparing needs.", name=classifier.name)
     if classifier.labels != labels or classifier.vocabulary() != vocabulary:

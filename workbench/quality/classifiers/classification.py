@@ -1,6 +1,7 @@
 """Running a classifier over texts, and each label's probability."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,16 +9,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.convert.architecture import UnsupportedError
+from workbench.convert.cache import cached_gguf
 from workbench.core.cores import CoreShare, keep_spinning_short
 from workbench.core.machine import threads_for
 from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
 from workbench.models.checkpoint import Checkpoint
-from workbench.quality.classifiers.classifier import find_classifier, load_checkpoint
+from workbench.models.classifier_head import head_of
+from workbench.quality.classifiers.classifier import MULTI_HEAD_CONFIG, find_classifier, load_checkpoint
+from workbench.quality.classifiers.on_llama_cpp import MAIN_HEAD, GgufClassifier
 from workbench.settings import Settings, load_settings
 
-MAIN_HEAD = "label"
 MAX_TOKENS = 512
 _BATCH_TEXTS = 16
 _MAX_CHARACTERS = 200 * MAX_TOKENS  # far more than can fit, and spares tokenizing a whole book
@@ -100,9 +104,6 @@ class Classifier:
             raise WorkbenchError("{name} gives NaN. Run it in float32, or scan it for damage.", name=self.name)
         return rows, [cut[index] for index in restore]
 
-    def cut_note(self, count: int) -> Message:
-        return Message("Texts cut at {limit} tokens: {count:,}.", limit=self.max_tokens, count=count)
-
     def _logits(self, batch: list[str]) -> dict[str, Any]:
         options = {"padding": len(batch) > 1, "truncation": True, "max_length": self.max_tokens, "return_tensors": "pt"}
         try:
@@ -120,6 +121,27 @@ class Classifier:
         }
 
 
+AnyClassifier = Classifier | GgufClassifier
+
+
+def open_classifier(model: Path | Checkpoint, device: str, dtype: str, settings: Settings) -> AnyClassifier:
+    if isinstance(model, Path):
+        return GgufClassifier(model, model.name, settings)
+    return Classifier(model, device, dtype, settings)
+
+
+def cut_note(classifier: AnyClassifier, count: int) -> Message:
+    return Message("Texts cut at {limit} tokens: {count:,}.", limit=classifier.max_tokens, count=count)
+
+
+def _without_torch(checkpoint: Checkpoint, settings: Settings, progress: OnProgress) -> Path | Checkpoint:
+    """Its GGUF, if llama.cpp can run it."""
+    if head_of(checkpoint.read("config.json")) and not checkpoint.configs.has(MULTI_HEAD_CONFIG):
+        with suppress(UnsupportedError):
+            return cached_gguf(checkpoint.path, settings.cache, name=checkpoint.name, progress=progress)
+    return checkpoint
+
+
 def classify(
     ref: str | Path,
     texts: Sequence[str],
@@ -133,9 +155,11 @@ def classify(
     if not texts:
         raise WorkbenchError("Give at least one text to classify.")
     settings = settings or load_settings()
-    checkpoint = find_classifier(ref, settings, progress)
-    progress(Progress(Message("Loading {name}", name=checkpoint.name)))
-    classifier = Classifier(checkpoint, device, dtype, settings)
+    model = find_classifier(ref, settings, progress)
+    if isinstance(model, Checkpoint) and (device, dtype) == ("cpu", "float32"):
+        model = _without_torch(model, settings, progress)
+    progress(Progress(Message("Loading {name}", name=model.name)))
+    classifier = open_classifier(model, device, dtype, settings)
     heads, cut = classifier.run(texts, progress)
 
     def prediction(head: str, row: NDArray[np.float64]) -> Prediction:
@@ -146,4 +170,4 @@ def classify(
         ClassifiedText(text, {head: prediction(head, rows[index]) for head, rows in heads.items()}, cut[index])
         for index, text in enumerate(texts)
     ]
-    return Classification(results, classifier.notes + ([classifier.cut_note(sum(cut))] if any(cut) else []))
+    return Classification(results, classifier.notes + ([cut_note(classifier, sum(cut))] if any(cut) else []))

@@ -33,11 +33,8 @@ def load_classifier(folder: str | os.PathLike[str], device: Any = "cpu", dtype: 
     return load_checkpoint(Checkpoint(path, path.name), device, dtype)
 
 
-def find_classifier(ref: str | Path, settings: Settings, progress: OnProgress) -> Checkpoint:
-    _, found = source_weights(ref, settings, progress, _refuse_generator)
-    if isinstance(found, Path):
-        raise WorkbenchError("{name} is a GGUF file. Classifying needs a safetensors folder.", name=found.name)
-    return found
+def find_classifier(ref: str | Path, settings: Settings, progress: OnProgress) -> Path | Checkpoint:
+    return source_weights(ref, settings, progress, _refuse_generator)[1]
 
 
 def load_checkpoint(checkpoint: Checkpoint, device: Any, dtype: Any) -> tuple[Any, Any]:

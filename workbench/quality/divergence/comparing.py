@@ -21,7 +21,8 @@ from workbench.messages import Message
 from workbench.models.checkpoint import Checkpoint
 from workbench.models.identify import writes_text
 from workbench.quality.classifiers.agreement import compare_classifiers
-from workbench.quality.classifiers.classification import Classifier
+from workbench.quality.classifiers.classification import open_classifier
+from workbench.quality.classifiers.on_llama_cpp import is_classifier_file
 from workbench.quality.divergence.engine_peak import engine_peak
 from workbench.quality.divergence.language_models import compare_language_models
 from workbench.quality.divergence.result import Comparison, Score
@@ -58,7 +59,9 @@ def compare(
     models = [source_weights(ref, settings, progress, check)[1] for ref in refs]
     scores = _with_distinct_names([_describe(str(ref), model) for ref, model in zip(refs, models, strict=True)])
     classifiers = [
-        model for model in models if isinstance(model, Checkpoint) and not writes_text(model.read("config.json"))
+        model
+        for model in models
+        if (is_classifier_file(model) if isinstance(model, Path) else not writes_text(model.read("config.json")))
     ]
     if not classifiers:
         if text and holds_cases(Path(text), limit):
@@ -73,7 +76,7 @@ def compare(
     if len(classifiers) < len(models):
         raise WorkbenchError("Some of these are classifiers and some language models. Compare one kind at a time.")
     examples = read_examples(Path(text or SAMPLE_SENTENCES), limit)
-    load = partial(Classifier, device=device, dtype=dtype, settings=settings)
+    load = partial(open_classifier, device=device, dtype=dtype, settings=settings)
     return compare_classifiers(list(zip(scores, classifiers, strict=True)), examples, load, progress)
 
 

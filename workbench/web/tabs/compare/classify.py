@@ -65,7 +65,7 @@ class ClassifyPanel:
 
 
 def _can_classify(model: ListedModel) -> bool:
-    return model.kind == "classifier" and model.format == "safetensors"
+    return model.kind == "classifier"
 
 
 def _card(result: ClassifiedText) -> str:
