@@ -11,8 +11,6 @@ from workbench.web.i18n import Translator
 
 _BETWEEN_WORDS = re.compile(r"_+|(?<=[a-z])(?=[A-Z])")
 _IDENTIFIER = re.compile(r"[A-Za-z]+(_[A-Za-z0-9]+)+|([A-Z][a-z]+){2,}")
-# Their values come from the schema, so they are names in a program. Any other value may be the visitor's own words.
-_NAMING_KEYS = ("intent", "action", "command", "label")
 
 
 def is_structured(entry: Entry) -> bool:
@@ -23,7 +21,7 @@ def fields(entry: Entry, t: Translator) -> str:
     """Empty if the reply is not whole JSON, as when it was cut off."""
     try:
         if not entry.tool_calls:
-            return f'<div class="chat-fields">{_value(parse_json(entry.content), t)}</div>'
+            return f'<div class="chat-fields">{_value(_with_name_in_words(parse_json(entry.content)), t)}</div>'
         return "".join(
             f'<div class="chat-fields"><b>{escape(_in_words(call.name))}</b>'
             f"{_value(parse_json(call.arguments or '{}'), t)}</div>"
@@ -31,6 +29,15 @@ def fields(entry: Entry, t: Translator) -> str:
         )
     except (ValueError, RecursionError, WorkbenchError):
         return ""
+
+
+def _with_name_in_words(reply: object) -> object:
+    """A command's first field names it, as in `check_out`. The others may be the visitor's own words, and must stay."""
+    if isinstance(reply, dict):
+        key, name = next(iter(reply.items()), ("", None))
+        if isinstance(name, str) and _IDENTIFIER.fullmatch(name):
+            return reply | {key: _in_words(name)}
+    return reply
 
 
 def _value(value: object, t: Translator) -> str:
@@ -46,8 +53,6 @@ def _value(value: object, t: Translator) -> str:
 
 
 def _row(key: str, value: object, t: Translator) -> str:
-    if key in _NAMING_KEYS and isinstance(value, str) and _IDENTIFIER.fullmatch(value):
-        value = _in_words(value)
     return f"<div><dt>{escape(_in_words(key))}</dt><dd>{_value(value, t)}</dd></div>"
 
 
