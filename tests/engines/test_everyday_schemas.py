@@ -122,6 +122,8 @@ RULES = [
     ({"type": "string", "pattern": "^(?=.*[A-Z])(?!.*(x|\\)))\\b.{3}$"}, "aBc", "abc", "aBx"),
     (pydantic.TypeAdapter(Decimal).json_schema(), "4.50", [], None),
     ({"oneOf": [{"type": "number"}, NUMBER]}, 1.5, "a", 1),
+    ({"$id": "list.json", "type": "array", "items": {"$ref": "#/$defs/n"}, "$defs": {"n": NUMBER}}, [1], ["a"], None),
+    ({"$anchor": "tree", "type": "array", "items": {"$ref": "#tree"}}, [[], [[]]], [1], None),
     (PAIR | {"dependencies": {"a": ["b"]}}, {"a": 1, "b": 2}, {"a": 1}, None),
     (PAIR | {"dependentSchemas": {"a": {"required": ["b"]}}}, {"b": 2}, {"a": 1}, None),
     (PAIR | {"minProperties": 1}, {"b": 2}, {"a": "1"}, {}),

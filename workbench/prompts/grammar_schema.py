@@ -22,6 +22,7 @@ from workbench.prompts.schema_parts import (
     keywords,
     listed_values,
     resolve,
+    with_pointers,
 )
 from workbench.prompts.string_rules import string_rules
 
@@ -38,7 +39,7 @@ _TYPES = "string, number, integer, boolean, null, array, object"
 
 def for_grammar(schema: Schema, tool: str | None = None) -> Schema:
     """With all its references pointing into its own `$defs`. `tool` is the one whose parameters these are."""
-    return _Rewording(schema, tool).result()
+    return _Rewording(with_pointers(schema), tool).result()
 
 
 class _Rewording:

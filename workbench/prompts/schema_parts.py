@@ -1,8 +1,9 @@
 """Finding one's way in a JSON schema: its keywords, its parts and the targets of its references."""
 
+import copy
 from collections.abc import Iterator
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import unquote, urljoin
 
 Schema = dict[str, Any]
 
@@ -47,25 +48,55 @@ def objects_in(value: Any) -> Iterator[Schema]:
             yield from objects_in(part)
 
 
-def resolve(root: Schema, reference: str) -> Any:
-    """Raises LookupError for a reference that points outside the schema, or at nothing."""
-    address, _, fragment = unquote(reference).partition("#")
-    target: Any = _marked(root, ("$id", "id"), address) if address else root
-    if fragment and not fragment.startswith("/"):
-        return _marked(target, ("$anchor", "$id", "id"), fragment)
+def with_pointers(schema: Schema) -> Schema:
+    """A copy in which a reference to an `$id` or an anchor, or from within one, is a path from the root."""
+    root = copy.deepcopy(schema)
+    places: dict[str, str] = {"": "#"}
+    references: list[tuple[Schema, str]] = []
+
+    def visit(value: Any, base: str, place: str) -> None:
+        if isinstance(value, dict):
+            if isinstance(own := value.get("$id", value.get("id")), str):
+                places.setdefault(_absolute(base, own).rstrip("#"), place)
+                base = _absolute(base, own).partition("#")[0]
+            for anchor in filter(None, map(value.get, ("$anchor", "$dynamicAnchor"))):
+                places.setdefault(f"{base}#{anchor}", place)
+            if isinstance(value.get("$ref"), str):
+                references.append((value, _absolute(base, value["$ref"])))
+        if isinstance(value, dict | list):
+            for step, part in value.items() if isinstance(value, dict) else enumerate(value):
+                escaped = str(step).replace("~", "~0").replace("/", "~1")
+                visit(part, base, f"{place}/{escaped.replace('%', '%25')}")
+
+    visit(root, "", "#")
+    for holder, target in references:
+        address, _, fragment = target.partition("#")
+        if target in places:
+            holder["$ref"] = places[target]
+        elif address in places and fragment[:1] in ("", "/"):
+            holder["$ref"] = places[address] + fragment
+    return root
+
+
+def _absolute(base: str, reference: str) -> str:
     try:
-        for step in fragment.split("/")[1:]:
+        return base + reference if reference.startswith("#") else urljoin(base, reference)
+    except ValueError:  # no address, so it can only be matched as it is written
+        return reference
+
+
+def resolve(root: Schema, pointer: str) -> Any:
+    """Raises LookupError for one that points outside the schema, or at nothing."""
+    start, *steps = unquote(pointer).split("/")
+    if start != "#":
+        raise LookupError(pointer)
+    target: Any = root
+    try:
+        for step in steps:
             target = target[int(step) if isinstance(target, list) else step.replace("~1", "/").replace("~0", "~")]
     except (TypeError, ValueError) as error:
-        raise LookupError(reference) from error
+        raise LookupError(pointer) from error
     return target
-
-
-def _marked(root: Schema, marks: tuple[str, ...], name: str) -> Schema:
-    for part in objects_in(root):
-        if any(str(part.get(mark, "")).strip("#") == name for mark in marks):
-            return part
-    raise LookupError(name)
 
 
 def branches(root: Schema, schema: Any) -> list[Schema]:
