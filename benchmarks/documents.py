@@ -79,9 +79,9 @@ def accuracy(arguments: argparse.Namespace) -> None:
         cases = cases_in(job, arguments.half)
         right = first = answerable = declined = invented = 0
         lengths = []
-        with indexed(job / "documents", arguments.writer) as path, ChatService() as chat, IndexFile(path) as file:
+        with indexed(job / "documents", arguments.writer) as path, ChatService() as chat, searching(path) as search:
             chat.load(str(path))
-            written = [passage.text for passage in file.passages()]
+            written = [passage.text for passage in search.index.passages()]
             for case in cases:
                 reply = chat.submit(ChatRequest(messages=case.messages)).collect()
                 assert reply.verdict
@@ -90,13 +90,13 @@ def accuracy(arguments: argparse.Namespace) -> None:
                 else:
                     answerable += 1
                     right += not reply.verdict.declined and passes(case, reply.text)
-                    first += any(passes(case, source.text) for source in reply.verdict.sources[:1])
+                    first += passes(case, (reply.verdict.sources or search.answer([case.prompt]).passages)[0].text)
                 if not reply.verdict.declined:
                     lengths.append(len(reply.text))
                     invented += not all(any(line in text for text in written) for line in reply.text.splitlines())
         print(
             f"{job.name}: {right} of {answerable} right; {declined} of {len(cases) - answerable} declined; "
-            f"{first} answered from the right passage; {invented} not in the documents' words; "
+            f"{first} with the right passage first; {invented} not in the documents' words; "
             f"median {statistics.median(lengths)} characters",
             flush=True,
         )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 DEFAULT_THRESHOLD = 0.4
 # A logistic regression on `Evidence.features`. `python -m benchmarks.documents weights` fits it.
-_WEIGHTS = (5.07, 0.23, 0.62, 3.35, -1.39)
+_WEIGHTS = (4.88, 0.21, 0.45, 6.62, -1.35)
 
 
 class Evidence(NamedTuple):

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from workbench.documents.passages import Passage
-from workbench.documents.store import IndexFile, with_headings
-from workbench.documents.words import key_words, searchable_words, sentence_spans
+from workbench.documents.store import IndexFile, spans_of, with_headings
+from workbench.documents.words import key_words, searchable_words
 
 # Lengths are in bytes, since a Chinese character, which takes three, says about as much as three letters.
 _WHOLE_PARAGRAPH_BYTES = 300
@@ -32,8 +32,7 @@ class Quote(NamedTuple):
 
 
 def sentences_of(passage: Passage) -> list[Quote]:
-    """A table's row is one."""
-    return [_whole(passage)] if passage.kind == "row" else [Quote(passage, *at) for at in sentence_spans(passage.text)]
+    return [Quote(passage, *span) for span in spans_of(passage)]
 
 
 def best_sentences(passage: Passage, score: float, rerank: Callable[[list[str]], list[float]]) -> tuple[Quote, float]:

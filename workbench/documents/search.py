@@ -65,8 +65,8 @@ class Search:
 
     def _find(self, question: str, required: Sequence[str] = ()) -> Found | None:
         """With `required` words, only a passage that holds one of them will do, and there may be none."""
-        cosines = self.index.cosines(self.embed(question))
-        numbers = self._candidates(key_words(question)[:_MOST_KEY_WORDS], cosines)
+        cosines = self._candidates(key_words(question)[:_MOST_KEY_WORDS], self.embed(question))
+        numbers = list(cosines)
         if required:
             numbers = [number for number in numbers if self.index.holds(number, required[:_MOST_KEY_WORDS])]
         if not (passages := self._within_budget(numbers)):
@@ -79,13 +79,13 @@ class Search:
             names_heading=bool(section),
             sentence_score=sentence_score,
             score_lead=scores[best] - (scores[others[0]] if others else _UNRELATED_SCORE),
-            cosine_lead=float(cosines[best] - max(cosines[others], default=_UNRELATED_COSINE)),
+            cosine_lead=cosines[best] - max(map(cosines.__getitem__, others), default=_UNRELATED_COSINE),
             words=len(searchable_words(passages[best].text)),
         )
         return Found(section or (quote,), tuple(passages[number] for number in ranked), evidence)
 
-    def _candidates(self, asked: Sequence[str], cosines: Vector) -> list[int]:
-        """Passages' numbers, likeliest first."""
+    def _candidates(self, asked: Sequence[str], query: Vector) -> dict[int, float]:
+        """Passages' numbers, likeliest first, each with the cosine of its nearest sentence."""
         counts = {word: self.index.count_with(word) for word in asked}
         words, matches = [], 0
         for word in sorted(filter(counts.get, counts), key=counts.__getitem__):
@@ -93,10 +93,11 @@ class Search:
             if matches <= _MOST_WORD_MATCHES:
                 words.append(word)
         by_words = self.index.best_by_words(words, _FOUND_EACH_WAY)
-        nearest = np.argpartition(-cosines, min(_FOUND_EACH_WAY, len(cosines) - 1))[:_FOUND_EACH_WAY]
+        means = self.index.cosines(query)
+        nearest = np.argpartition(-means, min(_FOUND_EACH_WAY, len(means) - 1))[:_FOUND_EACH_WAY]
         weight = _WORDS_WEIGHT / max(by_words.values(), default=1.0)
-        numbers = sorted({*by_words, *map(int, nearest)})
-        return sorted(numbers, key=lambda number: -(cosines[number] + weight * by_words.get(number, 0.0)))
+        cosines = {number: self.index.best_cosine(number, query) for number in sorted({*by_words, *map(int, nearest)})}
+        return dict(sorted(cosines.items(), key=lambda entry: -entry[1] - weight * by_words.get(entry[0], 0.0)))
 
     def _within_budget(self, numbers: Sequence[int]) -> dict[int, Passage]:
         """A text that stands in two places is read once, or it would be its own runner-up."""

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.documents.passages import Passage
-from workbench.documents.words import searchable_words
+from workbench.documents.words import searchable_words, sentence_spans
 from workbench.models.formats.index_file import IndexHeader, connect, header_in, naming_damage, write_header
 
 Vector = NDArray[np.float32]
@@ -21,7 +21,8 @@ _TABLES = """
 PRAGMA journal_mode = OFF;
 PRAGMA synchronous = OFF;
 CREATE TABLE passages (id INTEGER PRIMARY KEY, document TEXT, headings TEXT, page INTEGER, text TEXT, kind TEXT);
-CREATE TABLE vectors (id INTEGER PRIMARY KEY, digest BLOB, vector BLOB);
+CREATE TABLE vectors (id INTEGER PRIMARY KEY, vector BLOB);
+CREATE TABLE sentences (id INTEGER PRIMARY KEY, digest BLOB, vectors BLOB);
 CREATE VIRTUAL TABLE words USING fts5(text, content='', tokenize='porter unicode61 remove_diacritics 2');
 """
 _COLUMNS = "document, headings, page, text, kind"
@@ -29,13 +30,23 @@ _ROWS_AT_ONCE = 512
 
 
 def with_headings(passage: Passage, text: str | None = None) -> str:
-    """What the models read of a passage or of a part of it. A sentence often leaves its subject to its heading."""
+    """What the reranker reads of a passage or of a part of it. A sentence often leaves its subject to its heading."""
     return ": ".join([*passage.headings[-2:], passage.text if text is None else text])
 
 
+def spans_of(passage: Passage) -> list[tuple[int, int]]:
+    """Where its sentences start and end. A table's row is one."""
+    return [(0, len(passage.text))] if passage.kind == "row" else sentence_spans(passage.text)
+
+
+def embedded_texts(passage: Passage) -> list[str]:
+    """Each sentence has a vector of its own, since a paragraph's would blur the several things that it says."""
+    return [": ".join([*passage.headings[-1:], passage.text[start:end]]) for start, end in spans_of(passage)]
+
+
 def digest(passage: Passage) -> bytes:
-    """Two passages with the same digest have the same vector."""
-    return hashlib.blake2b(with_headings(passage).encode(), digest_size=16).digest()
+    """Two passages with the same digest have the same vectors."""
+    return hashlib.blake2b(json.dumps(embedded_texts(passage)).encode(), digest_size=16).digest()
 
 
 def pack(vector: Vector) -> bytes:
@@ -44,15 +55,17 @@ def pack(vector: Vector) -> bytes:
 
 
 def write_index(path: Path, header: IndexHeader, entries: Iterator[tuple[Passage, bytes]]) -> None:
-    """`entries` are the passages with their packed vectors. `path` must be new."""
+    """`entries` are the passages with their sentences' packed vectors, joined. `path` must be new."""
     with closing(sqlite3.connect(path)) as database:
         database.executescript(_TABLES)
-        for number, (passage, vector) in enumerate(entries):
+        for number, (passage, vectors) in enumerate(entries):
             headings = json.dumps(passage.headings, ensure_ascii=False)
             row = (number, passage.document, headings, passage.page, passage.text, passage.kind)
             words = " ".join(searchable_words(" ".join([*passage.headings, passage.text])))
             database.execute("INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?)", row)
-            database.execute("INSERT INTO vectors VALUES (?, ?, ?)", (number, digest(passage), vector))
+            mean = pack(_unpack(vectors, header.dimensions).mean(axis=0))
+            database.execute("INSERT INTO vectors VALUES (?, ?)", (number, mean))
+            database.execute("INSERT INTO sentences VALUES (?, ?, ?)", (number, digest(passage), vectors))
             database.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (number, words))
         database.execute("INSERT INTO words (words) VALUES ('optimize')")
         write_header(database, header)
@@ -79,12 +92,17 @@ class IndexFile:
         return before[0][0] + 1 if before else 0
 
     def vectors_by_digest(self) -> dict[bytes, bytes]:
-        return dict(self._select("SELECT digest, vector FROM vectors"))
+        return dict(self._select("SELECT digest, vectors FROM sentences"))
 
     def cosines(self, query: Vector) -> Vector:
-        """Of each passage with a vector of length 1."""
+        """Of a vector of length 1 with the mean of each passage's sentences. Only those means are kept in memory."""
         vectors, lengths = self._vectors
         return np.concatenate([rows @ query for rows in _as_floats(vectors)]) / lengths
+
+    def best_cosine(self, number: int, query: Vector) -> float:
+        """With the nearest of a passage's sentences."""
+        ((vectors,),) = self._select("SELECT vectors FROM sentences WHERE id = ?", number)
+        return float((_unpack(vectors, self.header.dimensions) @ query).max())
 
     def count_with(self, word: str) -> int:
         """How many passages hold this word, in any of its forms."""
@@ -122,6 +140,11 @@ class IndexFile:
                 raise sqlite3.DataError("vectors are missing")
         vectors = np.frombuffer(packed, np.int8).reshape(-1, self.header.dimensions)
         return vectors, np.concatenate([np.linalg.norm(rows, axis=1) for rows in _as_floats(vectors)])
+
+
+def _unpack(vectors: bytes, dimensions: int) -> Vector:
+    rows = np.frombuffer(vectors, np.int8).reshape(-1, dimensions).astype(np.float32)
+    return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True))
 
 
 def _as_floats(vectors: NDArray[np.int8]) -> Iterator[Vector]:

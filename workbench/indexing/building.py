@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict, dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ from workbench.documents.confidence import DEFAULT_THRESHOLD
 from workbench.documents.passages import Passage
 from workbench.documents.reading import Skipped, read_documents
 from workbench.documents.search import Search
-from workbench.documents.store import IndexFile, digest, pack, with_headings, write_index
+from workbench.documents.store import IndexFile, digest, embedded_texts, pack, write_index
 from workbench.documents.words import is_mostly_chinese, is_mostly_english
 from workbench.engines.documents.opening import TextEmbedder, open_reranker, open_writer
 from workbench.engines.documents.parts import Server, prepare_part
@@ -46,7 +47,7 @@ MULTILINGUAL_MODELS: dict[Role, str] = {
 }
 _DECLINE = "I could not find that in the documents."
 _DECLINE_IN_CHINESE = "文档中没有找到这个问题的答案。"
-_TEXTS_AT_ONCE = 32
+_PASSAGES_AT_ONCE = 16
 _SAMPLED_PASSAGES = 500
 _TOP_HEADINGS = 8
 
@@ -146,7 +147,7 @@ def _build(order: _Order, progress: OnProgress) -> Indexed:
             headings=_top_headings(passages),
             names=names_in(text for passage in spread for text in (*passage.headings[-1:], passage.text)),
         )
-        check_disk(order.output, sum(3 * len(passage.text) + header.dimensions for passage in passages))
+        check_disk(order.output, sum(6 * len(passage.text) + 2 * header.dimensions for passage in passages))
         vectors = _earlier_vectors(order.output, embedder)
         embedded = sum(digest(passage) not in vectors for passage in passages)
         trades: tuple[Trade, ...] = ()
@@ -167,11 +168,12 @@ def _build(order: _Order, progress: OnProgress) -> Indexed:
 def _with_vectors(
     passages: Sequence[Passage], vectors: dict[bytes, bytes], embedder: TextEmbedder, progress: OnProgress
 ) -> Iterator[tuple[Passage, bytes]]:
-    for start in range(0, len(passages), _TEXTS_AT_ONCE):
+    for start in range(0, len(passages), _PASSAGES_AT_ONCE):
         progress(Progress(Message("Indexing the passages"), start, len(passages)))
-        batch = [(passage, digest(passage)) for passage in passages[start : start + _TEXTS_AT_ONCE]]
-        if new := {key: with_headings(passage) for passage, key in batch if key not in vectors}:
-            vectors.update(zip(new, map(pack, embedder.passages(list(new.values()))), strict=True))
+        batch = [(passage, digest(passage)) for passage in passages[start : start + _PASSAGES_AT_ONCE]]
+        if new := {key: embedded_texts(passage) for passage, key in batch if key not in vectors}:
+            packed = map(pack, embedder.passages([text for texts in new.values() for text in texts]))
+            vectors.update({key: b"".join(islice(packed, len(texts))) for key, texts in new.items()})
         yield from ((passage, vectors[key]) for passage, key in batch)
 
 
