@@ -1,5 +1,6 @@
 """Applications' own client libraries against the routes, with a real model behind them."""
 
+import copy
 import json
 import math
 import os
@@ -206,8 +207,11 @@ def test_home_assistants_requests_are_answered_in_chunks_that_it_reads_whole(ser
         setup = create(messages=user(QUESTION), tools=[home_assistant.tool("test_function", "", {})], max_tokens=3)
         assert setup.choices[0].finish_reason == "length"
         options = home_assistant.OPTIONS | {"tools": home_assistant.TOOLS, "temperature": 0, "stream": True}
-        # This model seldom calls by choice.
-        timer = {"tool_choice": {"type": "function", "function": home_assistant.TIMER["function"]}, "max_tokens": 60}
+        # This model seldom calls by choice, and may never end a value that has no bound.
+        bounded = copy.deepcopy(home_assistant.TIMER)
+        for value in bounded["function"]["parameters"]["properties"].values():
+            value |= {"maximum": 99, "maxLength": 4}
+        timer = {"tools": [bounded], "tool_choice": "required", "parallel_tool_calls": False}
         messages = user("Set a timer for 5 minutes.")
         *chunks, last = (chunk.choices[0] for chunk in create(messages=messages, **options | timer))
         assert (last.finish_reason, last.delta.content, last.delta.tool_calls) == ("tool_calls", None, None)
