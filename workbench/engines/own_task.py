@@ -22,6 +22,8 @@ class OwnTask(msgspec.Struct, frozen=True, kw_only=True):
     task: Task
     threshold: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.0
     """Answers with a lower confidence are declined."""
+    names: tuple[str, ...] = ()
+    """From its cases, for a speech model to listen for."""
 
     def verdict(self, log_probability: float, *, is_empty: bool) -> Verdict:
         """The confidence is the model's own probability of its whole answer. It says nothing in order to decline."""

@@ -11,6 +11,7 @@ from workbench.core.formatting import format_bytes, format_need
 from workbench.core.memory import room_for_engines, server_bytes
 from workbench.engines.contract import NoRoomError
 from workbench.errors import WorkbenchError
+from workbench.models.formats import whisper_file
 from workbench.models.formats.index_file import is_index_file
 from workbench.models.identify import projector_of
 from workbench.settings import Settings
@@ -33,7 +34,7 @@ def size_engine(model: Path, settings: Settings) -> Sized:
     try:
         need, projector = _need(model, settings), None if is_index_file(model) else projector_of(model)
     except WorkbenchError:  # it is no GGUF whose header gives its layers; loading it will say if that matters
-        need = model.stat().st_size
+        need = whisper_file.memory_to_run(model) or model.stat().st_size
         if settings.memory and need > room_for_engines(settings):
             raise _refusal(settings, need) from None
         return Sized(settings, need)

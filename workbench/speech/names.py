@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import groupby
 
-_MOST_NAMES = 60
+_MOST_NAMES = 30
 _LONGEST_NAME = 40
 _CLAUSE_END = re.compile(r"[.!?:;,|()\n]")
 _WORD = re.compile(r"[^\W\d_]+(?:['’-][^\W\d_]+)*")

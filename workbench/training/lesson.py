@@ -18,6 +18,7 @@ from workbench.core.progress import OnProgress, Progress
 from workbench.messages import Message
 from workbench.runs import Section
 from workbench.settings import Settings
+from workbench.speech.names import names_in
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +55,11 @@ class Lesson:
     workspace: Path
     """A folder that outlives a kill, and is the same when the same training starts again."""
     settings: Settings
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The model's file carries them, for a speech model to listen for."""
+        return names_in(case.prompt for case in self.train)
 
 
 @dataclass(frozen=True)

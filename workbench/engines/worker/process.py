@@ -68,6 +68,7 @@ def _describe(backend: Backend, launch: Launch) -> EngineInfo:
         slots=limits.slots,
         sampling=limits.sampling,
         task=backend.own_task.task if backend.own_task else None,
+        names=backend.own_task.names if backend.own_task else (),
         has_thinking_switch=bool(template and template.has_thinking_switch),
         sees=backend.vision is not None,
         image_tokens=limits.image_tokens,

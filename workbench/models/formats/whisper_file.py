@@ -1,5 +1,8 @@
 """Recognising whisper.cpp's file, which is not a GGUF."""
 
+from contextlib import suppress
+from pathlib import Path
+
 from workbench.errors import WorkbenchError
 
 MAGIC = b"lmgg"
@@ -17,6 +20,14 @@ def precision(head: bytes) -> str | None:
 
 def is_whisper(head: bytes) -> bool:
     return head.startswith(MAGIC) and int.from_bytes(head[4:8], "little") in VOCABULARY_SIZES
+
+
+def memory_to_run(path: Path) -> int | None:
+    """At its peak, as measured with whisper-tiny and whisper-base. None for any other kind of file."""
+    with suppress(IsADirectoryError), path.open("rb") as file:
+        if is_whisper(file.read(HEAD_BYTES)):
+            return round(130e6 + 1.7 * path.stat().st_size)
+    return None
 
 
 def converted_already(name: str) -> WorkbenchError:

@@ -92,7 +92,7 @@ def teach(lesson: Lesson, target: Path, progress: OnProgress) -> Taught:
         merged, quantized = scratch / target.name, scratch / "quantized"
         write_merged(base.checkpoint, changes, merged, settings, progress)
         quantize_within(merged, quantized, _room(lesson, task), calibration, settings, progress)
-        OwnTask(task=task).write_into(quantized, target)
+        OwnTask(task=task, names=lesson.names).write_into(quantized, target)
     return Taught(losses=course.losses, facts=course.facts(), notes=course.notes(steps))
 
 
@@ -153,7 +153,7 @@ def _own_task(lesson: Lesson) -> Task:
 
 def _room(lesson: Lesson, task: Task) -> int | None:
     """The bytes that are left for the model, beside its task."""
-    return lesson.size and lesson.size - len(OwnTask(task=task).header_entry()) - _THRESHOLD_BYTES
+    return lesson.size and lesson.size - len(OwnTask(task=task, names=lesson.names).header_entry()) - _THRESHOLD_BYTES
 
 
 @contextmanager
