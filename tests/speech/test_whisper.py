@@ -14,13 +14,16 @@ from tests.speech.recordings import CLIPS, SATURDAY, WHISPER, clip, noises, save
 from tests.support import wait_until
 from workbench.chat.service import ChatService
 from workbench.core.progress import no_progress
-from workbench.engines.whisper import runnable_file
+from workbench.deploy.bundle_models import add_model
+from workbench.deploy.doctor import try_model
 from workbench.errors import WorkbenchError
 from workbench.models.fetch import fetch_weights
 from workbench.models.locate import find_model
+from workbench.models.refs import HubRef
 from workbench.settings import Settings
+from workbench.speech import SAMPLE, SAMPLE_WORDS
 from workbench.speech.conversion import mel_filters
-from workbench.speech.sound import RATE
+from workbench.speech.sound import RATE, read_sound
 
 pytestmark = pytest.mark.slow
 
@@ -51,7 +54,7 @@ def test_the_words_are_those_of_transformers(client):
     folder = fetch_weights(find_model(WHISPER, Settings())).folder
     processor = transformers.WhisperProcessor.from_pretrained(folder)
     model = transformers.WhisperForConditionalGeneration.from_pretrained(folder)
-    clips = [clip(name) for name in ("saturday", "printing", "parking")]
+    clips = [clip("saturday"), clip("printing"), read_sound(SAMPLE.read_bytes())]
     features = processor(clips, sampling_rate=RATE, return_tensors="pt").input_features
     expected = processor.batch_decode(model.generate(features, language="en"), skip_special_tokens=True)
     assert [words(heard(client, samples)) for samples in clips] == list(map(words, expected))
@@ -113,8 +116,10 @@ def test_each_model_refuses_the_others_work(server, client):
     assert "multipart" in httpx.post(f"{server.url}/v1/audio/transcriptions", json={"file": "a.wav"}).text
 
 
-def test_a_converted_file_that_was_cut_short_is_refused(tmp_path):
-    whole = runnable_file(find_model(WHISPER, Settings()), Settings(), no_progress)
+def test_a_bundles_copy_hears_and_is_refused_once_it_is_cut_short(tmp_path):
+    whole = add_model(HubRef(WHISPER), tmp_path, Settings(), no_progress)
+    *_, check = try_model(Settings(model=str(whole)))
+    assert SAMPLE_WORDS in str(check) and "The recording says" not in str(check)
     (tmp_path / "cut.bin").write_bytes(whole.read_bytes()[:30_000_000])
     with ChatService(Settings()) as chat, pytest.raises(WorkbenchError, match=r"cut\.bin could not be loaded"):
         chat.load(str(tmp_path / "cut.bin"))

@@ -378,7 +378,7 @@ def _check_chats(info: EngineInfo | None) -> None:
 
 
 def _check_embeds(info: EngineInfo | None) -> None:
-    if info and info.reranks and not info.embeds:
+    if info and (info.reranks or info.hears) and not info.embeds:
         raise InvalidRequestError(
             "{model} makes no embeddings. Name an embedding model.", model=info.model, name="model"
         )

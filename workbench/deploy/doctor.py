@@ -7,6 +7,7 @@ import platform
 import shlex
 import shutil
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -31,8 +32,9 @@ from workbench.errors import WorkbenchError
 from workbench.models.locate import read_ref
 from workbench.models.refs import RemoteRef
 from workbench.prompts.messages import Turn
-from workbench.prompts.request import ChatRequest, EmbeddingRequest, InvalidRequestError, Sampling
+from workbench.prompts.request import ChatRequest, EmbeddingRequest, InvalidRequestError, Sampling, TranscriptionRequest
 from workbench.settings import GB, Settings, without_reply_defaults
+from workbench.speech import SAMPLE, SAMPLE_WORDS
 
 _REBUILD = (
     "Build it for this CPU: {python} -m pip install --force-reinstall --no-deps --no-cache-dir "
@@ -72,7 +74,10 @@ def try_model(settings: Settings, progress: OnProgress = no_progress) -> Iterato
         info = chat.load(progress=progress)
         loaded = chip_memory()
         yield Check("Model", f"{info.model} on {info.engine}" + (f", context {info.context}" if info.context else ""))
-        yield from _try_chatting(chat, info, on_npu) if info.chats else [_try_embedding(chat)]
+        if info.chats:
+            yield from _try_chatting(chat, info, on_npu)
+        else:
+            yield _try_hearing(chat) if info.hears else _try_embedding(chat)
     if on_npu:
         yield npu_checks.check_memory_returned(before, loaded, chip_memory())
         yield Check("Report", f"No board has confirmed this engine yet, so yours helps. {npu_checks.SEND_REPORT}")
@@ -101,6 +106,14 @@ def _try_chatting(chat: ChatService, info: EngineInfo, on_npu: bool) -> Iterator
     yield Check("Speed", ", ".join(figures) + ("" if end.exact else " (estimated)"))
     if on_npu:
         yield from npu_checks.check_replies(chat, info, asked, reply.reasoning + reply.text)
+
+
+def _try_hearing(chat: ChatService) -> Check:
+    started = time.perf_counter()
+    heard = chat.submit(TranscriptionRequest(SAMPLE.read_bytes(), "en")).collect().text
+    is_right = heard.lower().rstrip(".?") == SAMPLE_WORDS.lower().rstrip("?")
+    found = f"{heard or 'Nothing'} ({time.perf_counter() - started:.2f} s)"
+    return Check("Heard", found, "" if is_right else f"The recording says: {SAMPLE_WORDS}")
 
 
 def _try_embedding(chat: ChatService) -> Check:
