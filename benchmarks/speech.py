@@ -1,6 +1,6 @@
 """Speech to text beside whisper.cpp's defaults, alternating, and its words beside those of transformers.
 
-python -m benchmarks.speech [CLIP]... [--model REF] [--rounds N] [--words]
+python -m benchmarks.speech [CLIP]... [--model REF] [--rounds N] [--threads N] [--words]
 
 Ours is timed through the service, from a file's bytes to its text, with the language detected. whisper.cpp runs the
 same Q8_0 file and threads in this process, on samples that are already decoded. Its defaults assume English.
@@ -73,7 +73,10 @@ def compare_speed(chat: ChatService, clips: Sequence[Path], rounds: int) -> None
     from pywhispercpp.model import Model
 
     peer = Model(
-        chat.require_info().path, n_threads=usable_threads(), redirect_whispercpp_logs_to=None, print_progress=False
+        chat.require_info().path,
+        n_threads=chat.settings.threads,
+        redirect_whispercpp_logs_to=None,
+        print_progress=False,
     )
     sounds = [read_sound(clip.read_bytes()) for clip in clips]
     work = {"workbench": partial(ours, chat, clips), "whisper.cpp": lambda: list(map(peer.transcribe, sounds))}
@@ -88,9 +91,10 @@ def main() -> None:
     parser.add_argument("clips", type=Path, nargs="*", default=CLIPS)
     parser.add_argument("--model", default="openai/whisper-tiny")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--threads", type=int, default=usable_threads())
     parser.add_argument("--words", action="store_true")
     arguments = parser.parse_args()
-    with ChatService(Settings()) as chat:
+    with ChatService(Settings(threads=arguments.threads)) as chat:
         chat.load(arguments.model)
         if arguments.words:
             compare_words(chat, arguments.model, arguments.clips)
