@@ -4,7 +4,6 @@ import re
 import tempfile
 
 import httpx
-import msgspec
 import numpy as np
 import openai
 import pytest
@@ -17,6 +16,7 @@ from workbench.core.progress import no_progress
 from workbench.deploy.bundle_models import add_model
 from workbench.deploy.doctor import try_model
 from workbench.errors import WorkbenchError
+from workbench.indexing.building import index
 from workbench.models.fetch import fetch_weights
 from workbench.models.locate import find_model
 from workbench.models.refs import HubRef
@@ -75,13 +75,6 @@ def test_speech_is_heard_over_a_fan_and_when_it_is_faint(client):
     assert heard(client, speech / 50, language="en-GB") == SATURDAY
 
 
-def test_the_served_models_names_are_spelled_as_it_has_them(server, client, monkeypatch):
-    assert "Kwillon" not in heard(client, clip("name"))
-    current = server.chat._current
-    monkeypatch.setattr(current, "info", msgspec.structs.replace(current.info, names=("Kwillon Room", "Mill Lane")))
-    assert "Kwillon" in heard(client, clip("name"))
-
-
 def test_a_large_recording_needs_no_model_name_and_never_reaches_the_disk(server, monkeypatch):
     monkeypatch.setattr(tempfile.SpooledTemporaryFile, "rollover", lambda _: pytest.fail("written to disk"))
     recording = saved(np.concatenate([clip("saturday"), np.zeros(35 * RATE), clip("saturday")]))
@@ -123,3 +116,10 @@ def test_a_bundles_copy_hears_and_is_refused_once_it_is_cut_short(tmp_path):
     (tmp_path / "cut.bin").write_bytes(whole.read_bytes()[:30_000_000])
     with ChatService(Settings()) as chat, pytest.raises(WorkbenchError, match=r"cut\.bin could not be loaded"):
         chat.load(str(tmp_path / "cut.bin"))
+
+
+def test_a_served_index_lends_the_spelling_of_its_names(server, client, tmp_path):
+    assert "Kwillon" not in heard(client, clip("name"))
+    (tmp_path / "rooms.md").write_text("Talks are in the Kwillon Room. Its door is on Mill Lane.\n")
+    server.chat.load(str(index(tmp_path / "rooms.md", tmp_path / "rooms.index").path))
+    assert "Kwillon" in heard(client, clip("name"))

@@ -190,3 +190,10 @@ def test_a_published_classifier_gives_transformers_probabilities(kind, settings,
     rows = [{"prompt": text, "expected": "abc"[row.argmax()]} for text, row in zip(texts, expected, strict=True)]
     assert evaluate([variant.path], write_rows(tmp_path / "cases.jsonl", rows), settings=settings).models[0].passed == 3
     assert compare([tmp_path / "model", variant.path], settings=settings).kind == "classifier"
+
+
+def test_the_file_carries_the_names_in_its_cases_for_a_speech_model(teach, folder, settings):
+    rows = [json.loads(json.dumps(row).replace("quito", "Quito")) for row in travel_rows()]
+    write_rows(folder / "named.jsonl", rows)
+    with ChatService(settings) as chat:
+        assert chat.load(str(teach("named.gguf", "named.jsonl").path)).names == ("Quito",)

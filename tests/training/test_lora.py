@@ -141,10 +141,10 @@ def test_an_answer_is_spelled_as_the_engines_grammar_takes_it(small_gguf, task, 
 def test_confidence_is_the_probability_of_the_answer_and_the_threshold_declines(small_gguf, tmp_path):
     import math
 
-    own = OwnTask(task=Task(system="Answer in one word.", max_tokens=2), threshold=1.0)
+    own = OwnTask(task=Task(system="Answer in one word.", max_tokens=2), threshold=1.0, names=("Mill Lane",))
     own.write_into(small_gguf, path := tmp_path / "own.gguf")
     with ChatService(load_settings()) as chat:
-        assert chat.load(str(path)).task == own.task
+        assert chat.load(str(path)).task == own.task and chat.info.names == own.names
         reply = chat.submit(ChatRequest(messages=(Turn("user", "Describe the sea at length."),), logprobs=0)).collect()
     assert reply.finished.finish_reason == "length"
     assert reply.verdict.declined

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from workbench.core.machine import threads_for
 from workbench.engines.contract import ContextOverflowError, EngineInfo
@@ -88,6 +89,7 @@ class TrainedEncoder(_WithHeads):
         super().__init__(model, path, settings, each_token=True)
         self._weight, self._bias = self._layer("cls.output")
         self.form = read_form(model.metadata(KEY) or "", path.name, len(self._bias))
+        self.info = replace(self.info, names=self.form.names)
         self.reader = WordReader(model, splits_words=self.form.splits_words)
         self._table = Matrix(self._tensors["token_embd.weight"])
         small, capital = Matrix(self._tensors["token_types.weight"]).rows()

@@ -72,6 +72,8 @@ class Form(msgspec.Struct, frozen=True, kw_only=True):
     """The cosine to its kind's centre at which a prompt is as likely on topic as not, and the width of that edge."""
     threshold: float = 0.0
     """An answer with less confidence is declined."""
+    names: tuple[str, ...] = ()
+    """From its cases, for a speech model to listen for."""
 
     def rows(self) -> Rows:
         sizes = [len(self.kinds) + 1, *(len(choice.values) for choice in self.choices)]

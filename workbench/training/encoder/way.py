@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from workbench.cases.task import Case
 from workbench.core.progress import OnProgress, Progress
 from workbench.engines.encoder.answerer import MOST_TOKENS, TrainedEncoder
@@ -75,7 +77,7 @@ def teach(lesson: Lesson, target: Path, progress: OnProgress) -> Taught:
 
 def _read(lesson: Lesson) -> tuple[Form, list[Marked], list[Marked]]:
     train, validation = ([one for one in part if one.check != "declines"] for part in (lesson.train, lesson.validation))
-    form, label = form_of(train, strict=False), label_path(train)
+    form, label = replace(form_of(train, strict=False), names=lesson.names), label_path(train)
     pieces = {piece.path for piece in form.pieces}
     return form, mark(train, label, pieces), mark(validation, label, pieces)
 
