@@ -283,3 +283,16 @@ def test_a_wrong_name_and_the_limits(tmp_path, monkeypatch):
         read_documents([path])
     monkeypatch.setattr(reading, "MAX_FILE_BYTES", 4)
     assert "over the limit" in str(read_documents([path]).skipped[0].reason)
+
+
+@pytest.mark.parametrize(("gap", "ending"), [(3, ""), (11, " ")], ids=["as a browser prints it", "as Word does"])
+def test_a_pdf_table_whose_cells_nearly_touch(tmp_path, gap, ending):
+    rows = [["Day", "Opens"], ["Wednesday evening", "1 pm"], ["Friday", "9 am"]]
+    canvas = Canvas(str(tmp_path / "a.pdf"))
+    second = 50 + canvas.stringWidth(rows[1][0]) + gap
+    canvas.drawString(50, 760, "The pool is open on two days of each week.")
+    for number, row in enumerate(rows):
+        for left, cell in zip((50, second), row, strict=True):
+            canvas.drawString(left, 700 - 16 * number, cell + ending)
+    canvas.save()
+    assert texts(tmp_path / "a.pdf")[1:] == ["Day: Wednesday evening; Opens: 1 pm", "Day: Friday; Opens: 9 am"]

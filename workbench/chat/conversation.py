@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec.structs import replace
@@ -109,6 +109,13 @@ class Branch(msgspec.Struct, frozen=True):
     message: Entry
 
 
+class Attachment(msgspec.Struct, frozen=True):
+    """A document that the server keeps. See attachments.py."""
+
+    name: str
+    id: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")]
+
+
 class Conversation(msgspec.Struct, frozen=True):
     system: str = ""
     messages: tuple[Entry, ...] = ()
@@ -119,6 +126,8 @@ class Conversation(msgspec.Struct, frozen=True):
     options: Options = Options()
     title: str = ""
     branches: tuple[Branch, ...] = ()
+    documents: tuple[Attachment, ...] = ()
+    """If there are any, they answer, in place of the current model."""
 
     def __post_init__(self) -> None:
         for earlier, branch in enumerate(self.branches, len(self.messages)):
@@ -223,6 +232,8 @@ class Conversation(msgspec.Struct, frozen=True):
         document: dict[str, Any] = {"format": FORMAT, "version": VERSION, "system": self.system, "messages": messages}
         if self.title:
             document["title"] = self.title
+        if self.documents:
+            document["documents"] = msgspec.to_builtins(self.documents)
         if self.options != Options():
             document["options"] = msgspec.to_builtins(self.options)
         if self.branches:

@@ -10,9 +10,11 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from workbench.chat.attachments import Attachments
 from workbench.chat.conversation import Conversation, Entry
 from workbench.chat.question_log import QuestionLog
 from workbench.chat.service import ChatService
+from workbench.core.progress import Progress
 from workbench.engines.contract import EngineInfo, QueueFullError
 from workbench.engines.reply import Completion, Reply
 from workbench.errors import CancelledError, WorkbenchError, reported
@@ -48,8 +50,12 @@ def request_for(conversation: Conversation, info: EngineInfo, of_operator: Sampl
 class LiveReply:
     """The reply to a conversation, from the moment it is made. It waits for a model that is still loading."""
 
-    def __init__(self, chat: ChatService, asked: Conversation, keep: Callable[..., None] | None = None) -> None:
-        self._keep = keep
+    def __init__(
+        self, chat: ChatService, attachments: Attachments, asked: Conversation, keep: Callable[..., None] | None = None
+    ) -> None:
+        self._attachments, self._keep = attachments, keep
+        self.preparing: Progress | None = None
+        """How far the conversation's documents are from being able to answer."""
         self.completion = Completion()
         self.failure: WorkbenchError | None = None
         self.ended = False
@@ -90,12 +96,7 @@ class LiveReply:
     async def _run(self, chat: ChatService, asked: Conversation) -> None:
         completion = self.completion
         try:
-            while chat.status.loading and not self._stopped:
-                await asyncio.sleep(FRAME_SECONDS)
-            if self._stopped:
-                raise CancelledError("Cancelled.")
-            info = chat.require_info()
-            self._info, self._reply = info, chat.submit(request_for(asked, info, chat.task.sampling))
+            self._info, self._reply = await self._begin(chat, asked)
             with self._reply:
                 async for event in self._reply:
                     completion.add(event)
@@ -108,6 +109,21 @@ class LiveReply:
             self.ended, self._reply = True, None
             self._began.set()
             self._finished.set()
+
+    async def _begin(self, chat: ChatService, asked: Conversation) -> tuple[EngineInfo, Reply]:
+        if asked.documents:
+            return await asyncio.to_thread(self._attachments.ask, asked, self._note)
+        while chat.status.loading and not self._stopped:
+            await asyncio.sleep(FRAME_SECONDS)
+        if self._stopped:
+            raise CancelledError("Cancelled.")
+        self._info = info = chat.require_info()
+        return info, chat.submit(request_for(asked, info, chat.task.sampling))
+
+    def _note(self, progress: Progress) -> None:
+        if self._stopped:
+            raise CancelledError("Cancelled.")
+        self.preparing = progress
 
     def _keep_question(self, asked: Conversation) -> None:
         """Before the reply is shown as ended, so that a tap on it finds it. A full disk must not cost the answer."""
@@ -124,6 +140,7 @@ class LiveReplies:
     def __init__(self, chat: ChatService, questions: QuestionLog | None = None) -> None:
         self._chat, self._questions = chat, questions
         self._replies: dict[str, LiveReply] = {}
+        self.attachments = Attachments(chat.settings)
 
     def start(self, key: str, asked: Conversation) -> LiveReply:
         """Asking twice, from two tabs or after a lost answer, starts one reply."""
@@ -134,7 +151,7 @@ class LiveReplies:
             if self._chat.status.loading and sum(not reply.ended for reply in self._replies.values()) >= max(1, limit):
                 raise QueueFullError("The queue is full: {limit} requests are waiting. Try again shortly.", limit=limit)
             keep = partial(self._questions.add, key) if self._questions else None
-            self._replies[key] = LiveReply(self._chat, asked, keep)
+            self._replies[key] = LiveReply(self._chat, self.attachments, asked, keep)
         return self._replies[key]
 
     def find(self, key: str) -> LiveReply | None:
@@ -142,9 +159,15 @@ class LiveReplies:
             reply.watched_at = time.monotonic()
         return reply
 
+    def close(self) -> None:
+        for reply in self._replies.values():
+            reply.stop()
+        self.attachments.close()
+
     def sweep(self, now: float | None = None) -> None:
         """Stop the replies that nobody asks for any more, and in time forget them."""
         now, profile = now or time.monotonic(), self._chat.settings.active_profile
+        self.attachments.sweep()
         latest_first = sorted(self._replies.items(), key=lambda item: -item[1].watched_at)
         for place, (key, reply) in enumerate(latest_first):
             unwatched = now - reply.watched_at

@@ -19,6 +19,7 @@ COMMANDS = (
     "tokens",
     "inspect",
     "quantize",
+    "index",
     "eval",
     "train",
     "compare",

@@ -53,6 +53,7 @@ def create_app(settings: Settings, tabs: Collection[str] = TABS, chat: ChatServi
             yield
         finally:
             sweeping.cancel()
+            replies.close()
             service.close()
             uploads.close()
 

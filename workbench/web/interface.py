@@ -40,12 +40,22 @@ def page_maker(settings: Settings, chat: ChatService, downloads: Downloads) -> C
     """Makes an empty page for a language. All of its pages share their services, limits and caches."""
     policy, hub, tokenizers = Policy(settings), Hub.from_settings(settings), Library(settings)
     job_groups: dict[str, JobGroup] = {}
-    training = DetachedJob()
+    training, indexing = DetachedJob(), DetachedJob()
 
     def make_page(language: str) -> Page:
         blocks = gr.Blocks(title=settings.title, analytics_enabled=False)
         return Page(
-            blocks, Translator(language), settings, policy, hub, chat, downloads, tokenizers, job_groups, training
+            blocks,
+            Translator(language),
+            settings,
+            policy,
+            hub,
+            chat,
+            downloads,
+            tokenizers,
+            job_groups,
+            training,
+            indexing,
         )
 
     return make_page

@@ -31,3 +31,4 @@ class Page:
     tokenizers: Library
     job_groups: dict[str, "JobGroup"]
     training: DetachedJob
+    indexing: DetachedJob

@@ -23,6 +23,7 @@ from workbench.documents.reading.word import read_word
 from workbench.errors import LimitError, WorkbenchError
 from workbench.messages import Message
 
+EXAMPLE_DOCUMENTS = Path(__file__).parents[1] / "data" / "museum"
 READERS: dict[str, Callable[[Path], Iterable[Block]]] = {
     ".pdf": read_pdf,
     ".docx": read_word,

@@ -77,7 +77,7 @@ def _without_running_lines(pages: list[list[Run]]) -> list[list[Run]]:
         for edge in page_edges:
             held: list[Run] = []
             for (line, keys), (inner, _) in pairwise([*edge, ([], set())][: _LINES_IN_MARGIN + 1]):
-                is_number = len(line) == 1 and _PAGE_NUMBER.fullmatch(line[0].text)
+                is_number = (len(line) == 1 or line[0].size < usual_size) and _PAGE_NUMBER.fullmatch(line[-1].text)
                 if not is_number and (line[0].size > _LARGER * usual_size or max(seen[key] for key in keys) == 1):
                     break
                 held += line
@@ -179,11 +179,10 @@ class _Layout:
         for above, below in pairwise(box):
             word = min(len(below.text.split()[0]) + 4, 18) * below.size * 0.6
             is_wrapped = above.right + word > margin or below.text[0].islower()
-            text = (
-                self._joined(text, below.text)
-                if is_wrapped and not ITEM_MARK.match(below.text)
-                else f"{text}\n{below.text}"
-            )
+            # Outside a list, a dash may happen to start a line.
+            in_list = ITEM_MARK.match(text) or above.text.endswith((":", ".")) or not below.text.startswith(("–", "-"))
+            is_item = in_list and ITEM_MARK.match(below.text)
+            text = self._joined(text, below.text) if is_wrapped and not is_item else f"{text}\n{below.text}"
         return text
 
     def _joined(self, above: str, below: str) -> str:
@@ -215,10 +214,10 @@ def _is_below(above: Run, below: Run, spacing: float) -> bool:
 
 
 def _runs_on(above: str, below: str) -> bool:
-    if len(above.rpartition("\n")[2]) < 30 or SENTENCE_END.search(above) or ITEM_MARK.match(below):
+    if len(above.rpartition("\n")[2]) < 30 or SENTENCE_END.search(above) or above.endswith((":", "：")):
         return False
-    if above.endswith((":", "：")):
-        return False
+    if ITEM_MARK.match(below):
+        return below.startswith("–") and ". " in above and "\n" not in above
     return below[0].islower() or above[-1] >= "\u3000" or bool(SENTENCE_END.search(below) and ". " in above)
 
 

@@ -69,6 +69,7 @@ def _application(page: Page) -> None:
     config = {
         "language": page.t.language,
         "kiosk": page.policy.is_kiosk,
+        "takesDocuments": page.policy.is_local,
         "keepsQuestions": page.policy.keeps_questions,
         "words": words.words(page),
         "sliders": words.sliders(page.t),

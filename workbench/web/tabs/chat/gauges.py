@@ -55,7 +55,7 @@ def sight(page: Page) -> str:
 def context_meter(page: Page, conversation: Conversation) -> str:
     """Blocks for a moment when the engine has to count."""
     info = page.chat.info
-    if not (info and info.generates_tokens and page.settings.show_speeds):
+    if conversation.documents or not (info and info.generates_tokens and page.settings.show_speeds):
         return ""
     last = conversation.messages[-1] if conversation.messages else None
     used, exact = (0 if last is None else None), True

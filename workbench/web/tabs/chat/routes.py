@@ -124,6 +124,16 @@ def router(page: Page, replies: LiveReplies) -> APIRouter:
         most_bytes = most_picture_bytes(page.settings.limits.request_bytes)
         return await answer(request, lambda body: {"url": as_small_jpeg(Picture(body), most_bytes).to_url()})
 
+    @routes.post("/attach")
+    async def attach(request: Request, name: str) -> JSONResponse:
+        """Here the body is a document."""
+
+        def keep(body: bytes) -> dict[str, Any]:
+            kept, omissions = replies.attachments.add(name, body)
+            return {"document": {"name": kept.name, "id": kept.id}, "omissions": list(map(page.t, omissions))}
+
+        return await answer(request, keep)
+
     @routes.get("/model")
     async def model(address: str = "") -> JSONResponse:
         status = page.chat.status

@@ -10,7 +10,7 @@ from workbench.chat.exchange import LiveReply
 from workbench.chat.probabilities import Piece
 from workbench.engines.events import Finished
 from workbench.prompts.messages import ToolCall
-from workbench.web import markup
+from workbench.web import markup, widgets
 from workbench.web.page import Page
 from workbench.web.tabs.chat import colouring
 from workbench.web.tabs.chat.fields import fields, is_structured
@@ -42,6 +42,8 @@ class Transcript:
             return markup.note(t("One moment…"))
         if body := self._body(entry, final=False):
             return body
+        if live.preparing:
+            return widgets.progress_bar(self._page, live.preparing)
         if tiles and tiles.done < tiles.total:
             label = t("Encoding pictures: tile {number} of {total}…", number=tiles.done + 1, total=tiles.total)
             return markup.meter(label, tiles.done / tiles.total or None)

@@ -113,6 +113,11 @@ def _for_messages(t: Translator) -> dict[str, str]:
 def _for_pictures(t: Translator) -> dict[str, str]:
     return {
         "attach": t("Attach a picture"),
+        "attachDocument": t("Attach a document"),
+        "readingDocument": t("Reading {name}", name="{name}"),
+        "removeDocument": t("Remove {name}", name="{name}"),
+        "fromDocuments": t("Answers are quoted from:"),
+        "documentTooLarge": t("{name} is too large to attach. Index it in the Teach tab.", name="{name}"),
         "camera": t("Use the camera"),
         "picture": t("A picture"),
         "remove": t("Remove this picture"),

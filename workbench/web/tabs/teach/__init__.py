@@ -5,7 +5,7 @@ from collections.abc import Callable
 import gradio as gr
 
 from workbench.web.page import Page
-from workbench.web.tabs.teach import cases, questions
+from workbench.web.tabs.teach import cases, documents, questions
 from workbench.web.tabs.teach.taught import Taught
 
 
@@ -14,6 +14,7 @@ def build(page: Page, _tab: gr.Tab) -> list[Taught]:
     sections: list[tuple[str, str, Callable[[Page], Taught | None]]] = [
         # Each has an id, a title, and what builds it.
         ("cases", page.t("From cases"), cases.build),
+        ("documents", page.t("From documents"), documents.build),
         ("questions", page.t("From visitors' questions"), questions.build),
     ]
     built = []

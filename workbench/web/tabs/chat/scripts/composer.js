@@ -1,5 +1,6 @@
 // The message box, with its tray of pictures and its buttons.
 
+import { createAttachments } from "./attachments.js";
 import { fitToText, h, html, iconButton, isEnter } from "./dom.js";
 import { addMicrophone } from "./microphone.js";
 import { pictureSources } from "./picture_sources.js";
@@ -30,6 +31,7 @@ export function createComposer(app, zone) {
     wasTurnedAway = true;
     app.notices.problem(sentence);
   };
+  const attachments = createAttachments(app, turnAway);
   const sources = pictureSources({
     zone,
     words,
@@ -43,6 +45,7 @@ export function createComposer(app, zone) {
     },
     onProblem: turnAway,
     onPicture: attach,
+    takenElsewhere: attachments.take,
   });
   const pictureButtons = [
     !config.kiosk && iconButton("picture", words.attach, () => sources.pick(), { id: "chat-attach" }),
@@ -61,12 +64,12 @@ export function createComposer(app, zone) {
   const row = h(
     ".chat-compose-row",
     {},
-    h(".chat-attaching", {}, pictureButtons),
+    h(".chat-attaching", {}, attachments.button, pictureButtons),
     h("", { id: "chat-message" }, box),
     stopButton,
     sendButton,
   );
-  const element = h("", { id: "chat-compose" }, tray, sight, row);
+  const element = h("", { id: "chat-compose" }, attachments.element, tray, sight, row);
 
   addMicrophone(app, sendButton, (spoken) => {
     setText([box.value.trimEnd(), spoken].filter(Boolean).join(" "));
@@ -101,7 +104,7 @@ export function createComposer(app, zone) {
     sending = true;
     wasTurnedAway = false;
     await app.ready;
-    while (sources.reading) await sources.reading;
+    while (sources.reading || attachments.reading) await (sources.reading ?? attachments.reading);
     sending = false;
     if (!wasTurnedAway) act();
   }
@@ -186,6 +189,7 @@ export function createComposer(app, zone) {
     }
     if (shownPictures !== conversation.attached) drawTray(attached());
     shownPictures = conversation.attached;
+    attachments.draw();
     html(sight, app.model.sight);
     sight.hidden = !tray.firstChild;
     for (const button of pictureButtons) button.hidden = !app.model.sees;

@@ -15,7 +15,8 @@ export function createConversations(app) {
   const current = () => store.conversations.get(openId);
   const update = (id, fields) => store.write([{ table: "conversations", id, fields }]);
   const nameOf = (conversation) => conversation.title || conversation.opening || words.newConversation;
-  const isBlank = (one) => !(one.title || one.opening || one.attached?.length || one.wasSetUp || drafts.get(one.id));
+  const isBlank = (one) =>
+    !(one.title || one.opening || one.attached?.length || one.documents?.length || one.wasSetUp || drafts.get(one.id));
 
   function listed() {
     const kept = [...store.conversations.values()].filter(
@@ -52,7 +53,8 @@ export function createConversations(app) {
   }
 
   function startNew() {
-    if (!current() || current().opening || current().title || current().wasSetUp) start();
+    const open = current();
+    if (!open || open.opening || open.title || open.wasSetUp || open.documents?.length) start();
     app.composer.focus();
   }
 

@@ -16,7 +16,7 @@ export function setupOf({ system = "", reply_format = {}, tools = "", options = 
 // For a request, which has no use for the replies' probabilities and sources.
 export function requestOf(conversation, path) {
   const messages = path.map(({ message: { content_pieces, reasoning_pieces, verdict, ...rest } }) => rest);
-  return { ...CONVERSATION_FORM, ...setupOf(conversation), messages };
+  return { ...CONVERSATION_FORM, ...setupOf(conversation), documents: conversation.documents, messages };
 }
 
 export function documentOf(store, conversation, messageOf) {
@@ -31,7 +31,7 @@ export function documentOf(store, conversation, messageOf) {
       branches.push({ after: number, message: dated(node) });
     }
   }
-  const setup = { ...setupOf(conversation), tools: toolList(conversation.tools) };
+  const setup = { ...setupOf(conversation), tools: toolList(conversation.tools), documents: conversation.documents };
   return { ...CONVERSATION_FORM, title: conversation.title, ...setup, messages: path.map(dated), branches };
 }
 
@@ -61,6 +61,7 @@ export function changesFor(saved, id) {
   const time = nodes.reduce((latest, node) => Math.max(latest, node.fields.time), 0) || now();
   const wasSetUp = Boolean(saved.system || saved.options || saved.reply_format || saved.tools);
   const fields = { ...setupOf(saved), title: saved.title ?? "", opening, time, leaf: ids[shown.length], wasSetUp };
+  if (saved.documents) Object.assign(fields, { documents: saved.documents });
   return [{ table: "conversations", id, create: true, fields }, ...nodes];
 }
 

@@ -8,8 +8,10 @@
 // `words` has: unreadable and tooLarge (each with {name}), noCamera, take and cancel.
 // `redraw(file)` gives a JPEG of a picture that this browser cannot draw, such as a phone's HEIC, or else throws.
 // Without `takesFiles` there is only the camera.
+// A file for which `takenElsewhere(file)` is true is left alone.
 
-export function pictureSources({ zone, words, takesFiles, mostBytes, mostPixels, redraw, onPicture, onProblem }) {
+export function pictureSources(options) {
+  const { zone, words, takesFiles, takenElsewhere, mostBytes, mostPixels, redraw, onPicture, onProblem } = options;
   const KEPT_TYPES = ["image/jpeg", "image/png", "image/webp", "image/gif"];
   const LONGEST_SIDE = 2048;
   const create = (tag, properties) => Object.assign(document.createElement(tag), properties);
@@ -18,6 +20,7 @@ export function pictureSources({ zone, words, takesFiles, mostBytes, mostPixels,
   // One after another, so that they keep their order.
   function add(files) {
     for (const file of files) {
+      if (takenElsewhere?.(file)) continue;
       const reading = Promise.resolve(sources.reading)
         .then(() => prepared(file))
         .then(asDataUrl, (error) => (error instanceof RangeError ? Promise.reject(error) : redraw(file)))

@@ -6,6 +6,7 @@ export interface Config {
   root: string;
   language: string;
   kiosk: boolean;
+  takesDocuments: boolean;
   keepsQuestions: boolean;
   words: Record<string, string>;
   sliders: [name: string, label: string, min: number, max: number, step: number][];
