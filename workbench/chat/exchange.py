@@ -118,7 +118,7 @@ class LiveReply:
         if self._stopped:
             raise CancelledError("Cancelled.")
         self._info = info = chat.require_info()
-        return info, chat.submit(request_for(asked, info, chat.task.sampling))
+        return info, chat.submit(request_for(asked, info, chat.sampling_for(info)))
 
     def _note(self, progress: Progress) -> None:
         if self._stopped:

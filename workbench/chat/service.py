@@ -32,6 +32,7 @@ from workbench.prompts.request import (
     InvalidRequestError,
     Request,
     RerankRequest,
+    Sampling,
     TranscriptionRequest,
 )
 from workbench.settings import Settings, load_settings, with_changes
@@ -222,6 +223,10 @@ class ChatService:
         picked = self._pick(model)
         check_kind(picked.info)  # so that nothing is moved out for a model that is known to refuse
         return self._pool.submit(picked, start)
+
+    def sampling_for(self, info: EngineInfo | None) -> Sampling:
+        """What `fill` gives a request that names no sampling options."""
+        return info.task.sampling.over(self.task.sampling) if info and info.task else self.task.sampling
 
     def fill(self, request: ChatRequest, info: EngineInfo) -> ChatRequest:
         """The request as this model gets it: with its own task, and then with the operator's."""

@@ -2,32 +2,33 @@
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Any
 
 from workbench.core.jobs import Job
 from workbench.core.progress import Progress
-from workbench.errors import CancelledError, WorkbenchError
+from workbench.errors import CancelledError
 from workbench.messages import Message
 
 
 class DetachedJob:
     def __init__(self) -> None:
         self._starting, self._cancelled = threading.Lock(), threading.Event()
-        self._what: object = None
+        self.what: object = None
+        """What the latest job was started for."""
         self.result: Future[Any] | None = None
         """Of the latest job. It holds a CancelledError for one that was cancelled."""
         self.latest = Progress(Message("Starting"))
 
     def start(self, work: Callable[..., object], what: object, afterwards: Callable[[], object]) -> Future[Any]:
-        """Runs `work(progress=...)` in a child. If a job with an equal `what` is running, that one is returned."""
+        """Runs `work(progress=...)` in a child, unless a job is running: then that one's result is returned."""
         with self._starting:
+            if self.result and self._cancelled.is_set():
+                wait([self.result])
             if self.result and not self.result.done():
-                if what != self._what:
-                    raise WorkbenchError("Other work is still running. Wait for it, or press Cancel.")
                 return self.result
             self._cancelled.clear()
-            self._what, self.latest, self.result = what, Progress(Message("Starting")), Future()
+            self.what, self.latest, self.result = what, Progress(Message("Starting")), Future()
             threading.Thread(target=self._run, args=(work, afterwards, self.result), daemon=True).start()
             return self.result
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from workbench.core.formatting import format_bytes
 from workbench.messages import Message
 from workbench.models.file_names import name_some
+from workbench.quality.evaluation.report import compared_answers
 from workbench.quality.evaluation.result import ModelResult
 from workbench.runs import Outcome, Section
 from workbench.runs.outcome import Mark, flat
@@ -82,12 +83,9 @@ def _fields(training: Training) -> Section:
 def _mistakes(training: Training) -> Section:
     failed = [pair for pair in zip(training.cases.test, training.after.cases, strict=True) if not pair[1].passed]
     failed.sort(key=lambda pair: (pair[1].declined, -(pair[1].confidence or 0)))
-    rows = [
-        [case.prompt, case.expected_text, result.error or result.answer, Message("Declined") if result.declined else ""]
-        for case, result in failed
-    ]
-    marks: list[list[Mark]] = [["", "", "bad", ""] for _ in rows]
-    header = [Message("Prompt"), Message("Expected"), Message("Answer"), ""]
+    rows = [[case.prompt, *compared_answers(case, [result])] for case, result in failed]
+    marks: list[list[Mark]] = [["", "", "bad"] for _ in rows]
+    header = [Message("Prompt"), Message("Expected"), Message("Answer")]
     return Section(Message("Mistakes"), header, rows, Message("First those that it was surest of."), marks)
 
 

@@ -10,13 +10,15 @@ from msgspec.structs import replace
 from workbench.cases.task import Case
 from workbench.core.progress import OnProgress, Progress
 from workbench.engines.encoder.answerer import MOST_TOKENS, TrainedEncoder
+from workbench.engines.encoder.decoding import Guess
 from workbench.engines.encoder.form import Form
 from workbench.engines.encoder.words import WordReader
 from workbench.llama.model import Model
 from workbench.messages import Message
 from workbench.training.checks import check_memory, refuse_long
+from workbench.training.declining import HELD_OUT_EVERY, OFF_TOPIC, Trial, trade
 from workbench.training.encoder.base import Base
-from workbench.training.encoder.declining import Trial, trade, with_threshold
+from workbench.training.encoder.declining import confidences, with_threshold
 from workbench.training.encoder.fitting import Fitting, is_right
 from workbench.training.encoder.network import FROZEN, Network
 from workbench.training.encoder.shape import form_of
@@ -24,9 +26,6 @@ from workbench.training.fields import label_path
 from workbench.training.lesson import Lesson, Taught
 from workbench.training.swapping import Marked, mark
 
-OFF_TOPIC = Path(__file__).with_name("off_topic.txt")
-"""Model-written sentences, of which those far from the user's cases teach the model to decline."""
-_HELD_OUT_EVERY = 5
 # A trained weight is held six times: itself, its gradient, two moments, the best so far and a copy in bfloat16.
 _BYTES_A_TRAINED_WEIGHT, _BYTES_A_FROZEN_WEIGHT, _WORKING_BYTES = 24, 8, 250_000_000
 
@@ -57,7 +56,7 @@ def teach(lesson: Lesson, target: Path, progress: OnProgress) -> Taught:
     fitting = Fitting(form, network, reader, marked, _limit(base))
     sentences = [one for one in OFF_TOPIC.read_text("utf-8").splitlines() if _can_read(base, reader, one)]
     sentences = fitting.far_from_the_cases(sentences)
-    held_out = sentences[::_HELD_OUT_EVERY]
+    held_out = sentences[::HELD_OUT_EVERY]
     taught = [one for one in sentences if one not in held_out] + _off_topic(lesson.train)
     course = fitting.fit(taught, validation, lesson, progress)
     tensors = {name: weight.detach().numpy() for name, weight in network.weights.items()}
@@ -70,7 +69,7 @@ def teach(lesson: Lesson, target: Path, progress: OnProgress) -> Taught:
     return Taught(
         losses=course.losses,
         facts=course.facts() | {"threshold": form.threshold},
-        sections=[trade(form, trial)],
+        sections=[trade(form.threshold, confidences(form, trial))],
         notes=course.notes(fitting.steps),
     )
 
@@ -95,7 +94,7 @@ def _can_read(base: Base, reader: WordReader, sentence: str) -> bool:
     return len(ids) <= _limit(base) and base.metadata["tokenizer.ggml.unknown_token_id"] not in ids
 
 
-def _try(path: Path, validation: Sequence[Marked], off_topic: Sequence[str], lesson: Lesson) -> Trial:
+def _try(path: Path, validation: Sequence[Marked], off_topic: Sequence[str], lesson: Lesson) -> Trial[Guess]:
     with closing(Model(path)) as model, closing(TrainedEncoder(model, path, lesson.settings)) as encoder:
         guesses = [(encoder.guess(one.prompt)[0], one) for one in validation]
         right = [guess for guess, one in guesses if is_right(guess, one)]

@@ -29,11 +29,14 @@ from workbench.messages import Message
 from workbench.models.checkpoint import Checkpoint
 from workbench.prompts.request import Sampling
 from workbench.training.checks import refuse_long
+from workbench.training.declining import HELD_OUT_EVERY, threshold_for, trade
 from workbench.training.fields import are_labels
 from workbench.training.lesson import Lesson, Taught
 from workbench.training.loop import Course, import_torch, run_steps
-from workbench.training.lora.examples import Speller
+from workbench.training.lora.declining import off_topic_cases, try_out
+from workbench.training.lora.examples import Example, Speller
 from workbench.training.lora.writing import quantize_within, write_merged
+from workbench.training.swapping import swapped_cases
 
 BATCH, LEARNING_RATE = 8, 1e-3
 # Eight passes over the cases, but a few cases need more steps than that gives, and thousands need fewer passes.
@@ -82,7 +85,10 @@ def teach(lesson: Lesson, target: Path, progress: OnProgress) -> Taught:
         speller = Speller(GgufVocabulary(base.model), task)
         examples = list(map(speller.example, lesson.train))
         steps = _planned_steps(len(examples))
-        changes, course = _train(lesson, base, speller, steps, progress)
+        off_topic = off_topic_cases(lesson.train, task)
+        held_out = off_topic[::HELD_OUT_EVERY]
+        batches = _Batches(lesson, speller, [case for case in off_topic if case not in held_out])
+        changes, course = _train(lesson, base, batches, steps, progress)
     release_freed_memory()
     longest = max(len(example.answer) for example in examples)
     task = replace(task, max_tokens=max(task.max_tokens or DEFAULT_MAX_TOKENS, 2 * longest))
@@ -92,28 +98,59 @@ def teach(lesson: Lesson, target: Path, progress: OnProgress) -> Taught:
         merged, quantized = scratch / target.name, scratch / "quantized"
         write_merged(base.checkpoint, changes, merged, settings, progress)
         quantize_within(merged, quantized, _room(lesson, task), calibration, settings, progress)
+        # The threshold is fitted on the quantized file, which is then written again to hold it.
         OwnTask(task=task, names=lesson.names).write_into(quantized, target)
-    return Taught(losses=course.losses, facts=course.facts(), notes=course.notes(steps))
+        trial = try_out(target, [*lesson.validation, *held_out], lesson, progress)
+        threshold = threshold_for(trial.right) if trial.right else 0.0
+        OwnTask(task=task, names=lesson.names, threshold=threshold).write_into(quantized, target)
+    notes = course.notes(steps)
+    if not trial.right:
+        notes.append(
+            Message("No validation answer was right, so no threshold was fitted: it never declines as unsure.")
+        )
+    facts = course.facts() | {"threshold": threshold}
+    return Taught(losses=course.losses, facts=facts, sections=[trade(threshold, trial)], notes=notes)
+
+
+class _Batches:
+    """Each follows from the seed and its step. Every pass over the cases has its own order and exchanged values."""
+
+    def __init__(self, lesson: Lesson, speller: Speller, off_topic: Sequence[Case]) -> None:
+        self._cases, self._seed, self._speller, self._off_topic = lesson.train, lesson.seed, speller, off_topic
+        self._pass: tuple[int, list[Case]] = (-1, [])
+        self.held_out = list(map(speller.example, lesson.validation))
+
+    def at(self, step: int) -> list[Example]:
+        cases = [self._case(place) for place in range(step * BATCH, (step + 1) * BATCH)]
+        if self._off_topic:
+            cases.append(random.Random(f"{self._seed} off topic {step}").choice(self._off_topic))
+        return list(map(self._speller.example, cases))
+
+    def _case(self, place: int) -> Case:
+        number, within = divmod(place, len(self._cases))
+        if number != self._pass[0]:
+            chance = random.Random(f"{self._seed} {number}")
+            self._pass = number, chance.sample(swapped_cases(self._cases, chance), len(self._cases))
+        return self._pass[1][within]
 
 
 def _train(
-    lesson: Lesson, base: _Base, speller: Speller, steps: int, progress: OnProgress
+    lesson: Lesson, base: _Base, batches: _Batches, steps: int, progress: OnProgress
 ) -> tuple[dict[str, Change], Course]:
     from workbench.training.lora.network import Network
 
     torch = import_torch()
     progress(Progress(Message("Loading {name}", name=base.checkpoint.name)))
     network = Network(base.checkpoint, lesson.seed, attention_only=base.model.keeps_every_position)
-    held_out = list(map(speller.example, lesson.validation))
 
     def backward(step: int) -> float:
-        loss = network.add_gradients([speller.example(case) for case in _batch(lesson.train, lesson.seed, step)])
+        loss = network.add_gradients(batches.at(step))
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         return loss
 
     def validate() -> float:
         """The loss alone rises while short answers still get better, and long answers have no chance to go by."""
-        score = network.score(held_out)
+        score = network.score(batches.held_out)
         return score.loss - score.chance
 
     optimizer = torch.optim.AdamW(network.parameters(), LEARNING_RATE, weight_decay=0.0, fused=True)
@@ -124,13 +161,6 @@ def _train(
 def _planned_steps(cases: int) -> int:
     per_pass = cases / BATCH
     return math.ceil(max(_FEWEST_STEPS, _FEWEST_PASSES * per_pass, min(_PASSES * per_pass, _ENOUGH_STEPS)))
-
-
-def _batch(cases: Sequence[Case], seed: int, step: int) -> list[Case]:
-    """Each pass has an order of its own, which follows from the seed."""
-    places = [divmod(place, len(cases)) for place in range(step * BATCH, (step + 1) * BATCH)]
-    orders = {number: random.Random(f"{seed} {number}").sample(cases, len(cases)) for number in dict(places)}
-    return [orders[number][place] for number, place in places]
 
 
 def _own_task(lesson: Lesson) -> Task:

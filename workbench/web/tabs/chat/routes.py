@@ -147,7 +147,7 @@ def router(page: Page, replies: LiveReplies) -> APIRouter:
             "picks": bool(info and not info.generates_tokens),
             "questions": questions(page),
             "thinks": bool(info and info.has_thinking_switch),
-            "sampling": page.chat.task.sampling.over(of_model).given(),
+            "sampling": page.chat.sampling_for(info).over(of_model).given(),
             "state": gauges.model_state(page),
             "sight": gauges.sight(page),
             "snippets": "" if page.policy.is_kiosk else api_address.snippets(page, address),

@@ -33,12 +33,14 @@ class _Section:
         self._form = form = CasesForm(page)
         with buttons():
             start = gr.Button(page.t("Train"), variant="primary", elem_id="train-start")
+            form.offer_example(gr.Button(page.t("Fill in an example"), elem_id="train-example"))
         runner = Runner(page, "train", at_once=_MOST_PAGES)
+        self._remark = widgets.html(elem_id="train-remark", elem_classes="compare-optional")
         self._curve = widgets.html(elem_id="train-curve")
         self._view = view = RunView(page, "train")
         self._path = gr.State(None)
         self.taught = Taught("train", view.actions, self._path)
-        outputs = [self._curve, self._path, *view.outputs]
+        outputs = [self._remark, self._curve, self._path, *view.outputs]
         runner.on(start.click, self._start, set(form.inputs), outputs)
         runner.on(page.blocks.load, self._rejoin, (), outputs)
         runner.cancel.click(page.training.cancel, **QUIET)
@@ -50,7 +52,9 @@ class _Section:
         order = self._form.read(values)
         work = partial(run_training, *order, page.chat.settings_for_any_model())
         result = page.training.start(work, order, partial(remove_leftovers, page.settings))
-        run.show(self._view.hide() | {self._curve: ""})
+        busy = page.t("Another training is under way, and is shown here. Wait for it or cancel it, then press Train.")
+        remark = "" if page.training.what == order else markup.notice("warning", busy)
+        run.show(self._view.hide() | {self._curve: "", self._remark: remark})
         return self._follow(run, result)
 
     def _rejoin(self, run: Run) -> Updates:

@@ -14,6 +14,7 @@ from workbench.errors import WorkbenchError
 from workbench.models.store import file_stem, taught_folder
 from workbench.training import Options
 from workbench.training.checks import check_cases
+from workbench.training.example import EXAMPLE_JOB
 from workbench.web import markup, widgets
 from workbench.web.events import QUIET, Values
 from workbench.web.model_box import ModelBox, has_weights, of_kinds
@@ -77,6 +78,16 @@ class CasesForm:
             self._schema = code_box(t("JSON schema"), info=t("Every answer is held to it."), lines=3)
             self._tools = code_box(t("Tools"), info=t("In OpenAI's form."), lines=3)
             self._test = gr.File(label=t("Your own test cases"), elem_id="train-test", elem_classes="compare-file")
+
+    def offer_example(self, button: gr.Button) -> None:
+        def fill(pasted: str | None, file: str | None) -> str | None:
+            example = EXAMPLE_JOB.read_text("utf-8")
+            if file or (pasted or "").strip() not in ("", example.strip()):
+                gr.Info(self._page.t("Your own cases were kept. Clear them to get the example's."))
+                return pasted
+            return example
+
+        button.click(fill, self._cases.inputs, self._cases.pasted, **QUIET)
 
     def read(self, values: Values) -> Order:
         if not (job := self._job(values)):
