@@ -81,6 +81,8 @@ def test_a_label_or_a_tool_that_the_job_lacks_is_dropped(teach, tmp_path):
     labelled = [case(f"{word} question", label, "exact") for word, label in zip("abcd", "xxyy", strict=True)]
     rows = [{"prompt": "Something new", "expected": "x"}, {"prompt": "Another thing", "expected": "z"}]
     assert [one.prompt for one in teach(rows, train=labelled)] == ["Something new"]
+    with pytest.raises(WorkbenchError, match=r"Case 1 of .*m.teacher.jsonl does not have the form"):
+        teach(SOUND)
     (tmp_path / "m.teacher.jsonl").unlink()
     calls = [[{"name": name, "arguments": {}}] for name in ("ring", "shout")]
     rows = [{"prompt": "Sound the bell", "expected": calls[0]}, {"prompt": "Be loud", "expected": calls[1]}]

@@ -37,6 +37,8 @@ class Options:
     teacher: str | None = None
     """A model that writes further cases to train on."""
     teacher_cases: int = 200
+    teacher_file: Path | None = None
+    """Where its rows are kept. By default they are beside the output."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -33,6 +33,7 @@ from workbench.training.fields import are_labels
 from workbench.training.lesson import Lesson, Options
 from workbench.training.split import near_copies, question_of
 
+ROWS_SUFFIX = ".teacher.jsonl"
 _SHOWN, _ROWS_A_CALL = 6, 4
 _MOST_FRUITLESS_CALLS = 8
 _JSON_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
@@ -59,7 +60,7 @@ def with_teachers_cases(
     """The teacher sees only the cases to train on, and `test` serves only to drop near-copies."""
     if not 1 <= options.teacher_cases <= MAX_CASES:
         raise WorkbenchError("A teacher writes from 1 to {most:,} cases.", most=MAX_CASES)
-    path = output.with_suffix(".teacher.jsonl")
+    path = options.teacher_file or output.with_suffix(ROWS_SUFFIX)
     cases = _grow(lesson, test, options.teacher or "", options.teacher_cases, path, progress)
     remark = Message(
         "Model-written cases that it also trained on: {count:,}. Only their format was checked. "
@@ -204,7 +205,15 @@ def _new_among(cases: Sequence[Case], known: Sequence[str]) -> list[Case]:
 def _saved_cases(path: Path, form: _Form, settings: Settings) -> list[Case]:
     if not (path.is_file() and path.read_bytes().strip()):
         return []
-    return list(map(form.asked_alike, read_cases(path, settings.limits.request_bytes, form.task).cases))
+    cases = read_cases(path, settings.limits.request_bytes, form.task).cases
+    for number, case in enumerate(cases, 1):
+        if case.check != "declines" and not form.case_of(_row(case)):
+            raise WorkbenchError(
+                "Case {number} of {path} does not have the form of your answers. Correct it, or remove the file.",
+                number=number,
+                path=str(path),
+            )
+    return list(map(form.asked_alike, cases))
 
 
 def _append(path: Path, cases: Sequence[Case], teacher: str) -> None:

@@ -47,7 +47,7 @@ def try_out(model: Path, cases: Sequence[Case], lesson: Lesson, progress: OnProg
     """The confidences that the engine itself gives."""
     task = Task(max_tokens=None, ignore_case=lesson.task.ignore_case)
     [answers] = run_cases([model], task, CaseFile(list(cases), Columns()), lesson.settings, progress=progress).models
-    right, wrong, off_topic = [], [], []
+    right, wrong, off_topic = (list[float]() for _ in range(3))
     for case, result in zip(cases, answers.cases, strict=True):
         is_off_topic = case.check == "declines" or (case.check == "tool" and not case.expected)
         (off_topic if is_off_topic else right if result.passed else wrong).append(result.confidence or 0.0)

@@ -15,6 +15,7 @@ from workbench.models.store import file_stem, taught_folder
 from workbench.training import Options
 from workbench.training.checks import check_cases
 from workbench.training.example import EXAMPLE_JOB
+from workbench.training.teacher import ROWS_SUFFIX
 from workbench.web import markup, widgets
 from workbench.web.events import QUIET, Values
 from workbench.web.model_box import ModelBox, has_weights, of_kinds
@@ -97,20 +98,19 @@ class CasesForm:
             budget = float(minutes.replace(",", ".")) if minutes else None
         except ValueError:
             raise WorkbenchError("The minutes must be a number above 0.") from None
+        stem = file_stem(str(values[self._name] or "").strip().removesuffix(".gguf") or "my-model")
+        folder, teacher = taught_folder(self._page.settings), self._teacher.ref(values[self._teacher.dropdown])
         options = Options(
             base=self._base.ref(values[self._base.dropdown]) or None,
-            teacher=self._teacher.ref(values[self._teacher.dropdown]) or None,
+            teacher=teacher or None,
+            teacher_file=folder / f"{stem}{ROWS_SUFFIX}" if teacher else None,
             test=Path(values[self._test]) if values[self._test] else None,
             size=parse_size(size) if size else None,
             minutes=budget,
         )
-        return Order(*job, self._vacant_path(str(values[self._name] or "").strip() or "my-model"), options)
-
-    def _vacant_path(self, name: str) -> Path:
-        """An earlier model of that name is kept, and the new one gets a number."""
-        folder, stem = taught_folder(self._page.settings), file_stem(name.removesuffix(".gguf"))
+        # An earlier model of that name is kept, and the new one gets a number.
         paths = (folder / (f"{stem}-{number}.gguf" if number > 1 else f"{stem}.gguf") for number in count(1))
-        return next(path for path in paths if not path.exists())
+        return Order(*job, next(path for path in paths if not path.exists()), options)
 
     def _job(self, values: Values) -> tuple[Task, list[Case]] | None:
         schema, tools = read_schema_and_tools(values[self._schema], values[self._tools])
