@@ -72,18 +72,13 @@ class Swapper:
         # A name may stand in any kind of case. A word from a short list may be what tells the kinds apart.
         self._listed = {path for path, found in self._values.items() if are_labels([value for *_, value in found])}
 
-    def swap(self, marked: Marked, chance: random.Random, blended: float = 0.0) -> Marked:
-        """`blended` is the share of new names that are made of two."""
+    def swap(self, marked: Marked, chance: random.Random) -> Marked:
         prompt, fields, spans, reached = "", dict(marked.fields), {}, 0
         for path, (start, end) in sorted(marked.spans.items(), key=lambda item: item[1]):
             text = marked.prompt[start:end]
             if chance.random() < _SWAPPED_SHARE:
                 others = [one for one in self._values[path] if path not in self._listed or one[0] == marked.label]
                 _, text, fields[path] = chance.choice(others)
-                if path not in self._listed and text == fields[path] and chance.random() < blended:
-                    # Names that no case has, and longer ones, so that the words around a name come to count.
-                    words = chance.choice(self._values[path])[1].split()
-                    text = fields[path] = " ".join([text, *words[chance.randrange(len(words)) :]])
             prompt += marked.prompt[reached:start]
             spans[path] = (len(prompt), len(prompt) + len(text))
             prompt, reached = prompt + text, end

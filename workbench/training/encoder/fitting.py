@@ -24,7 +24,6 @@ _BATCH, _OFF_TOPIC_IN_BATCH = 16, 2
 _EPOCHS, _EPOCHS_FOR_LABELS = 18, 8
 _FEWEST_STEPS, _MOST_STEPS = 150, 2500
 _RATE, _RATE_FOR_LABELS, _HEAD_RATE = 3e-4, 1e-4, 3e-3
-_BLENDED = 0.0
 _LOWER_CASED = 0.25
 """The share of prompts that lose their capitals, as typed and spoken ones do."""
 _FIRST_SHARPNESS = 15.0
@@ -103,7 +102,7 @@ class Fitting:
         orders = {epoch: random.Random(f"{seed} {epoch}").sample(self._marked, count) for epoch in dict(places)}
         batch = []
         for epoch, place in places:
-            swapped = self._example(self._swapper.swap(orders[epoch][place], chance, _BLENDED))
+            swapped = self._example(self._swapper.swap(orders[epoch][place], chance))
             batch.append(swapped if len(swapped.reading.ids) <= self._limit else self._example(orders[epoch][place]))
         for sentence in chance.choices(off_topic, k=_OFF_TOPIC_IN_BATCH) if off_topic else ():
             # In any dress, or a capital or a question mark would come to mean that a prompt is on topic.
