@@ -97,6 +97,13 @@ def test_an_answer_is_put_together_as_its_case_has_it():
     assert [(piece.path, value_of(piece, "payroll")) for piece in form.pieces] == [(("to",), "Payroll")]
 
 
+def test_a_value_that_recurs_is_still_copied_and_a_whole_answer_is_a_label():
+    items = ["pens", "cups"] * 5
+    form = form_of([case(f"{count} {item}", {"item": item, "count": count}) for count, item in enumerate(items)])
+    assert [(piece.path, piece.is_number) for piece in form.pieces] == [(("item",), False), (("count",), True)]
+    assert form_of([case(f"{count} {item}", item) for count, item in enumerate(items)]).pieces == ()
+
+
 def test_the_prompt_before_training_shows_every_label():
     task = before.prompted(Task(), DESK)
     shown = [turn.content for turn in task.examples if turn.role == "assistant"]

@@ -11,12 +11,15 @@ from workbench.training.fields import expected_fields, label_path, labels_of
 
 MOST_CASES = 100
 """A prompted model is slow, so it gets a sample of a larger test."""
+_FEWEST_CASES, _CASES_A_MINUTE = 20, 40
 _EXAMPLES = 14
 _EXAMPLE_CHARACTERS = 3000
 
 
-def sample_of(test: Sequence[Case], seed: int) -> list[int]:
-    return sorted(random.Random(seed).sample(range(len(test)), min(len(test), MOST_CASES)))
+def sample_of(test: Sequence[Case], seed: int, minutes: float | None) -> list[int]:
+    """A short budget is for training, and not for this."""
+    most = min(MOST_CASES, max(_FEWEST_CASES, round(minutes * _CASES_A_MINUTE))) if minutes else MOST_CASES
+    return sorted(random.Random(seed).sample(range(len(test)), min(len(test), most)))
 
 
 def prompted(task: Task, train: Sequence[Case]) -> Task:

@@ -14,7 +14,8 @@ Path = tuple[str, ...]
 """The keys that lead to a value. The empty path is an answer that is no object."""
 Fields = dict[Path, Any]
 
-TOOL_NAME: Path = ("name",)
+SURELY_COPIED = 0.95
+"""If the prompts spell out this share of a field's values, it is a piece of the prompt even if its values recur."""
 # Values are labels if at most this share of the cases has one that no other case has.
 _MOST_UNIQUE = 0.25
 
@@ -49,12 +50,17 @@ def are_labels(values: Sequence[Any]) -> bool:
 
 
 def label_path(cases: Sequence[Case]) -> Path | None:
-    """The field that sorts the cases into kinds, such as an intent: the first that all have, with values that recur."""
-    answers = list(filter(None, map(expected_fields, cases)))
-    for path in answers[0] if answers else ():
-        if all(path in answer for answer in answers):
-            values = [answer[path] for answer in answers]
-            if are_labels(values) and len(set(map(spell, values))) > 1:
+    """The field that sorts the cases into kinds, such as an intent: the first that all have, with values that recur.
+
+    A field that the prompts spell out is passed over, since the next prompt may spell a new value.
+    """
+    solved = [(case.prompt.casefold(), fields) for case in cases if (fields := expected_fields(case))]
+    for path in solved[0][1] if solved else ():
+        if all(path in fields for _, fields in solved):
+            values = [fields[path] for _, fields in solved]
+            spelled = sum(str(fields[path]).casefold() in prompt for prompt, fields in solved)
+            is_copied = path and spelled >= SURELY_COPIED * len(solved) and cases[0].check != "tool"
+            if are_labels(values) and len(set(map(spell, values))) > 1 and not is_copied:
                 return path
     return None
 

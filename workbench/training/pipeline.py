@@ -121,7 +121,7 @@ def run_training(
             lesson, remark = with_teachers_cases(lesson, parts.test, options, output, progress)
             warnings.append(remark)
             way.check(lesson, progress)
-        asked = before.sample_of(parts.test, options.seed)
+        asked = before.sample_of(parts.test, options.seed, options.minutes)
         prompted = options.before or (choice.base if choice.method == "lora" else CHAT_BASE)
         sample = [parts.test[place] for place in asked]
         first = _score(prompted, before.prompted(task, parts.train), sample, settings, progress)

@@ -8,7 +8,7 @@ from typing import Literal
 from workbench.cases.task import Case
 from workbench.engines.encoder.form import ABSENT, Choice, Form, Kind, Piece
 from workbench.errors import WorkbenchError
-from workbench.training.fields import Path, are_labels, label_path, spell
+from workbench.training.fields import SURELY_COPIED, Path, are_labels, label_path, spell
 from workbench.training.swapping import Marked, mark, word_edges
 
 _REPLIES: dict[str, Literal["text", "json", "call"]] = {
@@ -17,8 +17,7 @@ _REPLIES: dict[str, Literal["text", "json", "call"]] = {
     "fields": "json",
     "tool": "call",
 }
-# Shares of a field's values that the prompts spell out. With the first it is a piece even if it could be a choice.
-_SURELY_COPIED, _MOSTLY_COPIED = 0.95, 0.8
+_MOSTLY_COPIED = 0.8
 _RARE = 0.05
 _INSIDE_WORDS = 0.03
 _ENOUGH_TO_REQUIRE = 8
@@ -66,7 +65,7 @@ def _is_piece(path: Path, marked: Sequence[Marked], strict: bool) -> bool:
     having = [one for one in marked if one.fields.get(path) is not None]
     copied = sum(path in one.spans for one in having) / max(1, len(having))
     is_constant = len(having) == len(marked) and len({spell(one.fields[path]) for one in having}) == 1
-    if copied >= _SURELY_COPIED and not is_constant:
+    if copied >= SURELY_COPIED and not is_constant:
         return True
     if are_labels([one.fields[path] for one in having]):
         return False
@@ -85,7 +84,7 @@ def _piece(path: Path, marked: Sequence[Marked]) -> Piece:
     if not any(isinstance(value, str) for _, value in pairs):
         return Piece(path, True, {})
     values = [str(value) for _, value in pairs]
-    if sum(text == str(value) for text, value in pairs) >= _SURELY_COPIED * len(pairs):
+    if sum(text == str(value) for text, value in pairs) >= SURELY_COPIED * len(pairs):
         return Piece(path, False, {})
     for capitals in ("lower", "upper", "title"):
         if all(value == getattr(value, capitals)() for value in values):
