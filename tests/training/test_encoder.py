@@ -121,6 +121,13 @@ def test_tool_calls_from_the_command_line(folder, settings, capsys):
     assert [(call.name, call.arguments) for call in reply.tool_calls] == [("rain", '{"city": "perth"}')]
 
 
+def test_a_job_of_labels(teach, folder, settings):
+    write_rows(folder / "labels.jsonl", [row | {"expected": row["expected"]["intent"]} for row in travel_rows()])
+    training = teach("labels.gguf", "labels.jsonl")
+    replies = ask(training.path, settings, question("get 3 tickets for oslo"), question("will it rain today"))
+    assert [reply.text for reply in replies] == ["fly", "rain"] and training.after.pass_rate == 1
+
+
 def test_a_budget_of_minutes_cuts_the_steps(teach, monkeypatch):
     monkeypatch.setattr(fitting, "_FEWEST_STEPS", 2000)
     training = teach("short.gguf", minutes=1e-5)

@@ -23,7 +23,9 @@ from workbench.training.swapping import Marked, Swapper
 _BATCH, _OFF_TOPIC_IN_BATCH = 16, 2
 _EPOCHS, _EPOCHS_FOR_LABELS = 18, 8
 _FEWEST_STEPS, _MOST_STEPS = 150, 2500
-_RATE, _RATE_FOR_LABELS, _HEAD_RATE = 3e-4, 1e-4, 3e-3
+# For the encoder and for its heads. Labels need little that it does not know, and more training makes it forget.
+_RATES, _RATES_FOR_LABELS = (3e-4, 3e-3), (2e-5, 1e-3)
+_LABEL_PENALTY = 0.03
 _LOWER_CASED = 0.25
 """The share of prompts that lose their capitals, as typed and spoken ones do."""
 _FIRST_SHARPNESS = 15.0
@@ -73,8 +75,9 @@ class Fitting:
     ) -> Course:
         heads = [self._weight.requires_grad_(), self._bias.requires_grad_()]
         body = [weight for weight in self._network.weights.values() if weight.requires_grad]
-        groups = [{"params": body, "lr": _RATE if self._form.pieces else _RATE_FOR_LABELS}]
-        optimizer = torch.optim.AdamW([*groups, {"params": heads, "lr": _HEAD_RATE}], betas=(0.9, 0.98), fused=True)
+        rates = _RATES if self._form.pieces else _RATES_FOR_LABELS
+        groups = [{"params": weights, "lr": rate} for weights, rate in zip((body, heads), rates, strict=True)]
+        optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
 
         def backward(step: int) -> float:
             batch, total = self._batch(step, lesson.seed, off_topic), 0.0
@@ -91,10 +94,34 @@ class Fitting:
             optimizer, self.steps, backward, lambda: self._mistakes(validation), lesson, progress, (0.6, 1), margin
         )
 
+    def refit_labels(self, marked: Sequence[Marked], off_topic: Sequence[str]) -> None:
+        """The best head of labels for the encoder as it now is: logistic regression, solved to the end."""
+        torch.set_num_threads(1)  # it is small, and its sums must not depend on the threads
+        known = [one for one in marked if one.label in self._kinds]
+        means = torch.tensor(self._means([*(one.prompt for one in known), *off_topic]))
+        length = means.norm(dim=1).mean()
+        targets = torch.tensor([self._kinds[one.label] for one in known] + [len(self._kinds)] * len(off_topic))
+        shares = torch.ones(len(self._kinds) + 1)
+        shares[-1] = min(1, len(known) * _OFF_TOPIC_IN_BATCH / _BATCH / max(1, len(off_topic)))
+        weight = torch.zeros(len(shares), means.shape[1], requires_grad=True)
+        bias = torch.zeros(len(shares), requires_grad=True)
+        optimizer = torch.optim.LBFGS([weight, bias], max_iter=100, line_search_fn="strong_wolfe")
+
+        def loss() -> Any:
+            optimizer.zero_grad()
+            logits = functional.linear(means / length, weight, bias)
+            value = functional.cross_entropy(logits, targets, shares, reduction="sum")
+            value = value + _LABEL_PENALTY / 2 * weight.square().sum()
+            value.backward()
+            return value.detach()
+
+        optimizer.step(loss)
+        self._weight.data[self._rows.kinds], self._bias.data[self._rows.kinds] = weight.data / length, bias.data
+
     def heads(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         weight = self._weight.detach().numpy().copy()
         weight[self._rows.centres] = self._centres(self._means([one.prompt for one in self._marked]))
-        return weight, self._bias.detach().numpy()
+        return weight, self._bias.detach().numpy().copy()
 
     def _batch(self, step: int, seed: int, off_topic: Sequence[str]) -> list[_Example]:
         chance, count = random.Random(f"{seed} step {step}"), len(self._marked)

@@ -60,11 +60,17 @@ def teach(lesson: Lesson, target: Path, progress: OnProgress) -> Taught:
     taught = [one for one in sentences if one not in held_out] + _off_topic(lesson.train)
     course = fitting.fit(taught, validation, lesson, progress)
     tensors = {name: weight.detach().numpy() for name, weight in network.weights.items()}
+    only_labels = not form.pieces and len(form.kinds) > 1
+    if only_labels:
+        fitting.refit_labels(marked, taught)
     tensors["cls.output.weight"], tensors["cls.output.bias"] = fitting.heads()
     # The threshold is fitted on the quantized file, which is then written again to hold it.
     base.write(target, tensors, form, progress)
     trial = _try(target, validation, held_out + _off_topic(lesson.validation), lesson)
     form = with_threshold(form, trial)
+    if only_labels:  # the validation cases have done their work, and with few cases to a label each one counts
+        fitting.refit_labels([*marked, *validation], taught)
+        tensors["cls.output.weight"], tensors["cls.output.bias"] = fitting.heads()
     base.write(target, tensors, form, progress)
     return Taught(
         losses=course.losses,
