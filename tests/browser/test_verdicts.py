@@ -92,6 +92,15 @@ def test_a_whole_visit_works_by_touch_on_a_small_screen(kiosk, visit):
     expect(page.get_by_text("Please ask at the desk.")).to_be_in_viewport(ratio=0.99)
     page.locator(".chat-topics").get_by_role("button", name=TOPICS[1]).tap()
     expect(replies(page)).to_have_count(4)
+
+    box.tap()  # this time the system shows no keyboard
+    keys = page.locator("#chat-keys")
+    for name in ("h", "h", "Delete", "i", "Space bar", "2", "?"):
+        keys.get_by_role("button", name=name, exact=True).tap()
+    assert serious_findings(page) == []
+    page.locator("#chat-send").tap()
+    expect(page.locator(".chat-user .chat-text").last).to_have_text("hi 2?")
+    expect(keys).to_be_hidden()
     page.get_by_role("button", name="Start again").tap()
     expect(page.locator(".chat-welcome")).to_be_visible()
 

@@ -71,7 +71,7 @@ class IndexAnswerer:
             text, sources = yield from write_answer(self._writer, questions, found)
         else:
             text, sources = found.quotation, tuple(map(source_of, found.quotes))
-        suggestions = _nearest_headings(found) if declined else ()
+        suggestions = _nearest_headings(found, answered=not declined)
         yield Text(text)
         yield Verdict(declined=declined, confidence=found.confidence, sources=sources, suggestions=suggestions)
         yield Finished(
@@ -107,5 +107,8 @@ def _questions_in(request: ChatRequest) -> list[str]:
     return [question[:MAX_QUESTION_CHARACTERS] for question in asked]
 
 
-def _nearest_headings(found: Found) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(passage.headings[-1] for passage in found.passages if passage.headings))[:_SUGGESTIONS]
+def _nearest_headings(found: Found, *, answered: bool) -> tuple[str, ...]:
+    """Without those that the answer has just come from."""
+    quoted = {heading for quote in found.quotes for heading in quote.passage.headings} if answered else set()
+    nearest = dict.fromkeys(passage.headings[-1] for passage in found.passages if passage.headings)
+    return tuple(heading for heading in nearest if heading not in quoted)[:_SUGGESTIONS]

@@ -33,6 +33,9 @@ def _for_visitors(page: Page) -> dict[str, str]:
         "clear": t("Start again"),
         "reading": t("One moment…"),
         "topics": t("Topics"),
+        "keys": t("Keyboard"),
+        "space": t("Space bar"),
+        "hideKeys": t("Hide the keyboard"),
         "kept": t(
             "Questions and answers are kept for {days} days, to improve them. Give no personal details.",
             days=page.settings.keep_questions_days,

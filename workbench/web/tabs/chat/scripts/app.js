@@ -8,6 +8,7 @@ import { h, textButton } from "./dom.js";
 import { createDrafts } from "./drafts.js";
 import { createFiles } from "./files.js";
 import { createGauges } from "./gauges.js";
+import { createKeys } from "./keys.js";
 import { createList } from "./list.js";
 import { createNotices } from "./notices.js";
 import { createOptions } from "./options.js";
@@ -78,6 +79,8 @@ export function startChat(host, config) {
   const footer = !kiosk && h("", { id: "chat-footer" }, app.gauges.gauge, save, clear);
   const kept = config.keepsQuestions && h("p", { id: "chat-kept" }, words.kept);
   const dock = h(".chat-dock", {}, app.notices.element, app.composer.element, footer || clear, kept);
+  // Chinese cannot be typed without the system's input method.
+  if (kiosk && config.language === "en") dock.append(createKeys(dock.querySelector("textarea"), words));
   const topics = questionGroup(app, ".chat-topics", words.topics);
   const middle = h(".chat-middle", {}, app.transcript.element, kiosk && topics.element);
   const header = h("header", { id: "chat-bar" }, bar);
