@@ -101,7 +101,9 @@ def test_a_whole_visit_works_by_touch_on_a_small_screen(kiosk, visit):
     page.locator("#chat-send").tap()
     expect(page.locator(".chat-user .chat-text").last).to_have_text("hi 2?")
     expect(keys).to_be_hidden()
+    box.fill("My name is")
     page.get_by_role("button", name="Start again").tap()
+    expect(box).to_have_value("")
     expect(page.locator(".chat-welcome")).to_be_visible()
 
 

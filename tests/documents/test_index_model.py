@@ -70,6 +70,12 @@ def test_it_declines_and_each_suggestion_has_an_answer(server):
         assert heading in ask(server.chat, heading).verdict.sources[0].heading
 
 
+def test_an_answer_suggests_other_headings_than_its_own(server):
+    suggestions = ask(server.chat, "Can I bring my dog?").verdict.suggestions
+    assert suggestions
+    assert "Dogs" not in suggestions
+
+
 def test_a_follow_up_uses_the_turn_before(server):
     assert "4 pm" in ask(server.chat, "When is the last boat on Saturday?", "and on Sunday?").text
     assert "£20" in ask(server.chat, "Do I have to leave a deposit?", "How much is it?").text

@@ -54,3 +54,8 @@ def test_hidden_options_do_not_reach_a_model_that_generates_no_tokens():
     conversation = Conversation("Be brief.", QUESTION, TypedFormat("regex", "a+"))
     request = request_for(conversation, EngineInfo(engine="", model="", generates_tokens=False), Sampling())
     assert (request.format, [turn.content for turn in request.messages]) == (None, ["Lights on"])
+
+
+def test_passages_from_one_place_share_a_fold():
+    found = [Source(file=file, text=text) for file, text in (("a.md", "1"), ("b.md", "2"), ("a.md", "3"))]
+    assert texts(sources(found, Translator("en"))) == ["Source: a.md", "1", "3", "Source: b.md", "2"]

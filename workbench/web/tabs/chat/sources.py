@@ -1,5 +1,6 @@
 """Where an answer comes from: each source is a fold that opens to its passage, with the quoted words marked."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from html import escape
 
@@ -8,10 +9,13 @@ from workbench.web.i18n import Translator
 
 
 def sources(found: Sequence[Source], t: Translator) -> str:
+    """Passages from one place, such as a table's rows, share a fold."""
+    passages: defaultdict[str, str] = defaultdict(str)
+    for source in found:
+        passages[_place(source, t)] += f"<p>{_passage(source)}</p>"
     return "".join(
-        f'<details class="chat-source"><summary>{escape(_place(source, t))}</summary>'
-        f"<p>{_passage(source)}</p></details>"
-        for source in found
+        f'<details class="chat-source"><summary>{escape(place)}</summary>{html}</details>'
+        for place, html in passages.items()
     )
 
 

@@ -93,11 +93,12 @@ export function createConversations(app) {
     offerUndo(conversation);
   }
 
-  // What is being typed stays in the box.
+  // What is being typed stays in the box, except on a kiosk, where the next visitor would find it.
   function clear() {
     const { id, attached } = current();
     const text = drafts.get(id);
     remove(id);
+    if (config.kiosk) return;
     drafts.set(openId, text);
     update(openId, { attached });
   }

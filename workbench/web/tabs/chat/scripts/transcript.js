@@ -32,17 +32,19 @@ export function createTranscript(app) {
   showAlternatives(log, words);
 
   // Follow the end of the conversation, unless the reader has scrolled up.
-  log.addEventListener("scroll", () => {
+  function onScroll() {
     const atEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
     if (atEnd || log.scrollTop < lastTop) following = atEnd;
     lastTop = log.scrollTop;
-    toEndButton.hidden = following;
-  });
+    toEndButton.hidden = atEnd || (following && !readFrom);
+  }
+  log.addEventListener("scroll", onScroll);
   const keepAtEnd = () => {
     if (!following) return;
     // Nobody has read the start of an answer that came all at once, so it must not scroll out of sight.
     log.scrollTop = welcome.element.isConnected ? 0 : (readFrom?.offsetTop ?? log.scrollHeight);
     lastTop = log.scrollTop;
+    onScroll();
   };
   // A source that is opened shows its marked words, wherever the end of the conversation is.
   log.addEventListener("click", ({ target }) => {
