@@ -211,6 +211,13 @@ def test_questions_stay_with_their_answers(tmp_path, name, content):
             "<table><tr><th>Day<th>Opens<th>Closes<tr><td>Mon<td rowspan=2>9<td>5<tr><td>Tue<td>6</table>",
             ["Day: Mon; Opens: 9; Closes: 5", "Day: Tue; Opens: 9; Closes: 6"],
         ),
+        ("<table><tr><td>Monday<td>closed<tr><td>Friday<td>10 am</table>", ["Monday: closed", "Friday: 10 am"]),
+        ("<table><tr><td>Gym<td>free<tr><td>Pool<td>free</table>", ["Gym: free", "Pool: free"]),
+        ("<table><tr><td><b>Name</b><td>Lido<tr><td><b>Town</b><td>Ely</table>", ["Name: Lido", "Town: Ely"]),
+        (
+            "<table><tr><th rowspan=2>Pool<th colspan=2>Price<tr><th>Adult<th>Child<tr><td>Main<td>£5<td>£3</table>",
+            ["Pool: Main; Price Adult: £5; Price Child: £3"],
+        ),
         ("<h1>Notice</h1><h2>Closed on Sunday</h2>", ["Closed on Sunday"]),
     ],
 )
@@ -296,3 +303,16 @@ def test_a_pdf_table_whose_cells_nearly_touch(tmp_path, gap, ending):
             canvas.drawString(left, 700 - 16 * number, cell + ending)
     canvas.save()
     assert texts(tmp_path / "a.pdf")[1:] == ["Day: Wednesday evening; Opens: 1 pm", "Day: Friday; Opens: 9 am"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        ("a.md", "#\xa0Pool\n\nOpen\xa0daily.", ["Open daily."]),
+        ("a.txt", "\x1b[32mOpen daily.\x1b[0m", ["Open daily."]),
+        ("a.csv", "```csv\nTicket,Price\n,£5\n```", ["Price: £5"]),
+        ("a.csv", "From,May\nA,B,C,D\n1,2,3,4", ["From: May", "A: 1; B: 2; C: 3; D: 4"]),
+    ],
+)
+def test_what_pasting_and_exporting_add(tmp_path, name, content, expected):
+    assert texts(written(tmp_path / name, content)) == expected

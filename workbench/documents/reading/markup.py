@@ -30,7 +30,7 @@ _MAX_SPAN = 100
 def read_markdown(path: Path) -> Iterator[Block]:
     from markdown_it import MarkdownIt
 
-    text = _FRONT_MATTER.sub("", read_text(path, MAX_FILE_BYTES))
+    text = _FRONT_MATTER.sub("", read_text(path, MAX_FILE_BYTES)).replace("\xa0", " ")
     # A question or an answer that starts a line keeps that line.
     text = re.sub(r"(?<=\S)\n(?=\**(?:Q|A|问|答)[:：])", "  \n", text)
     return blocks_of(MarkdownIt("commonmark").enable("table").render(text))
@@ -129,7 +129,14 @@ def _table(table: "LexborNode") -> Iterator[Block]:
     has_header = None
     if lines and lines[0].css_first("th") and len(rows) > 1 and any(map(one_line, map(_text, lines[0].css("th")))):
         has_header = not lines[0].css_first("th + td")
+    elif len(lines) > 1 and all(_is_labelled(line) for line in lines[:2]):
+        has_header = False
     yield Grid(rows, has_header=has_header)
+
+
+def _is_labelled(line: "LexborNode") -> bool:
+    """A bold label with its value beside it."""
+    return [bool(cell.css_first("b, strong")) for cell in line.css("td")] == [True, False]
 
 
 def _span(cell: "LexborNode", name: str) -> int:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise, zip_longest
 
 from workbench.documents.passages import Kind, Passage
 from workbench.messages import Message
@@ -13,10 +14,13 @@ MAX_HEADING_CHARACTERS = 200
 SENTENCE_END = re.compile(r"[.!?。！？][\"')”’）]?$")
 ITEM_MARK = re.compile(r"[-*–•●○◦▪■·\ue000-\uf8ff] |\(?(\d{1,2}|[a-z])[.)] |\d{1,2}、|[QA问答][:：]")
 
-_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\xad\u200b\ufeff\ufffe]")
+_INVISIBLE = re.compile("\x1b\\[[\\d;]*m|[\x00-\x08\x0e-\x1f\xad\u200b\ufeff\ufffe]")
 _PLACES_TO_CUT = [re.compile(mark) for mark in (r"\n", r"[.!?][\"')”’]? (?![a-z0-9])|[。！？]", r"[;,] |[；，]", " ")]
 _CHINESE = re.compile("[\u3000-\u9fff\uff00-\uffef]")
 _FIGURE = re.compile(r"\W*(?!(19|20)\d\d$)\d")
+_WEEKDAY = re.compile(
+    r"(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(days?)?\b|(星期|周)[一二三四五六日天]", re.IGNORECASE
+)
 _QUESTION_MARK = re.compile(r"(?:Q|Question|问题?) ?\d*(?:[:：]|[.)] )\s*")
 _ANSWER_MARK = re.compile(r"(?:A|Answer|答案?|回答) ?\d*(?:[:：]|[.)] )\s*")
 _QUESTION_COLUMN = re.compile(r"questions?|q|问题?", re.IGNORECASE)
@@ -158,32 +162,54 @@ class _Table:
     def __init__(self, has_header: bool | None) -> None:
         self._has_header = has_header
         self._names: list[str] | None = None
+        self._groups: list[str] = []
+        self._header: list[str] = []
         self._title: tuple[str, ...] = ()
 
     def parts(self, given: Sequence[Sequence[str]]) -> Iterator[_Part]:
         rows = [cells for row in given if any(cells := [one_line(cell) for cell in row])]
-        for row, following in zip(rows, [*rows[1:], []], strict=False):
-            if _is_one_cell(row):
+        width = max((len(row) - row.count("") for row in rows), default=0)
+        for at, row in enumerate(rows):
+            following = rows[at + 1] if at + 1 < len(rows) else []
+            if _is_one_cell(row) and not (self._names and not row[0]):
                 # It is the title of the rows below it, or a note.
                 text = max(row)
                 if following and not _is_one_cell(following) and len(text) <= 80 and not SENTENCE_END.search(text):
                     self._title = (text,)
                 else:
                     yield self._title, text, "prose"
-                continue
-            if self._names is None:
-                has_header = _could_be_header(row) if self._has_header is None else self._has_header
-                self._names = row if has_header and following else []
-            if row != self._names:  # a long table repeats its header
+            elif self._names is None and following and _groups_columns(row, following):
+                self._groups = row
+            elif self._names is None and len(row) - row.count("") == 2 and width > 3 and row[0]:
+                yield _row_part(self._title, [], row)  # such as "Valid from, 1 May", above the table itself
+            elif self._names is None:
+                has_header = _is_header(row, rows[at + 1 : at + 20]) if self._has_header is None else self._has_header
+                self._header = row if (has_header or self._groups) and following else []
+                pairs = zip_longest(self._groups, self._header, fillvalue="")
+                self._names = [" ".join(dict.fromkeys(filter(None, pair))) for pair in pairs]
+                if not self._names:
+                    yield _row_part(self._title, [], row)
+            elif row not in (self._header, self._groups):  # a long table repeats them
                 yield _row_part(self._title, self._names, row)
+
+
+def _groups_columns(row: Sequence[str], following: Sequence[str]) -> bool:
+    """As "Price" does, merged over "Adult" and "Child" in the row below."""
+    is_merged = any(left == right != "" for left, right in pairwise(row))
+    has_words_only = not any(re.search(r"\d", cell) for cell in (*row, *following))
+    return is_merged and has_words_only and following[0] in ("", row[0])
 
 
 def _is_one_cell(row: Sequence[str]) -> bool:
     return len(set(row) - {""}) == 1
 
 
-def _could_be_header(row: Sequence[str]) -> bool:
-    """The cells "Monday, 9:30 am" are data, and "Service, 2025, 2026" are a header."""
+def _is_header(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """The cells "Monday, 9:30 am" and "Monday, closed" are data, and "Service, 2025, 2026" are a header."""
+    if below and _WEEKDAY.match(row[0]) and _WEEKDAY.match(below[0][0]):
+        return False
+    if any(cell and cell == other for one in below if one != row for cell, other in zip(row, one, strict=False)):
+        return False
     figures = sum(bool(_FIGURE.match(cell)) for cell in row)
     is_short = all(len(cell) <= 80 and not cell.endswith(("。", ":", "：")) for cell in row)
     return (figures < len(list(filter(None, row))) / 2 or not row[0]) and not _is_question(row[0]) and is_short

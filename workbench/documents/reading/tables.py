@@ -23,7 +23,7 @@ def read_workbook(path: Path) -> Iterator[Block]:
 
 
 def read_delimited(path: Path) -> Iterator[Block]:
-    text = re.sub(r"\Asep=.\n", "\n", read_text(path, MAX_FILE_BYTES))
+    text = re.sub(r"(?m)\Asep=.$|^```\w*$", "", read_text(path, MAX_FILE_BYTES))
     separator = max("\t;,|", key=lambda one: _even_rows(text[:20_000], one))
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=separator != "\t")
     try:
