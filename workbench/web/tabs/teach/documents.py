@@ -53,9 +53,8 @@ class _Form:
         )
         with gr.Accordion(t("Your own questions, the threshold and the models"), open=False, elem_id="index-options"):
             about = t(
-                "Questions fit the threshold. Give a file with the columns prompt, expected and check. "
-                "As expected, give words that the answer must hold, with the check 'contains'. "
-                "Leave both empty where the documents hold no answer."
+                "Questions fit the threshold. Give a file with the columns prompt and expected, "
+                "and leave expected empty where the documents hold no answer."
             )
             widgets.html(markup.note(about))
             with gr.Row():
