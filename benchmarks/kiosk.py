@@ -5,6 +5,7 @@ python -m benchmarks.kiosk BUNDLE --cases FILE [--recording WAV] [--also MODEL P
 It needs Xvfb, for a screen of 800x480. The visitor types each case's prompt. Memory is read after every answer, and the
 most is reported. It is what the processes would take on a machine of their own: their private pages, and each resident
 page of a file once. PSS would be less whenever another program here maps the same libraries.
+Set VENV to the environment that install.sh made, to measure with the packages that the kiosk has.
 """
 
 import argparse
@@ -107,7 +108,7 @@ def main() -> None:
     with (
         tempfile.TemporaryDirectory() as home,
         started(["Xvfb", "-displayfd", 1, "-screen", 0, "800x480x24"]) as screen,
-        running(["sh", given.bundle / "server.sh"], os.environ | {"VENV": sys.prefix, "HOME": home}) as server,
+        running(["sh", given.bundle / "server.sh"], {"VENV": sys.prefix, **os.environ, "HOME": home}) as server,
         httpx.Client(base_url=server.url, timeout=120, trust_env=False) as client,
     ):
         assert screen.stdout
