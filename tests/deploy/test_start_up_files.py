@@ -130,3 +130,14 @@ def test_the_browser_waits_at_the_bundles_port_but_not_for_a_server_that_ended(t
     script = shutil.copy(START_UP_FILES / "browser.sh", tmp_path)
     ended = subprocess.run(["sh", script], env=environment, capture_output=True, text=True, timeout=120)
     assert (ended.returncode, ended.stderr) == (2, f"Waiting for http://127.0.0.1:{port}/\n")
+
+
+def test_the_service_has_a_login_shells_libraries_and_its_own_python(tmp_path):
+    (tmp_path / ".profile").write_text("export LD_LIBRARY_PATH=/soc/lib PATH=/usr/bin:/bin\n")
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/workbench").write_text('#!/bin/sh\necho "$LD_LIBRARY_PATH"\n')
+    (tmp_path / "bin/workbench").chmod(0o755)
+    unit = (START_UP_FILES / "workbench.service").read_text().replace("/opt/workbench/bundle", str(START_UP_FILES))
+    command = unit.partition("ExecStart=")[2].partition("\n")[0].split(maxsplit=2)
+    started = subprocess.run(command, env={"HOME": tmp_path, "VENV": tmp_path}, capture_output=True, text=True)
+    assert started.stdout.endswith("/soc/lib\n")

@@ -45,6 +45,8 @@ def job_of(cases: Path | None, run_id: str | None, models: Sequence[str], settin
     job = Job(list(models), settings)
     if run_id:
         job = _job_of_run(RunStore.of(settings).open(run_id), models, settings, scratch)
+        if not (cases or job.trial):
+            job.warnings.append(Message("This run holds no cases to prove the bundle on. Add --cases."))
     if not cases:
         return job
     own = Task.of_settings(job.settings)
@@ -64,7 +66,6 @@ def _job_of_run(run: SavedRun, models: Sequence[str], settings: Settings, scratc
     carrying, trial = shipping.bundle_settings([run], settings, scratch), _trial_in(run)
     warnings = [*shipping.shipping_warnings([run], ref), *shipping.engine_warnings([run], carrying)]
     if not trial:
-        warnings.append(Message("This run holds no cases to prove the bundle on. Add --cases."))
         return Job(models, carrying, warnings=warnings)
     if carrying.temperature is None:  # as it was scored, also where there was no task to carry
         carrying = msgspec.structs.replace(carrying, temperature=trial.task.sampling.temperature)

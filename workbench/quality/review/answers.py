@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from workbench.cases.checks import prepare_expected, usual_check
 from workbench.core.staging import naming_failures, write_output
-from workbench.core.tables import Table
+from workbench.core.tables import Cell, Table
 from workbench.core.text import clean_text, read_text
 from workbench.errors import WorkbenchError
 from workbench.quality.review.grouping import Group, Wording
@@ -64,7 +64,7 @@ class AnswerFile:
 
 def table_to_fill_in(groups: Sequence[Group]) -> Table:
     """Its `check` makes a row that is left empty an error, and not a question that should be declined."""
-    rows = [
+    rows: list[list[Cell]] = [
         [number, one.times, one.question, "", "contains", one.answer, json.dumps(_history_of(one), ensure_ascii=False)]
         for number, group in enumerate(groups, 1)
         for one in group.wordings

@@ -97,7 +97,7 @@ def grouped(wordings: Sequence[Wording], vectors: Vector) -> list[Group]:
     support = np.array([times[row].sum() for row in near])
     left, groups = np.ones(len(wordings), bool), []
     while left.any():
-        members = np.flatnonzero(near[np.argmax(support * left)] & left)
+        members = np.flatnonzero(near[np.argmax(support * left)] & left).tolist()
         groups.append(Group([wordings[member] for member in members]))
         left[members] = False
         for member in members:
