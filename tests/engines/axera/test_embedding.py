@@ -10,7 +10,10 @@ import tokenizers
 from tests.engines.axera.builds import edit_json, write_random_llama
 from tests.engines.axera.test_opening import load
 from tests.engines.axera.tokenizer_files import write_package
+from workbench.chat.service import ChatService
 from workbench.cli.main import run
+from workbench.indexing import index
+from workbench.prompts.request import ChatRequest
 
 pytestmark = pytest.mark.slow
 
@@ -81,3 +84,16 @@ def test_the_command_and_the_route(checkpoint, expected, tmp_path, double, serve
         ]
     assert np.allclose([entry["embedding"] for entry in answers[0].json()["data"]], printed)
     assert answers[1].status_code == 400 and "447 tokens" in answers[1].text
+
+
+def test_an_index_embeds_on_the_npu_and_frees_it(checkpoint, tmp_path, double, monkeypatch):
+    package = write_embedding_package(tmp_path / "package", checkpoint, {"output_norm": 64})
+    monkeypatch.setenv("AXENGINE_DOUBLE_MEMORY", str(tmp_path))
+    (tmp_path / "ferry.txt").write_text(f"The ferry leaves at noon.\n\n{'pier ' * 150}")  # more than the build takes
+    made = index(tmp_path / "ferry.txt", tmp_path / "ferry.index", embedder=str(package), threshold=0)
+    assert (tmp_path / "mem_cmm_info").exists() and not list(tmp_path.glob("*.block"))
+    with ChatService() as chat:
+        chat.load(str(made.path))
+        reply = chat.submit(ChatRequest(prompt="When does the ferry leave?")).collect()
+        assert reply.text == "The ferry leaves at noon." and list(tmp_path.glob("*.block"))
+    assert not list(tmp_path.glob("*.block"))
