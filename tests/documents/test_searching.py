@@ -7,7 +7,7 @@ import pytest
 
 from workbench.documents.follow_ups import earlier_question
 from workbench.documents.passages import Passage
-from workbench.documents.quoting import best_sentences, section_asked_for
+from workbench.documents.quoting import Quote, best_sentences, section_asked_for, with_runner_up
 from workbench.documents.store import IndexFile, pack, write_index
 from workbench.documents.words import is_mostly_english, key_words, sentence_spans
 from workbench.errors import WorkbenchError
@@ -96,6 +96,14 @@ def test_sentences(sentences):
 )
 def test_follow_ups(questions, earlier):
     assert earlier_question(questions) == earlier
+
+
+def test_only_short_paragraphs_of_one_section_are_quoted_together():
+    free, paid = (Passage("a", ("Cards",), None, text) for text in ("Cards are free.", "Visitors pay £5."))
+    quote = Quote(paid, 0, len(paid.text))
+    assert [one.text for one in with_runner_up(quote, free, follows=False)] == [free.text, paid.text]
+    for other in (Passage("a", ("Loans",), None, free.text), Passage("a", ("Cards",), None, free.text * 30)):
+        assert with_runner_up(quote, other, follows=True) == (quote,)
 
 
 def test_the_language_decides_the_models():

@@ -53,6 +53,16 @@ def best_sentences(passage: Passage, score: float, rerank: Callable[[list[str]],
     return sentences[best], scores[best]
 
 
+def with_runner_up(quote: Quote, runner_up: Passage, *, follows: bool) -> tuple[Quote, ...]:
+    """Two short paragraphs of one section are quoted together, since one is often the other's exception."""
+    passage, other = quote.passage, _whole(runner_up)
+    in_one_section = (passage.document, passage.headings) == (runner_up.document, runner_up.headings)
+    are_prose = passage.kind == runner_up.kind == "prose"
+    if passage.headings and in_one_section and are_prose and quote.size + other.size <= _WHOLE_PARAGRAPH_BYTES:
+        return (quote, other) if follows else (other, quote)
+    return (quote,)
+
+
 def section_asked_for(question: str, numbers: Sequence[int], index: IndexFile) -> tuple[Quote, ...]:
     """The section that a question names and adds nothing to, if there is one among these passages, best first.
 

@@ -9,7 +9,7 @@ import numpy as np
 from workbench.documents.confidence import Evidence, confidence
 from workbench.documents.follow_ups import earlier_question
 from workbench.documents.passages import Passage
-from workbench.documents.quoting import Quote, best_sentences, section_asked_for
+from workbench.documents.quoting import Quote, best_sentences, section_asked_for, with_runner_up
 from workbench.documents.store import IndexFile, Vector, with_headings
 from workbench.documents.words import key_words, searchable_words
 
@@ -30,7 +30,7 @@ _UNRELATED_SCORE, _UNRELATED_COSINE = -10.0, 0.2
 @dataclass(frozen=True)
 class Found:
     quotes: tuple[Quote, ...]
-    """The words that answer the question. There are several only where it asks for a whole section."""
+    """The words that answer the question. Several are from one section, in its order."""
     passages: tuple[Passage, ...]
     """The nearest, best first."""
     evidence: Evidence
@@ -82,7 +82,8 @@ class Search:
             cosine_lead=cosines[best] - max(map(cosines.__getitem__, others), default=_UNRELATED_COSINE),
             words=len(searchable_words(passages[best].text)),
         )
-        return Found(section or (quote,), tuple(passages[number] for number in ranked), evidence)
+        quotes = with_runner_up(quote, passages[others[0]], follows=others[0] > best) if others else (quote,)
+        return Found(section or quotes, tuple(passages[number] for number in ranked), evidence)
 
     def _candidates(self, asked: Sequence[str], query: Vector) -> dict[int, float]:
         """Passages' numbers, likeliest first, each with the cosine of its nearest sentence."""
