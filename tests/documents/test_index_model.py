@@ -137,8 +137,8 @@ def test_a_running_service_takes_up_an_update_with_a_remote_embedder_and_a_write
     document.write_text(DOCUMENT.replace("£20", "£35"))
     with ChatService(Settings(model="", threads=1)) as chat:
         chat.load(str(path))
-        settings = Settings(model="", threads=1, remote_model=ENGLISH_MODELS["embedder"])
-        again = index(document, path, embedder=server.url, writer=str(small_gguf), settings=settings)
+        settings, remote = Settings(model="", threads=1), f"{server.url}#{ENGLISH_MODELS['embedder']}"
+        again = index(document, path, embedder=remote, writer=str(small_gguf), settings=settings)
         assert (again.passages, again.embedded) == (4, 1)  # the server has the very same model
         reply = ask(chat, "How much is the deposit?")
         source = reply.verdict.sources[0]

@@ -1,6 +1,7 @@
 """The models that an index uses, made ready to open."""
 
 from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
 
 import msgspec
 
@@ -37,9 +38,11 @@ def prepare_part(
     if isinstance(parsed, RemoteRef):
         # `remote_key` is for the first server that the settings list, if they list any.
         listed = next((one for one in (settings.model, *settings.models) if one and names_server(one)), ref)
-        if listed.rstrip("/") != ref.rstrip("/"):
+        url, _, served = parsed.url.partition("#")  # URL#NAME picks one of its models
+        if urlsplit(listed)[:2] != urlsplit(url)[:2]:
             settings = msgspec.structs.replace(settings, remote_key=None, remote_model=None)
-        return Server(parsed.url, msgspec.structs.replace(settings, remote_model=remote_model or settings.remote_model))
+        remote_model = remote_model or unquote(served) or settings.remote_model
+        return Server(url, msgspec.structs.replace(settings, remote_model=remote_model))
     if find_model(parsed, settings).format == "index":
         raise wrong_kind(role, ref)
     return prepare_launch(parsed, settings, progress)
