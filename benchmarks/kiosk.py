@@ -108,7 +108,9 @@ def main() -> None:
     with (
         tempfile.TemporaryDirectory() as home,
         started(["Xvfb", "-displayfd", 1, "-screen", 0, "800x480x24"]) as screen,
-        running(["sh", given.bundle / "server.sh"], {"VENV": sys.prefix, **os.environ, "HOME": home, "PYTHONPATH": ""}) as server,
+        running(
+            ["sh", given.bundle / "server.sh"], {"VENV": sys.prefix, **os.environ, "HOME": home, "PYTHONPATH": ""}
+        ) as server,
         httpx.Client(base_url=server.url, timeout=120, trust_env=False) as client,
     ):
         assert screen.stdout

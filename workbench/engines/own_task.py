@@ -9,8 +9,10 @@ from typing import Annotated, Literal
 import msgspec
 
 from workbench.cases.task import Task
+from workbench.engines.copying import held_to_prompt
 from workbench.engines.events import Verdict
 from workbench.errors import WorkbenchError
+from workbench.prompts.request import ChatRequest, ReplyFormat
 
 KEY = "workbench.task"
 _ALIGNMENT = 32  # GGUF's default, which the workbench's files have
@@ -24,6 +26,16 @@ class OwnTask(msgspec.Struct, frozen=True, kw_only=True):
     """Answers with a lower confidence are declined."""
     names: tuple[str, ...] = ()
     """From its cases, for a speech model to listen for."""
+
+    copied: tuple[str, ...] = ()
+    """The fields whose values are always pieces of the prompt."""
+
+    def narrowed(self, request: ChatRequest) -> ChatRequest:
+        """A request that brings another format is left as it is."""
+        if not (request.messages and self.task.schema and request.format == self.task.format):
+            return request
+        schema = held_to_prompt(self.task.schema, self.copied, request.messages[-1].content)
+        return msgspec.structs.replace(request, format=ReplyFormat(schema=schema))
 
     def verdict(self, log_probability: float, *, is_empty: bool) -> Verdict:
         """The confidence is the model's own probability of its whole answer. It says nothing in order to decline."""

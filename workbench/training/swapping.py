@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from workbench.cases.task import Case
-from workbench.engines.encoder.words import is_unspaced, runs_of
+from workbench.engines.encoder.words import word_edges
 from workbench.training.fields import Fields, Path, are_labels, expected_fields, label_path, labels_of, spell
 
 Spans = dict[Path, tuple[int, int]]
@@ -34,13 +34,6 @@ def mark(cases: Sequence[Case], label: Path | None, paths: Collection[Path] | No
         sought = {path: one for path, one in fields.items() if path != label and (paths is None or path in paths)}
         marked.append(Marked(case.prompt, fields, _locate(case.prompt, sought), name))
     return marked
-
-
-def word_edges(prompt: str) -> set[int]:
-    edges: set[int] = set()
-    for start, run in runs_of(prompt):
-        edges.update(range(start, start + len(run) + 1) if is_unspaced(run[0]) else (start, start + len(run)))
-    return edges
 
 
 def _locate(prompt: str, fields: Fields) -> Spans:

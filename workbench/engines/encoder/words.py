@@ -71,6 +71,13 @@ def runs_of(text: str) -> Iterator[tuple[int, str]]:
         start += len(run)
 
 
+def word_edges(prompt: str) -> set[int]:
+    edges: set[int] = set()
+    for start, run in runs_of(prompt):
+        edges.update(range(start, start + len(run) + 1) if is_unspaced(run[0]) else (start, start + len(run)))
+    return edges
+
+
 def script_of(character: str) -> str:
     return unicodedata.name(character, "").partition(" ")[0]
 

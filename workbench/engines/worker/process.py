@@ -200,6 +200,8 @@ class _Worker:
         assert isinstance(request, ChatRequest)
         if self._backend.why_blind and any(turn.pictures for turn in request.messages):
             raise InvalidRequestError.of(self._backend.why_blind)
+        if self._backend.own_task:
+            request = self._backend.own_task.narrowed(request)
         prompt = build_prompt(
             request, self._backend.vocabulary, self._backend.capabilities.context, self._backend.vision
         )

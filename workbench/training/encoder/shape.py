@@ -7,9 +7,10 @@ from typing import Literal
 
 from workbench.cases.task import Case
 from workbench.engines.encoder.form import ABSENT, Choice, Form, Kind, Piece
+from workbench.engines.encoder.words import word_edges
 from workbench.errors import WorkbenchError
 from workbench.training.fields import SURELY_COPIED, Path, are_labels, label_path, spell
-from workbench.training.swapping import Marked, mark, word_edges
+from workbench.training.swapping import Marked, mark
 
 _REPLIES: dict[str, Literal["text", "json", "call"]] = {
     "exact": "text",

@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
@@ -21,6 +22,7 @@ from workbench.core.formatting import one_line
 from workbench.core.memory import release_freed_memory
 from workbench.core.progress import OnProgress, Progress
 from workbench.core.staging import scratch_folder
+from workbench.engines.copying import ANY_OBJECT, pieces_of
 from workbench.engines.llamacpp.backend import GgufVocabulary
 from workbench.engines.own_task import OwnTask
 from workbench.errors import WorkbenchError
@@ -30,7 +32,7 @@ from workbench.models.checkpoint import Checkpoint
 from workbench.prompts.request import Sampling
 from workbench.training.checks import refuse_long
 from workbench.training.declining import HELD_OUT_EVERY, threshold_for, trade
-from workbench.training.fields import are_labels
+from workbench.training.fields import are_labels, expected_fields
 from workbench.training.lesson import Lesson, Taught
 from workbench.training.loop import Course, import_torch, run_steps
 from workbench.training.lora.declining import off_topic_cases, try_out
@@ -39,13 +41,14 @@ from workbench.training.lora.writing import quantize_within, write_merged
 from workbench.training.swapping import swapped_cases
 
 BATCH, LEARNING_RATE = 8, 1e-3
-# Eight passes over the cases, but a few cases need more steps than that gives, and thousands need fewer passes.
-_PASSES, _FEWEST_PASSES, _FEWEST_STEPS, _ENOUGH_STEPS = 8, 2, 80, 600
+# Twelve passes over the cases, but a few cases need more steps than that gives, and thousands need fewer passes.
+_PASSES, _FEWEST_PASSES, _FEWEST_STEPS, _ENOUGH_STEPS = 12, 2, 80, 700
 _CALIBRATION_TOKENS = 10_000
 # With none of its own, a model would get the operator's system prompt or its template's, which is longer.
 _SYSTEM = "Answer as taught."
 _GREEDY = Sampling(temperature=0.0, repeat_penalty=1.0)
 _THRESHOLD_BYTES = 32
+_FEWEST_COPIES = 5
 
 
 class _Base(NamedTuple):
@@ -99,10 +102,11 @@ def teach(lesson: Lesson, target: Path, progress: OnProgress) -> Taught:
         write_merged(base.checkpoint, changes, merged, settings, progress)
         quantize_within(merged, quantized, _room(lesson, task), calibration, settings, progress)
         # The threshold is fitted on the quantized file, which is then written again to hold it.
-        OwnTask(task=task, names=lesson.names).write_into(quantized, target)
+        own = _carried(lesson, task)
+        own.write_into(quantized, target)
         trial = try_out(target, [*lesson.validation, *held_out], lesson, progress)
         threshold = threshold_for(trial.right) if trial.right else 0.0
-        OwnTask(task=task, names=lesson.names, threshold=threshold).write_into(quantized, target)
+        replace(own, threshold=threshold).write_into(quantized, target)
     notes = course.notes(steps)
     if not trial.right:
         notes.append(
@@ -175,15 +179,30 @@ def _own_task(lesson: Lesson) -> Task:
         return task
     answers = [case.expected for case in solved]
     if all(isinstance(answer, dict) for answer in answers):
-        return replace(task, schema={"type": "object"})
+        return replace(task, schema=ANY_OBJECT)
     if all(case.check == "exact" for case in solved) and are_labels(answers):
         return replace(task, choices=tuple(sorted(set(answers))))
     return task
 
 
+def _carried(lesson: Lesson, task: Task) -> OwnTask:
+    return OwnTask(task=task, names=lesson.names, copied=copied_fields(lesson.train))
+
+
+def copied_fields(cases: Sequence[Case]) -> tuple[str, ...]:
+    """The names of the fields whose every value is spelled out in its prompt."""
+    is_copy: dict[str, list[bool]] = defaultdict(list)
+    for case in cases:
+        if case.check in ("json", "fields") and (pieces := pieces_of(case.prompt)):
+            for path, value in expected_fields(case).items():
+                if path:
+                    is_copy[path[-1]].append(value in pieces)
+    return tuple(sorted(name for name, found in is_copy.items() if len(found) >= _FEWEST_COPIES and all(found)))
+
+
 def _room(lesson: Lesson, task: Task) -> int | None:
     """The bytes that are left for the model, beside its task."""
-    return lesson.size and lesson.size - len(OwnTask(task=task, names=lesson.names).header_entry()) - _THRESHOLD_BYTES
+    return lesson.size and lesson.size - len(_carried(lesson, task).header_entry()) - _THRESHOLD_BYTES
 
 
 @contextmanager
