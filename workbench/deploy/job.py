@@ -46,7 +46,7 @@ def job_of(cases: Path | None, run_id: str | None, models: Sequence[str], settin
     if run_id:
         job = _job_of_run(RunStore.of(settings).open(run_id), models, settings, scratch)
         if not (cases or job.trial):
-            job.warnings.append(Message("This run holds no cases to prove the bundle on. Add --cases."))
+            job.warnings.append(Message("This run holds no cases to prove the bundle on. Give a file of cases too."))
     if not cases:
         return job
     own = Task.of_settings(job.settings)
@@ -59,7 +59,7 @@ def job_of(cases: Path | None, run_id: str | None, models: Sequence[str], settin
 def _job_of_run(run: SavedRun, models: Sequence[str], settings: Settings, scratch: Path) -> Job:
     advised = [choice.ref for choice in shipping.choices_of(run, settings)]
     if not (models := list(models) or advised[:1]):
-        raise WorkbenchError("The run {name} has no model that can be bundled. Name one with --model.", name=run.id)
+        raise WorkbenchError("The run {name} has no model that can be bundled. Name one.", name=run.id, flags="--model")
     ref = lasting(models[0])
     if ref in run.models:
         shipping.check_measured([run], ref, settings)

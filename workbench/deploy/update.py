@@ -71,7 +71,9 @@ def write_update(
         content = content_of(draft, checksums)
         changed = [name for name, digest in content.items() if old.content.get(name) != digest]
         if not changed:
-            raise WorkbenchError("Nothing differs from the bundle. Give a new --model or --config.")
+            raise WorkbenchError(
+                "Nothing differs from the bundle. Give a new model or new settings.", flags="--model, --config"
+            )
         before = prove(bundle / ORIGINAL_CONFIG, trial, progress, place) if trial else None
         after = prove(draft / CONFIG_NAME, trial, progress, place) if trial else None
         if before and after and after.is_worse_than(before) and not even_if_worse:
@@ -95,7 +97,8 @@ def _check_intact(bundle: Path, record: Record, progress: OnProgress) -> None:
     found = digests(bundle, models, progress)
     if faulty := [name for name in models if found.get(name) != record.content[name]]:
         raise WorkbenchError(
-            "{name} is no longer the file that was bundled. Copy the bundle again, and give the new file as --model.",
+            "{name} is no longer the file that was bundled. Copy the bundle again, and name the new file as the model.",
+            flags="--model",
             name=str(bundle / faulty[0]),
         )
 
