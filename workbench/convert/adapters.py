@@ -51,7 +51,7 @@ class _Options(msgspec.Struct):
     peft_type: str = "LORA"
     base_model_name_or_path: str | None = None
     revision: str | None = None
-    lora_alpha: Annotated[float, msgspec.Meta(gt=0)] = 8
+    lora_alpha: Annotated[float, msgspec.Meta(gt=0, le=1e6)] = 8
     alpha_pattern: dict[str, float] | None = None
     use_rslora: bool = False
     fan_in_fan_out: bool = False

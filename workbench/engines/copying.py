@@ -12,7 +12,7 @@ _MOST_EDGES, _MOST_BYTES = 80, 60_000
 _NAME = "piece of the prompt"
 _REFERENCE = {"$ref": f"#/$defs/{_NAME}"}
 _REMARKS = {"title", "description", "default", "examples"}
-ANY_OBJECT = {"type": "object"}
+ANY_OBJECT: dict[str, Any] = {"type": "object"}
 
 
 def pieces_of(prompt: str) -> list[str]:
@@ -27,6 +27,7 @@ def held_to_prompt(schema: dict[str, Any], fields: Collection[str], prompt: str)
     """Only a field that takes any text is narrowed, so the result allows nothing that the schema does not."""
     if not (fields and (pieces := pieces_of(prompt))):
         return schema
+    narrowed: dict[str, Any]
     if schema == ANY_OBJECT:
         # Naming the fields as properties would fix their order.
         names = "|".join(map(re.escape, fields))
