@@ -38,7 +38,7 @@ _SERVER_BYTES: dict[Setup, int] = {
 }
 # An encoder's context with its working memory, and its tokenizer's share for each token.
 _ENCODER_BYTES = 15_000_000
-_ENCODER_TOKEN_BYTES = 600
+_ENCODER_TOKEN_BYTES = 1040
 SETUP_NAMES: dict[Setup, Message] = {
     "engine": Message("The engine alone"),
     "routes": Message("Engine and routes, no page"),

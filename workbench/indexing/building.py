@@ -26,7 +26,7 @@ from workbench.documents.search import Search
 from workbench.documents.store import IndexFile, digest, embedded_texts, pack, write_index
 from workbench.documents.words import is_mostly_chinese, is_mostly_english
 from workbench.engines.documents.opening import TextEmbedder, open_reranker, open_writer
-from workbench.engines.documents.parts import Server, prepare_part
+from workbench.engines.documents.parts import Server, prepare_parts
 from workbench.engines.remote.address import parse_address
 from workbench.errors import WorkbenchError
 from workbench.indexing.fitting import Trade, ask_cases, fit_threshold, trades_around
@@ -126,7 +126,7 @@ def _build(order: _Order, progress: OnProgress) -> Indexed:
     spread = passages[:: 1 + len(passages) // _SAMPLED_PASSAGES]
     sample = [passage.text for passage in spread]
     models = (ENGLISH_MODELS if is_mostly_english(sample) else MULTILINGUAL_MODELS) | order.models
-    parts = {role: prepare_part(role, ref, order.settings, progress) for role, ref in models.items()}
+    parts = prepare_parts(models, order.settings, progress, {})
     with ExitStack() as stack:
         # All are opened first, so that a wrong name is refused before the long work.
         embedder = TextEmbedder(parts["embedder"], stack, progress)

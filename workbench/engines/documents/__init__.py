@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from workbench.core.progress import OnProgress
-from workbench.engines.documents.parts import Part, prepare_part
+from workbench.engines.documents.parts import Part, prepare_parts
 from workbench.models.fetch import fetch_files
 from workbench.models.formats.index_file import Role, needed_models, read_header
 from workbench.models.locate import Located
@@ -27,12 +27,7 @@ class PreparedIndex:
 
 def prepare(found: Located, settings: Settings, progress: OnProgress) -> PreparedIndex:
     path = fetch_files(found, found.weights, progress=progress) / found.path
-    remote_models = read_header(path).remote_models
-    parts = {
-        role: prepare_part(role, ref, settings, progress, remote_models.get(role))
-        for role, ref in needed_models(path).items()
-    }
-    return PreparedIndex(path, parts)
+    return PreparedIndex(path, prepare_parts(needed_models(path), settings, progress, read_header(path).remote_models))
 
 
 def load(prepared: PreparedIndex, settings: Settings, progress: OnProgress) -> "Answerer":

@@ -1,5 +1,6 @@
 """The models that an index uses, made ready to open."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
@@ -28,6 +29,15 @@ class Server(NamedTuple):
 
 
 Part = Launch | Server
+
+
+def prepare_parts(
+    models: Mapping[Role, str], settings: Settings, progress: OnProgress, remote_models: Mapping[Role, str]
+) -> dict[Role, Part]:
+    """They count as listed after the settings' own, so that one server at most gets `remote_key`."""
+    servers = tuple(filter(names_server, models.values()))
+    settings = msgspec.structs.replace(settings, models=(*settings.models, *servers))
+    return {role: prepare_part(role, ref, settings, progress, remote_models.get(role)) for role, ref in models.items()}
 
 
 def prepare_part(
