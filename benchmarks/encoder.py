@@ -113,7 +113,7 @@ def serve(model: Path, train: Sequence[Case], test: Sequence[Case], arguments: a
     system = arguments.system_file.read_text().strip() if arguments.system_file else ""
     task = Task(system=system, schema=json.loads(arguments.schema.read_text()) if arguments.schema else None)
     chat_model = runnable_gguf(find_model(ways.CHAT_BASE, settings), settings)
-    peer = [arguments.peer, "-m", chat_model, "--threads", settings.threads or usable_threads(), "--ctx-size", 4096]
+    peer = [arguments.peer, "-m", chat_model, "--threads", settings.threads or usable_threads()]
     ours: list[int] = []
     theirs: list[int] = []
     contenders = {

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from workbench.cases.task import Case, Task
 from workbench.training.fields import expected_fields, label_path, labels_of
 
-MOST_CASES = 100
+MOST_CASES = 75
 """A prompted model is slow, so it gets a sample of a larger test."""
 _FEWEST_CASES, _CASES_A_MINUTE = 20, 40
 _EXAMPLES = 14
