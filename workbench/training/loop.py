@@ -1,7 +1,6 @@
 """The steps of training, whatever the model: the schedule, the time budget, stopping on validation, and resuming."""
 
 import math
-import os
 import pickle
 import time
 from collections.abc import Callable, Sequence
@@ -9,7 +8,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from workbench.core.cores import CoreShare, keep_spinning_short
+from workbench.core.cores import keep_spinning_short
 from workbench.core.machine import cpu_flags, threads_for
 from workbench.core.progress import OnProgress
 from workbench.errors import WorkbenchError, import_extra
@@ -24,7 +23,6 @@ _WARM_UP = 0.06
 
 def import_torch() -> Any:
     keep_spinning_short()
-    os.environ.setdefault("MKL_CBWR", "AUTO,STRICT")  # or a product's rounding would depend on the number of threads
     return import_extra("torch", "torch")
 
 
@@ -77,11 +75,11 @@ def run_steps(
     weights = [weight for group in optimizer.param_groups for weight in group["params"]]
     rates = [group["lr"] for group in optimizer.param_groups]
     course, best = _resume(lesson, optimizer, weights)
-    cores = CoreShare(threads_for(lesson.settings.threads))
+    # Always as many, and not as many as are free: rounding depends on them, and a seed must give one model.
+    torch.set_num_threads(threads_for(lesson.settings.threads))
     started = saved = time.monotonic()
     first_share, recent = course.share, []
     while course.share < 1:
-        torch.set_num_threads(cores.threads())
         torch.manual_seed(hash((lesson.seed, course.steps)))
         middle = min(1, course.share + 0.5 / steps)
         for group, rate in zip(optimizer.param_groups, rates, strict=True):

@@ -39,7 +39,9 @@ def decode(form: Form, text: str, words: Sequence[Word], vectors: Floats, weight
     """`vectors` has a row for each token."""
     rows, mean = form.rows(), vectors.mean(axis=0)
     whole = weight @ mean + bias
-    chances = softmax(whole[rows.kinds])
+    direction = mean / np.linalg.norm(mean)
+    # A head that is solved for labels alone reads only the direction, which does better with few cases.
+    chances = softmax(whole[rows.kinds] if form.pieces else weight[rows.kinds] @ direction + bias[rows.kinds])
     number = int(chances[:-1].argmax())
     kind, probability = form.kinds[number], float(chances[number])
     fields = {form.pieces[piece].path: None for piece in kind.nulls}
@@ -59,7 +61,7 @@ def decode(form: Form, text: str, words: Sequence[Word], vectors: Floats, weight
                 probability = 0.0
             else:
                 fields[form.pieces[piece].path] = found
-    return Guess(fields, probability, float(whole[rows.centres][number] / np.linalg.norm(mean)))
+    return Guess(fields, probability, float(weight[rows.centres][number] @ direction))
 
 
 def value_of(piece: Piece, text: str) -> Any:

@@ -15,7 +15,7 @@ def with_threshold(form: Form, trial: Trial[Guess]) -> Form:
         low = float(np.quantile(on_topic, DECLINED_SHARE))
         far = float(np.median([guess.cosine for guess in trial.off_topic] or [0]))
         gap = max(low - far, 0.1)
-        form = replace(form, familiar=(low - gap / 4, gap / 10))
+        form = replace(form, familiar=(round(low - gap / 4, 3), round(gap / 10, 3)))
     return replace(form, threshold=threshold_for(confidences(form, trial).right or [HIGHEST], _LOWEST))
 
 

@@ -96,10 +96,8 @@ class Fitting:
 
     def refit_labels(self, marked: Sequence[Marked], off_topic: Sequence[str]) -> None:
         """The best head of labels for the encoder as it now is: logistic regression, solved to the end."""
-        torch.set_num_threads(1)  # it is small, and its sums must not depend on the threads
         known = [one for one in marked if one.label in self._kinds]
-        means = torch.tensor(self._means([*(one.prompt for one in known), *off_topic]))
-        length = means.norm(dim=1).mean()
+        means = torch.tensor(_unit(self._means([*(one.prompt for one in known), *off_topic])))
         targets = torch.tensor([self._kinds[one.label] for one in known] + [len(self._kinds)] * len(off_topic))
         shares = torch.ones(len(self._kinds) + 1)
         shares[-1] = min(1, len(known) * _OFF_TOPIC_IN_BATCH / _BATCH / max(1, len(off_topic)))
@@ -109,14 +107,14 @@ class Fitting:
 
         def loss() -> Any:
             optimizer.zero_grad()
-            logits = functional.linear(means / length, weight, bias)
+            logits = functional.linear(means, weight, bias)
             value = functional.cross_entropy(logits, targets, shares, reduction="sum")
             value = value + _LABEL_PENALTY / 2 * weight.square().sum()
             value.backward()
             return value.detach()
 
         optimizer.step(loss)
-        self._weight.data[self._rows.kinds], self._bias.data[self._rows.kinds] = weight.data / length, bias.data
+        self._weight.data[self._rows.kinds], self._bias.data[self._rows.kinds] = weight.data, bias.data
 
     def heads(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         weight = self._weight.detach().numpy().copy()

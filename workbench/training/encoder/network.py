@@ -68,9 +68,8 @@ class Network:
         return functional.linear(states, self.weights[f"{name}.weight"], self.weights[f"{name}.bias"])
 
     def _norm(self, name: str, states: Any) -> Any:
-        # torch's own scale and shift sum their gradients by thread, so the model would depend on how many there are.
-        plain = functional.layer_norm(states, states.shape[-1:], eps=self._epsilon)
-        return torch.addcmul(self.weights[f"{name}.bias"], plain, self.weights[f"{name}.weight"])
+        scale, shift = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
+        return functional.layer_norm(states, scale.shape, scale, shift, self._epsilon)
 
 
 def packs(readings: Sequence[Reading]) -> Iterator[slice]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from workbench.cases.task import Case
+from workbench.core.machine import threads_for
 from workbench.core.progress import OnProgress, Progress
 from workbench.engines.encoder.answerer import MOST_TOKENS, TrainedEncoder
 from workbench.engines.encoder.decoding import Guess
@@ -24,6 +25,7 @@ from workbench.training.encoder.network import FROZEN, Network
 from workbench.training.encoder.shape import form_of
 from workbench.training.fields import label_path
 from workbench.training.lesson import Lesson, Taught
+from workbench.training.loop import import_torch
 from workbench.training.swapping import Marked, mark
 
 # A trained weight is held six times: itself, its gradient, two moments, the best so far and a copy in bfloat16.
@@ -47,6 +49,7 @@ def check(lesson: Lesson, progress: OnProgress) -> None:
 
 def teach(lesson: Lesson, target: Path, progress: OnProgress) -> Taught:
     progress(Progress(Message("Loading {name}", name=lesson.base)))
+    import_torch().set_num_threads(threads_for(lesson.settings.threads))
     form, marked, validation = _read(lesson)
     base = Base(lesson, marked, progress)
     network, reader = (
@@ -60,7 +63,7 @@ def teach(lesson: Lesson, target: Path, progress: OnProgress) -> Taught:
     taught = [one for one in sentences if one not in held_out] + _off_topic(lesson.train)
     course = fitting.fit(taught, validation, lesson, progress)
     tensors = {name: weight.detach().numpy() for name, weight in network.weights.items()}
-    only_labels = not form.pieces and len(form.kinds) > 1
+    only_labels = not form.pieces
     if only_labels:
         fitting.refit_labels(marked, taught)
     tensors["cls.output.weight"], tensors["cls.output.bias"] = fitting.heads()
