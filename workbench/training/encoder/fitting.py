@@ -21,7 +21,7 @@ from workbench.training.loop import Course, run_steps
 from workbench.training.swapping import Marked, Swapper
 
 _BATCH, _OFF_TOPIC_IN_BATCH = 16, 2
-_EPOCHS, _EPOCHS_FOR_LABELS = 24, 8
+_EPOCHS, _EPOCHS_FOR_LABELS = 18, 8
 _FEWEST_STEPS, _MOST_STEPS = 150, 2500
 # For the encoder and for its heads. Labels need little that it does not know, and more training makes it forget.
 _RATES, _RATES_FOR_LABELS = (3e-4, 3e-3), (2e-5, 1e-3)
