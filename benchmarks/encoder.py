@@ -6,7 +6,7 @@ python -m benchmarks.encoder TRAIN TEST [--off-topic FILE] [--loop] [--linear] [
 --off-topic  cases whose prompts are beside the job, to count how many are declined
 --loop       times the whole command against benchmarks/plain_loop.py, each as a process, alternating
 --linear     for a job of labels: logistic regression on the frozen base's vectors, fitted on all of TRAIN
---peer       serves the file against llama-server with the prompted 135M, to four clients, alternating
+--peer       serves the file against llama-server (built for this CPU) with the prompted 135M, to four clients
 --model      uses a file that is already trained
 """
 
