@@ -76,3 +76,5 @@ def test_installing_for_boot_and_again_over_it(bundle):
 def test_a_package_that_is_not_installed_is_named():
     with pytest.raises(WorkbenchError, match="no-such-driver is not"):
         installed_with_needs(["pip", "no_such_driver"])
+    with pytest.raises(WorkbenchError, match=r"\[newer\] is not"):
+        installed_with_needs(["edge-llm-workbench[newer]"])

@@ -24,7 +24,7 @@ def folder(tmp_path, monkeypatch):
 
 def index_fees(cents):
     Path("fees.md").write_text(FEES.format(cents))
-    index("fees.md", "fees.index")
+    index("fees.md", "fees.index", threshold=0.9)
 
 
 def test_an_index_is_proved_from_its_run_and_a_worse_update_is_not_written(capsys):

@@ -55,6 +55,12 @@ def installed_with_needs(requirements: list[str]) -> list[Distribution]:
         wanted = waiting.pop()
         name = canonicalize_name(wanted.name)
         package = found[name] = found.get(name) or _installed(name)
+        # A checkout that was installed before it gained an extra would otherwise pack none of that extra's packages.
+        if name == OURS and not wanted.extras <= set(package.metadata.get_all("Provides-Extra") or ()):
+            raise WorkbenchError(
+                "--wheels packs the packages that are installed here, and {name} is not. Install it first.",
+                name=str(wanted),
+            )
         for extra in ("", *wanted.extras):
             if (name, extra) not in seen:
                 seen.add((name, extra))
