@@ -29,7 +29,7 @@ _TOKEN_BYTES = 330
 # llguidance's code, and each token's share of its tables, which are built when a reply first has a format.
 _GRAMMAR_BYTES = 3_500_000
 _GRAMMAR_TOKEN_BYTES = 470
-_BROWSER_BYTES = 300_000_000
+_BROWSER_BYTES = 340_000_000
 _SERVER_BYTES: dict[Setup, int] = {
     "engine": 0,
     "routes": ROUTES_BYTES,
