@@ -1,6 +1,6 @@
 """LoRA's speed and memory beside TRL's, and the score of the file that ships beside the unquantized model's.
 
-python -m benchmarks.lora speed CASES [--system-file F] [--steps 10] [--rounds 3]      needs: pip install trl
+python -m benchmarks.lora speed CASES [--system-file F] [--steps 10] [--rounds 3]      needs the extra "benchmarks"
 python -m benchmarks.lora quality CASES --test FILE [--schema F] [--size 95MB] [--minutes N]
 
 For speed, both train the same adapter on the same token ids, in batches of 8, each in a fresh process. TRL runs in

@@ -64,7 +64,7 @@ def test_files_as_people_write_them(tmp_path, text, expected):
         ("context: 4k\n", "'context' is not valid: it takes a whole number in digits"),
         ("context: 0x800\n", "'context' is not valid: it takes a whole number in digits"),
         ("profile: kiosk.\n", "'profile' is not valid: it takes one of local, public, kiosk"),
-        ("tabs: [chat, trace]\n", "one of chat, tokens, inspect, compare, traces"),
+        ("tabs: [chat, trace]\n", "one of chat, tokens, inspect, compare, teach, traces"),
         ("example_prompts:\n- Translate: hello\n", "'example_prompts' is not valid: .* holds a colon"),
         ("idle_seconds: 1.500\n", "thousands or a decimal"),
         ("context: 4.000\n", "thousands or a decimal"),

@@ -44,7 +44,7 @@ def test_reasoning_inside_a_tool_loop_is_kept(renderer, name):
     ]
     asked = {"role": "assistant", "content": "", "reasoning": "PONDERED", "tool_calls": [CALL.to_message()]}
     as_chat = read_messages([items[0], asked, RESULT.to_message()])
-    assert ResponsesBody(input=items).to_request().messages == as_chat
+    assert ResponsesBody(input=items).to_request(items).messages == as_chat
     assert "PONDERED" in renderer(name).render(as_chat, CLOCK)
 
 

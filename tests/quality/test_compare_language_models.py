@@ -112,7 +112,7 @@ def test_the_streamed_percentile_equals_numpys(count):
 def test_the_best_that_fits(models, short, settings):
     comparison = compare(models, short, settings=settings)
     full, q8, q4 = comparison.models
-    budgets = [None, full.memory_bytes, full.memory_bytes - 1, q8.memory_bytes - 1, q4.memory_bytes - 1]
+    budgets = [None, full.memory_bytes, *(model.memory_bytes - 50_001 for model in (full, q8, q4))]
     assert [comparison.best(budget) for budget in budgets] == [q8, full, q8, q4, None]
     assert q4.memory_bytes > q4.size_bytes
     assert "Nothing fits" in str(report.advice(comparison, 1))

@@ -53,7 +53,10 @@ def with_engine_flags(command: Command) -> Command:
 def settings_of(arguments: dict[str, Any]) -> Settings:
     """From a command's `locals()`: its config file, and each option that has a setting's name.
 
-    Options such as --temperature are left out, since they go into the request itself.
+    Options such as --temperature are left out, since they go into the request itself. So is --memory, which is a
+    budget for another machine.
     """
-    flags = {name: arguments.get(name) for name in Settings.__struct_fields__ if name not in REPLY_SETTINGS}
+    flags = {
+        name: arguments.get(name) for name in Settings.__struct_fields__ if name not in (*REPLY_SETTINGS, "memory")
+    }
     return load_settings(flags | arguments.get("engine", {}), arguments["config"])

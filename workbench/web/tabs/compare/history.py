@@ -34,7 +34,7 @@ class History:
         answer = gr.Checkbox(visible=False)
         question = json.dumps(t("Remove the ticked runs for good?"))
         confirmed = f"(ids) => [ids, ids.length > 0 && confirm({question})]"
-        remove.click(self._remove, [self._list, answer], self._outputs, js=confirmed, **QUIET)
+        remove.click(self._remove, [self._list, answer], self._outputs, js=confirmed, trigger_mode="multiple", **QUIET)
 
     def refresh_on(self, triggers: Sequence[Any]) -> None:
         gr.on(list(triggers), self._refresh, self._list, self._outputs, trigger_mode="always_last", **QUIET)
