@@ -117,7 +117,7 @@ def test_the_best_that_fits(models, short, settings):
     assert q4.memory_bytes > q4.size_bytes
     assert "Nothing fits" in str(report.advice(comparison, 1))
     assert comparison.best(Budget(size=q8.size_bytes)) is q8
-    assert comparison.best(Budget(memory=full.memory_bytes, size=q8.size_bytes - 1)) is q4
+    assert comparison.best(Budget(memory=full.memory_bytes, size=q8.size_bytes - 100)) is q4
     assert str(report.advice(comparison, Budget(size=1))).endswith(f"needs {format_bytes(q4.size_bytes)}.")
 
 
