@@ -142,7 +142,9 @@ class Runner:
         text = markup.notice("warning", self._page.t("The inputs have changed since this result. Run it again."))
 
         def check(then: list[Any] | None, *now: Any) -> str:
-            return "" if then is None or then == list(now) else text
+            # An empty box may give None or "", depending on whether it has been drawn yet.
+            is_same = then is None or [one or None for one in then] == [one or None for one in now]
+            return "" if is_same else text
 
         watched = [self._result_values, *inputs]
         changes = [component.change for component in watched]
