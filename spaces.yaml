@@ -11,7 +11,7 @@ card:
   python_version: "3.11"
   app_file: app.py
   license: mit
-  short_description: Chat, count, inspect and trace small language models
+  short_description: Teach, test and ship small language models
   models:
     - HuggingFaceTB/SmolLM2-360M-Instruct
     - HuggingFaceTB/SmolLM2-135M-Instruct
