@@ -12,7 +12,7 @@ BIN := .venv/bin
 WITH_TOOLS := PATH="$(CURDIR)/.venv/node/bin:$(CURDIR)/$(BIN):$$PATH"
 SET_UP := $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) -m scripts.set_up
 
-.PHONY: run install test lint
+.PHONY: run install test test-arm lint
 
 run:
 	@$(SET_UP) $(EXTRAS)
@@ -24,6 +24,9 @@ install:
 test: install
 	$(WITH_TOOLS) npm test --silent
 	$(WITH_TOOLS) $(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+
+test-arm: install
+	$(BIN)/python -m pytest -s tests/arm/emulated.py $(ARGS)
 
 lint:
 	@$(SET_UP) dev --node-tools

@@ -61,6 +61,21 @@ def ask_for_json(word: str, http: httpx.Client, number: int) -> str:
     return "JSON"
 
 
+def hold_conversation(word: str, http: httpx.Client, number: int) -> str:
+    """A paste of up to 600 words, and a follow-up."""
+    messages = [{"role": "user", "content": f"{number}:" + f" {word}" * (20, 300, 600)[number % 3]}]
+    for _ in range(2):
+        reply = http.post("/v1/chat/completions", json={"messages": messages, "max_tokens": 16}).raise_for_status()
+        messages += [reply.json()["choices"][0]["message"], {"role": "user", "content": "Go on."}]
+    return "conversations"
+
+
+def ask_for_vector(model: str, http: httpx.Client, number: int) -> str:
+    time.sleep(10)
+    http.post("/v1/embeddings", json={"model": model, "input": f"Text number {number}"}).raise_for_status()
+    return "vectors"
+
+
 def ask_about_picture(model: str, colour: str, http: httpx.Client, number: int) -> str:
     """Every picture has the same size and differs in a pixel, so each is encoded."""
     picture, file = Image.new("RGB", (320, 240), colour), io.BytesIO()

@@ -1,12 +1,17 @@
 """The real server in the public profile, on loopback: under load, with a full queue, and with its engine killed.
 
-python -m benchmarks.load [--seconds N] [--kills N] [--model REF] [--vision-model REF] [--case NAME]...
+python -m benchmarks.load [--seconds N] [--kills N] [--memory SIZE] [--model REF] [--vision-model REF] [--case NAME]...
 
 Exits with status 1 if a target is missed.
 
 Of the clients, 24 send a prompt that repeats a word of their own, which the model then repeats; another client's word
 is a crossed reply. Eight ask for JSON, each time by a new schema. Two ask a vision model the colour of a new picture.
 Memory is that of all the server's processes, in the first and the last fifth of the run.
+
+The case `memory` runs for twice as long, under that setting, with the page. Four clients hold
+conversations with long pastes, so that every cache fills; others ask for JSON, hang up, embed with a second model, and
+use Traces, Inspect and Tokens every few seconds. The figure is the highest sum of all the processes' resident memory,
+read every 20 ms. It counts a shared library once for each process.
 """
 
 import argparse
@@ -26,14 +31,27 @@ import psutil
 from safetensors.numpy import save
 
 from benchmarks import faults
-from benchmarks.chat_clients import COLOURS, WORDS, Tally, ask_about_picture, ask_for_json, ask_for_text, keep_asking
+from benchmarks.chat_clients import (
+    COLOURS,
+    WORDS,
+    Tally,
+    ask_about_picture,
+    ask_for_json,
+    ask_for_text,
+    ask_for_vector,
+    hold_conversation,
+    keep_asking,
+)
 from benchmarks.faults import Outcome, client_of
 from benchmarks.servers import Running, running, workbench_command
 from benchmarks.visitor import Visitor
+from workbench.core.memory import peak_memory
+from workbench.core.sizes import parse_size
 from workbench.traces.simulation import Scenario, as_step_log
 
 # Every picture's conversation is parked. With the usual bound, filling it would pass for a leak.
 _PREFIX_CACHE_BYTES = 10_000_000
+_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 def upload_trace(visitor: Visitor, number: int) -> bool:
@@ -48,7 +66,12 @@ def upload_checkpoint(visitor: Visitor, number: int) -> bool:
     return "layers.7.weight" in said + visitor.trigger("inspect-filter", "change")
 
 
-def uploader(server: Running, upload: Callable[[Visitor, int], bool], deadline: float) -> Tally:
+def count_tokens(visitor: Visitor, number: int) -> bool:
+    said = visitor.trigger("tokens-text", "change", {"tokens-text": f"Visitor {number} counts these words."})
+    return "Visitor" in said
+
+
+def uploader(server: Running, upload: Callable[[Visitor, int], bool], deadline: float, pause: float = 0) -> Tally:
     """Each upload is a different file from a new visitor, who never says goodbye. Sends one at the least."""
     tally: Tally = Counter()
     with client_of(server) as http:
@@ -59,6 +82,7 @@ def uploader(server: Running, upload: Callable[[Visitor, int], bool], deadline: 
                 tally[upload.__name__ if opened else f"FAILED to open in {upload.__name__}"] += 1
             except httpx.HTTPStatusError as error:
                 tally[f"FAILED with {error.response.status_code}"] += 1
+            time.sleep(pause)
     return tally
 
 
@@ -97,9 +121,26 @@ def sustain(server: Running, seconds: float, vision_model: str) -> Outcome:
     )
 
 
+def stay_within(server: Running, seconds: float, memory: str) -> Outcome:
+    asks = [partial(hold_conversation, word) for word in WORDS[:4]]
+    asks += [partial(ask_for_text, WORDS[4], True), partial(ask_for_json, WORDS[5]), partial(ask_for_vector, _EMBEDDER)]
+    deadline, peak = time.monotonic() + seconds, 0.0
+    with ThreadPoolExecutor(len(asks) + 3) as pool:
+        clients = [pool.submit(keep_asking, server, ask, deadline) for ask in asks]
+        tabs = (upload_trace, upload_checkpoint, count_tokens)
+        clients += [pool.submit(uploader, server, use, deadline, pause=10) for use in tabs]
+        while not all(client.done() for client in clients):
+            peak = max(peak, resident_megabytes(server.process))
+            time.sleep(0.02)
+    tally: Tally = sum((client.result() for client in clients), Counter())
+    met = not any(kind.startswith("FAILED") for kind in tally) and peak * 1e6 <= parse_size(memory)
+    counts = "; ".join(f"{kind} {count}" for kind, count in sorted(tally.items()))
+    own = (peak_memory(server.process.pid) or 0) / 1e6
+    return Outcome(met, f"{counts}; at most {peak:.0f} MB of {memory}, and {own:.0f} MB in the server's own process")
+
+
 @contextmanager
-def public_server(model: str, vision_model: str, waiting: int) -> Iterator[Running]:
-    settings = {"MODELS": vision_model, "MAX_WAITING_REQUESTS": waiting, "PREFIX_CACHE_BYTES": _PREFIX_CACHE_BYTES}
+def public_server(model: str, settings: dict[str, object]) -> Iterator[Running]:
     environment = {**os.environ, **{f"WORKBENCH_{name}": str(value) for name, value in settings.items()}}
     with running([*workbench_command(model), "--profile", "public", "--slots", faults.SLOTS], environment) as server:
         yield server
@@ -111,17 +152,23 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--vision-model", default="HuggingFaceTB/SmolVLM-256M-Instruct", help="the second model")
     parser.add_argument("--seconds", type=float, default=300, help="how long the load lasts")
     parser.add_argument("--kills", type=int, default=10)
-    parser.add_argument("--case", action="append", choices=("load", "queue", "kills", "sigterm"))
+    parser.add_argument("--case", action="append", choices=("load", "memory", "queue", "kills", "sigterm"))
+    parser.add_argument("--memory", default="450MB")
     given = parser.parse_args(arguments)
     cases: dict[str, Callable[[Running], Outcome]] = {
         "load": partial(sustain, seconds=given.seconds, vision_model=given.vision_model),
+        "memory": partial(stay_within, seconds=2 * given.seconds, memory=given.memory),
         "queue": faults.overfill,
         "kills": partial(faults.kill_engine, times=given.kills),
         "sigterm": partial(faults.terminate, meanwhile=partial(uploader, upload=upload_trace, deadline=float("inf"))),
     }
     missed = False
     for name in given.case or cases:
-        with public_server(given.model, given.vision_model, faults.WAITING if name == "queue" else 32) as server:
+        settings = {"MODELS": given.vision_model, "PREFIX_CACHE_BYTES": _PREFIX_CACHE_BYTES}
+        if name == "memory":
+            settings = {"MODELS": _EMBEDDER, "MEMORY": given.memory}
+        settings["MAX_WAITING_REQUESTS"] = faults.WAITING if name == "queue" else 32
+        with public_server(given.model, settings) as server:
             outcome = cases[name](server)
         print(f"{name}: {'met' if outcome.met else 'MISSED'}: {outcome.figures}", flush=True)
         missed |= not outcome.met

@@ -75,10 +75,14 @@ def _maps_a_model(process: psutil.Process) -> bool:
     return any(region.path.endswith(".gguf") for region in process.memory_maps())
 
 
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
 @contextmanager
 def running(command: Sequence[object], env: Mapping[str, str] | None = None) -> Iterator[Running]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     arguments = [*map(str, command), "--port", str(port)]
     with subprocess.Popen(arguments, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:

@@ -1,4 +1,4 @@
-"""Makes .venv and installs the project into it, with prebuilt CPU wheels where they can be had."""
+"""Makes .venv and installs the project into it, while llama.cpp is compiled."""
 
 import json
 import os
@@ -7,13 +7,16 @@ import sys
 
 from scripts.environment import EXTRAS, LLAMA, PIP, PROJECT, PYTHON, ROOT, VENV, run, say, succeeds
 
-_LLAMA_INDEX = os.environ.get("LLAMA_WHEEL_INDEX", "https://abetlen.github.io/llama-cpp-python/whl/cpu")
+_LLAMA_INDEX = os.environ.get("LLAMA_WHEEL_INDEX")
+# What workbench.llama.installing imports, and the one package that only llama-cpp-python needs.
+_BEFORE_LLAMA = ("filelock", "msgspec", "psutil", "pyyaml", "diskcache")
 _TORCH_INDEX = os.environ.get("TORCH_WHEEL_INDEX", "https://download.pytorch.org/whl/cpu")
 _CPU_TORCH = "torch==2.13.0+cpu"
 _RECORD = VENV / "installed.json"
 
 
-def install(extras: set[str]) -> None:
+def install(extras: set[str], *, for_tests: bool = False) -> None:
+    """llama.cpp goes on compiling afterwards, unless it is `for_tests`. Those bundle it, so they need every kernel."""
     if unknown := extras - set(EXTRAS):
         sys.exit(f"error: There is no extra called '{min(unknown)}'. EXTRAS may hold: {', '.join(EXTRAS)}.")
     wanted = {"project": [str(ROOT), PROJECT["scripts"], PROJECT["dependencies"]]}
@@ -21,13 +24,21 @@ def install(extras: set[str]) -> None:
     installed = json.loads(_RECORD.read_text()) if _RECORD.is_file() and PYTHON.exists() else {}
     if stale := {name for name in wanted if installed.get(name) != wanted[name]}:
         _create()
-        if "llama" in stale:
-            _install_llama()
+    if "llama" in stale:
+        run(*PIP, "install", "--quiet", *_BEFORE_LLAMA)
+    compiles = "llama" in extras and not (_LLAMA_INDEX and _take_wheel(LLAMA, _LLAMA_INDEX))
+    compiling = (PYTHON, "-m", "workbench.llama.installing", *(["--all"] if for_tests else []))
+    if compiles:
+        run(*compiling, "--background")
+    if stale:
         if "torch" in stale:
             _install_cpu_torch()
         say("Installing the workbench and its packages")
-        run(*PIP, "install", "--quiet", "--editable", f"{ROOT}[{','.join(sorted(extras))}]" if extras else ROOT)
+        others = ",".join(sorted(extras - {"llama"}))
+        run(*PIP, "install", "--quiet", "--editable", f"{ROOT}[{others}]" if others else ROOT)
         _RECORD.write_text(json.dumps(installed | wanted))
+    if compiles and for_tests:
+        run(*compiling)  # waits for the one in the background, and fails if that did
     if not extras:
         _see_system_packages()
 
@@ -39,13 +50,6 @@ def _create() -> None:
     if not succeeds(sys.executable, "-m", "venv", VENV):
         PYTHON.unlink(missing_ok=True)  # or the next run would take it over PYTHON
         sys.exit("error: This Python cannot create .venv here. On Debian or Ubuntu: sudo apt install python3-venv")
-
-
-def _install_llama() -> None:
-    say("Looking for a prebuilt llama-cpp-python")
-    if not _take_wheel(LLAMA, _LLAMA_INDEX):
-        say("None can be had. Building it takes about 9 minutes on two cores, once: pip keeps the wheel")
-        run(*PIP, "install", "--quiet", LLAMA)
 
 
 def _install_cpu_torch() -> None:

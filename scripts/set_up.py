@@ -24,7 +24,7 @@ def main() -> None:
     parser.add_argument("--node-tools", action="store_true")
     arguments = parser.parse_args()
     try:
-        packages.install(set(" ".join(arguments.extras).replace(",", " ").split()))
+        packages.install(set(" ".join(arguments.extras).replace(",", " ").split()), for_tests=arguments.test_tools)
         if arguments.test_tools:
             tools.install()
         if arguments.node_tools:

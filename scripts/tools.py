@@ -49,7 +49,7 @@ def _last_install() -> float:
 
 def _unpack_llama_source() -> None:
     """Its converter, vocabularies and chat templates are the tests' oracles."""
-    run(PYTHON, "-c", "from workbench.convert.llama_source import install_whole_source; install_whole_source()")
+    run(PYTHON, "-c", "from workbench.llama.source import install_whole_source; install_whole_source()")
 
 
 def _install_llama_tools() -> None:

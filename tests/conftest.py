@@ -16,8 +16,12 @@ os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", WORKBENCH_THREA
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 from tests.support import SMALL_MODEL, VISION_MODEL, running_app
+from workbench.llama.kernels import CHOICE_VARIABLE, uses_amx
 from workbench.models.hub import Hub
 from workbench.models.refs import HubRef
+
+if uses_amx(None):  # its copy of the weights would make every figure for memory depend on the machine
+    os.environ[CHOICE_VARIABLE] = "zen4"
 
 # A test that uses one of these, itself or through another fixture, is slow without being marked.
 SLOW_FIXTURES = {"small_checkpoint", "vision_checkpoint", "llama_tool", "serve"}

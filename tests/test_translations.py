@@ -16,7 +16,7 @@ from workbench.web.i18n import LANGUAGES, LOCALES, Translator
 
 SOURCE = Path(workbench.__file__).parent
 # The command line and what only it runs speak English.
-ENGLISH_ONLY = ("cli/", "deploy/doctor", "deploy/space", "deploy/wheels")
+ENGLISH_ONLY = ("cli/", "deploy/doctor", "deploy/space", "deploy/target", "deploy/wheels")
 # A saved run holds its sentences' English templates, errors included. So when one that a release could save is
 # reworded or removed, its translation moves to a catalog of its own. Each release adds its templates to the list.
 RELEASED = Path(__file__).parent / "stored" / "released-sentences.json"

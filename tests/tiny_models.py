@@ -19,8 +19,9 @@ from filelock import FileLock
 from safetensors.numpy import load_file, save_file
 
 from tests import tiny_qwen_vl
-from workbench.convert import llama_converter, llama_converter_process, llama_source
+from workbench.convert import llama_converter, llama_converter_process
 from workbench.core.progress import no_progress
+from workbench.llama.source import VERSION as LLAMA_VERSION
 from workbench.models.checkpoint import Checkpoint
 from workbench.quality.samples import SAMPLE_PASSAGE
 
@@ -100,7 +101,7 @@ class TinyModel:
 def cached_models(cache, source, smollm2):
     modules = (sys.modules[__name__], tiny_qwen_vl, llama_converter, llama_converter_process)
     makers = [Path(module.__file__) for module in modules]
-    versions = f"{llama_source.VERSION} {version('transformers')} {version('torch')}"
+    versions = f"{LLAMA_VERSION} {version('transformers')} {version('torch')}"
     folder = cache / hashlib.sha256(b"".join(map(Path.read_bytes, makers)) + versions.encode()).hexdigest()[:12]
     with FileLock(cache / "lock"):
         if not (folder / "done").exists():

@@ -130,7 +130,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     threads: Annotated[int, Meta(ge=1, le=512)] | None = None
     prefill_threads: Annotated[int, Meta(ge=1, le=512)] | None = None
     gpu_layers: Annotated[int, Meta(ge=-1)] = -1
-    amx: bool = False
+    amx: bool | None = None
     flash_attention: bool = True
     cache_type: Literal["f16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "bf16", "f32"] = "f16"
     image_tokens: Annotated[int, Meta(ge=1, le=16384)] = 256

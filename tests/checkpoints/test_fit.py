@@ -12,7 +12,7 @@ from tests.checkpoints.builders import write_folder, write_gguf
 from workbench.checkpoints import inspect_checkpoint
 from workbench.checkpoints.fit import estimate_memory
 from workbench.checkpoints.repacking import repacked_copies
-from workbench.llama.library import library
+from workbench.llama.kernels import CHOICE_VARIABLE, uses_amx
 from workbench.models.formats.gguf_file import open_gguf
 from workbench.settings import Settings
 
@@ -129,7 +129,9 @@ def assert_equals_the_engine(path, **settings):
     places = {"(?:REPACK|AMX) model": done.stdout, "KV": last_context, "RS": last_context}
     logged = [sum(map(float, re.findall(rf"{kind} buffer size = +([\d.]+)", log))) for kind, log in places.items()]
     fit = estimate_memory(path, Settings(**settings))
-    copies = sum(size for _, size in repacked_copies(open_gguf(path).tensors.values(), amx=settings.get("amx", False)))
+    copies = sum(
+        size for _, size in repacked_copies(open_gguf(path).tensors.values(), amx=uses_amx(settings.get("amx")))
+    )
     assert [copies / MIB, fit.kv_cache / MIB, fit.recurrent_state / MIB] == pytest.approx(logged, abs=0.011)
     return fit
 
@@ -147,11 +149,12 @@ def test_the_engines_short_window_cache_type_and_repacking(tmp_path):
 
 
 @pytest.mark.slow
-def test_amx_copies_the_weights_only_when_it_is_asked_for(small_gguf):
-    if "AMX_INT8 = 1" not in library().describe()["features"]:
-        pytest.skip("llama.cpp was built without AMX")
-    assert assert_equals_the_engine(small_gguf, amx=True).repacked > small_gguf.stat().st_size / 10
-    assert assert_equals_the_engine(small_gguf).repacked == 0
+def test_amx_copies_the_weights_unless_it_is_turned_off(small_gguf, monkeypatch):
+    monkeypatch.delenv(CHOICE_VARIABLE, raising=False)
+    if not uses_amx(None):
+        pytest.skip("this CPU or this build of llama.cpp has no AMX")
+    assert assert_equals_the_engine(small_gguf).repacked > small_gguf.stat().st_size / 10
+    assert assert_equals_the_engine(small_gguf, amx=False).repacked == 0
 
 
 @pytest.mark.slow

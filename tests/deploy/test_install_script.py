@@ -11,8 +11,7 @@ import pytest
 
 from workbench.deploy.bundle import START_UP_FILES
 from workbench.deploy.checksums import write_checksums
-from workbench.deploy.wheels import installed_with_needs, write_wheel
-from workbench.errors import WorkbenchError
+from workbench.deploy.wheels import installed, write_wheel
 
 pytestmark = pytest.mark.slow
 HERE = f"Linux {platform.machine()} {sys.version_info.major}.{sys.version_info.minor}"
@@ -22,7 +21,7 @@ HERE = f"Linux {platform.machine()} {sys.version_info.major}.{sys.version_info.m
 def bundle(tmp_path):
     folder = tmp_path / "my kiosk"
     (folder / "wheels").mkdir(parents=True)
-    write_wheel(*installed_with_needs(["pip"]), folder / "wheels")
+    write_wheel(installed("pip"), folder / "wheels")
     (folder / "wheels" / "PLATFORM").write_text(f"{HERE}\n")
     write_checksums(folder)
     (folder / "workbench.yaml").write_text("require_key: true\n")
@@ -71,10 +70,3 @@ def test_installing_for_boot_and_again_over_it(bundle):
     assert again.returncode == 0 and "Installing" not in again.stderr
     assert (root / "opt/workbench/bundle/workbench.yaml").read_text() == "require_key: true\n"
     assert (root / "opt/workbench/workbench.yaml.previous").read_text() == "title: Edited there\n"
-
-
-def test_a_package_that_is_not_installed_is_named():
-    with pytest.raises(WorkbenchError, match="no-such-driver is not"):
-        installed_with_needs(["pip", "no_such_driver"])
-    with pytest.raises(WorkbenchError, match=r"\[newer\] is not"):
-        installed_with_needs(["edge-llm-workbench[newer]"])

@@ -28,28 +28,37 @@ def pip(tmp_path, monkeypatch):
     return commands
 
 
-def test_only_what_changed_is_installed(pip, monkeypatch, capsys):
+def test_only_what_changed_is_installed(pip, monkeypatch):
     packages.install({"llama"})
-    prebuilt, built = (command for command in pip if "llama-cpp-python==" in command)
-    assert "--retries 0" in prebuilt
-    assert "--index-url" not in built
-    assert "minutes" in capsys.readouterr().err
-    assert not any("torch" in command for command in pip)
+    assert pip[-2].endswith("workbench.llama.installing --background") and "--editable" in pip[-1]
+    assert not any("torch" in command or "llama-cpp-python" in command or "[llama" in command for command in pip)
 
     packages.install({"llama", "torch"})
     assert all("+cpu" in command for command in pip if "torch==" in command)
     pip.clear()
     packages.install({"llama"})
     packages.install({"torch"})
-    assert pip == []
+    assert not any(" pip " in command for command in pip)
     monkeypatch.setitem(packages.PROJECT, "dependencies", ["something-new"])
     packages.install({"llama"})
     assert "--editable" in pip[-1]
 
 
+def test_the_tests_wait_for_every_kernel(pip):
+    packages.install({"llama"}, for_tests=True)
+    assert pip[-1].endswith("workbench.llama.installing --all")
+
+
+def test_a_named_index_spares_the_compile(pip, monkeypatch):
+    monkeypatch.setattr(packages, "_LLAMA_INDEX", packages._TORCH_INDEX)
+    packages.install({"llama"})
+    assert any("llama-cpp-python==" in command for command in pip)
+    assert not any("installing" in command for command in pip)
+
+
 def test_a_board_builds_nothing_and_sees_its_own_packages(pip, tmp_path):
     packages.install(set())
-    assert not any("llama-cpp" in command for command in pip)
+    assert not any("llama" in command for command in pip)
     assert "= true" in (tmp_path / "pyvenv.cfg").read_text()
 
 

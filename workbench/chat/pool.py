@@ -12,8 +12,9 @@ from functools import partial
 
 import psutil
 
-from workbench.chat.opening import Opener
+from workbench.chat.opening import Opener, Prepared
 from workbench.chat.served_model import ServedModel, Start, WaitingRequest
+from workbench.core.ledger import LEDGER, Share
 from workbench.core.machine import available_memory
 from workbench.core.memory import room_for_engines
 from workbench.core.progress import OnProgress, Progress
@@ -104,12 +105,9 @@ class Pool:
                     self.let_finish(model, report)  # new requests wait meanwhile
                     self.unload(model)
                 if not (engine := model.engine):
-                    if prepared.memory is not None:
-                        self._make_room(prepared.memory, report)
-                    engine, model.memory = prepared.start(report), prepared.memory or 0
-                    with self._lock:
-                        model.attach(engine)
+                    engine = self._start(model, prepared, report)
                 self.admit(model)
+                model.share.leave = partial(self._move_out, model)
                 after()
                 return engine.info
         finally:
@@ -120,7 +118,7 @@ class Pool:
         """Count a model that has an engine as loaded, and hand it the requests that waited."""
         with self._lock:
             self._models.add(model)
-            model.last_used = time.monotonic()
+            model.last_used, model.leaving = time.monotonic(), False
             while model.waiting:
                 request = model.waiting.pop(0)
                 try:
@@ -131,11 +129,8 @@ class Pool:
     def unload(self, model: ServedModel) -> None:
         """At once: its open replies end with an error."""
         with self._lock:
-            engine, model.engine = model.engine, None
-            if not model.waiting:
-                self._models.discard(model)
-        if engine:
-            engine.close()
+            finish = self._detach(model)
+        finish()
 
     def close(self) -> None:
         """Unload everything, and give up the loads under way. The pool can be used again."""
@@ -146,6 +141,46 @@ class Pool:
         with self._one_at_a_time:
             for model in list(self._models):
                 self.unload(model)
+
+    def _start(self, model: ServedModel, prepared: Prepared, progress: OnProgress) -> Engine:
+        share = Share(0)
+        if prepared.memory is not None:
+            self._make_room(prepared.memory, progress)
+            share = LEDGER.claim(progress, prepared.memory)
+        try:
+            engine = prepared.start(progress)
+        except BaseException:
+            LEDGER.release(share)
+            raise
+        with self._lock:
+            model.share = share
+            model.attach(engine)
+        return engine
+
+    def _detach(self, model: ServedModel) -> Callable[[], None]:
+        """Under the lock. What it returns ends the engine, which takes too long for that."""
+        engine, share = model.engine, model.share
+        model.engine, model.leaving = None, False
+        if not model.waiting:
+            self._models.discard(model)
+
+        def finish() -> None:
+            if engine:
+                engine.close()
+                LEDGER.release(share)
+
+        return finish
+
+    def _move_out(self, model: ServedModel) -> bool:
+        """If it is idle. Otherwise new requests wait from now on, so that it will be."""
+        with self._lock:
+            model.leaving = True
+            if model.busy:
+                return False
+            finish = self._detach(model)
+        logger.info("Unloading %s to make room", model.name)
+        finish()
+        return True
 
     def _queue(self, model: ServedModel, start: Start) -> Reply:
         limit = max(1, self.settings.limits.waiting_requests)
@@ -203,13 +238,7 @@ class Pool:
             while (loaded := self._local_models()) and not self._has_room(loaded, memory):
                 with self._lock:
                     oldest = min(loaded, key=lambda model: (model.busy, not model.leaving, model.last_used))
-                    oldest.leaving = True
-                    idle = not oldest.busy
-                if idle:
-                    logger.info("Unloading %s to make room", oldest.name)
-                    self.unload(oldest)
-                    oldest.leaving = False
-                else:
+                if not self._move_out(oldest):
                     progress(_WAITING_FOR_ROOM)
                     time.sleep(_POLL_SECONDS)
         finally:
@@ -228,7 +257,7 @@ class Pool:
         if len(loaded) >= self.settings.max_loaded_models:
             return False
         if self.settings.memory:  # those estimates include caches that have yet to fill
-            return memory + sum(model.memory for model in loaded) <= room_for_engines(self.settings)
+            return memory + sum(model.share.bytes for model in loaded) <= room_for_engines(self.settings)
         # The system counts weights that are mapped from their file as free, though dropping them would stall a model.
         return memory <= self._free_memory() - sum(_mapped_bytes(model.engine) for model in loaded)
 

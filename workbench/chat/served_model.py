@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from workbench.core.ledger import Share
 from workbench.engines.contract import Engine, EngineInfo
 from workbench.engines.reply import Reply
 from workbench.errors import WorkbenchError, reported
@@ -55,7 +56,7 @@ class ServedModel:
     leaving: bool = False
     """It must make room, so new requests wait instead of keeping it busy for ever."""
     last_used: float = 0.0
-    memory: int = 0
+    share: Share = field(default_factory=lambda: Share(0))
     """The bytes that its engine was estimated to take."""
     _file_version: tuple[int, ...] | None = None
     _replies: weakref.WeakSet[Reply] = field(default_factory=weakref.WeakSet)  # weak, so that no text is kept

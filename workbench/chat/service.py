@@ -134,7 +134,9 @@ class ChatService:
 
         def load() -> None:
             try:
-                logger.info("Loaded %s", self._load(attempt, no_progress, remote_model).model)
+                info = self._load(attempt, no_progress, remote_model)
+                is_sized = self.settings.memory and info.context and info.settings
+                logger.info("Loaded %s%s", info.model, f", with a context of {info.context}" if is_sized else "")
             except CancelledError:
                 pass
             except WorkbenchError as error:

@@ -12,6 +12,7 @@ from workbench.core.formatting import format_bytes
 from workbench.core.memory import PAGE_BYTES, ROUTES_BYTES
 from workbench.errors import WorkbenchError
 from workbench.llama import plan
+from workbench.llama.kernels import uses_amx
 from workbench.messages import Message
 from workbench.models.formats.gguf_file import open_gguf
 from workbench.models.formats.index_file import Role, is_index_file
@@ -250,7 +251,7 @@ def estimate_fit(
     most = min(model.trained_context or MAX_CONTEXT, MAX_CONTEXT)
     context = context or min(settings.context, most)
     windows = {None: plan.window_cells(model.window, settings), False: model.window + BATCH, True: MAX_CONTEXT}
-    weights, repacked = sum(tensor.size for tensor in tensors), added_by_repacking(tensors, amx=settings.amx)
+    weights, repacked = sum(tensor.size for tensor in tensors), added_by_repacking(tensors, amx=uses_amx(settings.amx))
     state, runtime = _state_bytes(model, settings), _PROCESS_BYTES + _TOKEN_BYTES * model.vocabulary
 
     def engine_bytes(tokens: int) -> int:

@@ -18,6 +18,7 @@ from workbench.deploy.bundle_settings import CONFIG_NAME
 from workbench.deploy.checksums import check_files
 from workbench.deploy.job import job_of
 from workbench.deploy.record import edits_in
+from workbench.deploy.target import target_of
 from workbench.errors import WorkbenchError
 from workbench.settings import given_values, settings_from
 
@@ -40,6 +41,12 @@ def command(
     wheels: Annotated[
         bool, typer.Option("--wheels", help="Add the Python packages, and a script to install them.")
     ] = False,
+    platform: Annotated[
+        str | None, typer.Option(metavar="aarch64|x86_64", help="The packages are for this kind of Linux machine.")
+    ] = None,
+    python: Annotated[
+        str | None, typer.Option(metavar="3.N", help="Its Python: 3.11 with --platform, and otherwise this one.")
+    ] = None,
     verify: Annotated[bool, typer.Option("--verify", help="Check an existing bundle against its checksums.")] = False,
     tokenizer: Tokenizer = None,
     config: Config = None,
@@ -47,8 +54,9 @@ def command(
     **engine: Any,
 ) -> None:
     """Collect models, tokenizers and settings for a kiosk that has no network."""
+    target = target_of(platform, python) if wheels or platform or python else None
     if verify:
-        if models or wheels or cases or run:
+        if models or target or cases or run:
             raise WorkbenchError("--verify checks a bundle and adds nothing to it. Leave out the other options.")
         _verify(folder, as_json)
         return
@@ -58,19 +66,19 @@ def command(
         job = job_of(cases, run, models or [], settings_from(given), Path(scratch))
         # As with `serve`, --model leaves the setting `models`.
         refs = [*job.models, *job.settings.models] if job.models else []
-        bundle = write_bundle(folder, refs, job.settings, progress, wheels=wheels, given=given, trial=job.trial)
+        bundle = write_bundle(folder, refs, job.settings, progress, wheels=target, given=given, trial=job.trial)
     warnings, proof = [*bundle.warnings, *job.warnings_about(bundle.proof)], bundle.proof
     for warning in (*(f"Skipped a preset tokenizer: {reason}" for reason in bundle.skipped.values()), *warnings):
         print(f"warning: {printable(str(warning))}", file=sys.stderr)
     if as_json:
         print_json(vars(bundle) | {"warnings": list(map(str, warnings)), "proof": proof and proof.summary()})
         return
-    start = ["sh", str(folder / INSTALL_SCRIPT)] if wheels else ["workbench", "--config", str(folder / CONFIG_NAME)]
+    start = ["sh", str(folder / INSTALL_SCRIPT)] if target else ["workbench", "--config", str(folder / CONFIG_NAME)]
     rows = [
         ("Default model", bundle.models[0]),
         *(("Model", model) for model in bundle.models[1:]),
         *(("Tokenizer", repo) for repo in bundle.tokenizers),
-        *([("Packages", str(bundle.wheels))] if wheels else []),
+        *([("Packages", f"{bundle.wheels}, for {target.machine} and Python {target.python}")] if target else []),
         *(("Stays on this machine", name) for name in bundle.left_out),
         *([("Proof", str(proof.sentence()))] if proof else []),
         ("Size", format_bytes(bundle.size_bytes)),

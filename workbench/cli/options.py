@@ -28,9 +28,9 @@ Command = TypeVar("Command", bound=Callable[..., None])
 
 
 def _engine_flag(name: str) -> object:
-    """The option for an engine setting. Its default tells its kind, and those without a default are counts."""
+    """The option for an engine setting. Its default tells its kind; without one, it is a switch or else a count."""
     setting, default = ENGINE_SETTINGS[name], getattr(Settings(), name)
-    kind = int if default is None else type(default)
+    kind = bool if bool in get_args(Settings.__annotations__[name]) else int if default is None else type(default)
     metavar = "|".join(get_args(Settings.__annotations__[name])) if kind is str else "N" if kind is int else None
     return Annotated[kind | None, typer.Option(metavar=metavar, help=f"{setting.label}. {setting.meaning}.")]
 

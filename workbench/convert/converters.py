@@ -5,10 +5,10 @@ from typing import Protocol
 
 from workbench.convert.architecture import UnsupportedError, read_decoder, unsupported
 from workbench.convert.llama_converter import LlamaCppConversion, check_architecture, check_extras
-from workbench.convert.llama_source import converter_source
 from workbench.convert.sentence_modules import check_modules, listed_modules
 from workbench.core.progress import OnProgress, no_progress
 from workbench.errors import WorkbenchError
+from workbench.llama.source import converter_source
 from workbench.messages import Message
 from workbench.models.checkpoint import Checkpoint
 from workbench.models.classifier_head import head_of

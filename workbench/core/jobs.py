@@ -3,10 +3,13 @@
 import os
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from multiprocessing.connection import Connection
 from typing import Generic, TypeVar
 
 from workbench.core.child import Child
+from workbench.core.ledger import LEDGER
 from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
@@ -23,19 +26,24 @@ class Job(Generic[T]):
     """
 
     def __init__(self, work: Callable[..., T], *, background: bool = True, holds_device: bool = False) -> None:
-        self._child = Child(_run, work, background, holds_device=holds_device)
+        self._start = partial(Child, _run, work, background, holds_device=holds_device)
+        self._holds_device = holds_device
 
     def result(self, progress: OnProgress = no_progress) -> T:
         """The work's value, or its error. `progress` is called a few times a second, even when nothing is new."""
         latest: Progress | WorkbenchError | tuple[T] = Progress(Message("Starting"))
-        try:
+        with ExitStack() as running:
+            share = LEDGER.claim(progress)
+            running.callback(LEDGER.release, share)
+            self._child = self._start()
+            running.callback(self._child.stop)
+            if not self._holds_device:  # killing it would lose the device's memory
+                LEDGER.watch(share, self._child.process.pid)
             while isinstance(latest, Progress):
                 progress(latest)
                 latest = self._receive() or latest
-        finally:
-            self._child.stop()
         if isinstance(latest, WorkbenchError):
-            raise latest
+            raise share.refusal or latest
         return latest[0]
 
     def _receive(self) -> Progress | WorkbenchError | tuple[T] | None:

@@ -12,7 +12,9 @@ from workbench.core.machine import memory_limit
 from workbench.settings import Settings
 
 # The server's process, with a visitor. `python -m benchmarks.inspection fit` checks these.
-ROUTES_BYTES, PAGE_BYTES = 70_000_000, 187_000_000
+ROUTES_BYTES, PAGE_BYTES = 60_000_000, 160_000_000
+# What reading a trace or a checkpoint, or a small tokenizer, takes in its own process.
+HELPER_BYTES = 100_000_000
 
 
 def server_bytes(settings: Settings) -> int:

@@ -25,6 +25,7 @@ from workbench.deploy.checksums import write_checksums
 from workbench.deploy.folders import new_folder
 from workbench.deploy.proof import Proof, Trial, prove
 from workbench.deploy.record import MODELS, RECORD_NAME, Packages, Record, content_of
+from workbench.deploy.target import Target
 from workbench.deploy.wheels import OURS, add_wheels
 from workbench.messages import Message
 from workbench.models.fetch import fetch_tokenizer
@@ -62,13 +63,14 @@ def write_bundle(
     settings: Settings,
     progress: OnProgress = no_progress,
     *,
-    wheels: bool = False,
+    wheels: Target | None = None,
     given: Collection[str] = (),
     trial: Trial | None = None,
 ) -> Bundle:
     """With no `refs`, the models of the settings are taken. `given` names settings to write even at their default.
 
-    With a `trial`, the folder appears only once it has been started and has answered the cases.
+    `wheels` is the machine to add the packages for. With a `trial`, the folder appears only once it has been started
+    and has answered the cases.
     """
     kiosk = msgspec.structs.replace(settings, profile="kiosk")
     presets = PRESETS if kiosk.page and "tokens" in kiosk.shown_tabs else ()
@@ -76,12 +78,12 @@ def write_bundle(
         own = add_models(draft, refs, settings, progress)
         models = [own["model"], *own["models"]]
         formats = formats_of((draft / model for model in models), _here(settings))
-        wheel_count = add_wheels(draft / "wheels", formats, progress) if wheels else 0
+        wheel_count = add_wheels(draft / "wheels", formats, wheels, settings.cache, progress) if wheels else 0
         skipped = _add_tokenizers(presets, draft / MIRROR, Hub.from_settings(_here(settings)), progress)
         _add_examples(draft / "examples", progress)
         checksums = write_checksums(draft, progress)  # what follows is for the operator to edit
         write_settings(draft, own | ({"hub_mirror": MIRROR} if presets else {}), settings, given)
-        _add_start_up_files(draft, kiosk, with_installer=wheels)
+        _add_start_up_files(draft, kiosk, with_installer=bool(wheels))
         record = Record(
             id=secrets.token_hex(8),
             content=content_of(draft, checksums),

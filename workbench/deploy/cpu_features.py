@@ -9,7 +9,7 @@ from workbench.core.progress import OnProgress
 
 Build = dict[str, str | bool]
 
-# The kernel's name for each, and the build's. AMX is not here, since the engine leaves it off unless asked.
+# The kernel's name for each, and the build's. AMX is not here, since a build runs without it.
 _FEATURES = {
     "avx": "AVX",
     "avx2": "AVX2",

@@ -29,6 +29,8 @@ from workbench.engines.axera.source import Prepared
 from workbench.engines.contract import EngineInfo
 from workbench.engines.launching import prepare_launch
 from workbench.errors import WorkbenchError
+from workbench.llama.install_note import install_under_way
+from workbench.llama.kernels import KERNELS, best_kernels
 from workbench.models.locate import read_ref
 from workbench.models.refs import RemoteRef
 from workbench.prompts.messages import Turn
@@ -36,10 +38,7 @@ from workbench.prompts.request import ChatRequest, EmbeddingRequest, InvalidRequ
 from workbench.settings import GB, Settings, without_reply_defaults
 from workbench.speech import SAMPLE, SAMPLE_WORDS
 
-_REBUILD = (
-    "Build it for this CPU: {python} -m pip install --force-reinstall --no-deps --no-cache-dir "
-    "--no-binary llama-cpp-python llama-cpp-python=={version}"
-)
+_REBUILD = f"Compile it for this CPU: {shlex.quote(sys.executable)} -m workbench.llama.installing"
 _QUESTION = "What is the capital of France?"
 _RELATED, _UNRELATED = "Paris is the capital of France.", "Knead the dough for ten minutes."
 _TRIAL_TOKENS = 16
@@ -132,13 +131,17 @@ def check_threads(chosen: int | None, usable: int) -> Check:
 def check_llama_build(build: Build, features: list[str]) -> Check:
     device = "GPU" if build["gpu_offload"] else "CPU only"
     found = f"llama-cpp-python {build['version']}; {' '.join(switches_of(build))}; {device}"
-    used, rebuild = features_of(build), _rebuild(build["version"])
+    used = features_of(build)
+    # An instruction that none of llama.cpp's kernels for this CPU uses is not worth a compile.
+    usable = next(
+        (kinds[name] for machine, kinds in KERNELS.items() if (name := best_kernels({*features}, machine))), ()
+    )
     # With no features reported, as on macOS, the CPU's are unknown.
     if features and (lacking := [feature for feature in used if feature not in features]):
-        return Check("llama.cpp", found, f"This CPU lacks {', '.join(lacking)}, so the build may crash. {rebuild}")
-    if unused := [feature for feature in features if feature not in used]:
+        return Check("llama.cpp", found, f"This CPU lacks {', '.join(lacking)}, so the build may crash. {_REBUILD}")
+    if unused := [feature for feature in features if feature in usable and feature not in used]:
         advice = f"The build does not use {', '.join(unused)}. It is slower than this CPU allows."
-        return Check("llama.cpp", found, f"{advice} {rebuild}")
+        return Check("llama.cpp", found, f"{advice} {_REBUILD}")
     return Check("llama.cpp", found)
 
 
@@ -162,16 +165,14 @@ def _check_memory() -> Check:
 
 
 def _check_llama(features: list[str]) -> Check:
-    if not (version := _version("llama-cpp-python")):
+    if compiling := install_under_way():
+        return Check("llama.cpp", f"being compiled ({compiling.done:.0f}%)")
+    if not _version("llama-cpp-python"):
         return Check("llama.cpp", "not installed (extra 'llama')", "For GGUF and safetensors models, run: make install")
     try:
         return check_llama_build(llama_build(), features)
     except WorkbenchError as error:
-        return Check("llama.cpp", f"does not start: {error}", _rebuild(version))
-
-
-def _rebuild(version: object) -> str:
-    return _REBUILD.format(python=shlex.quote(sys.executable), version=version)
+        return Check("llama.cpp", f"does not start: {error}", _REBUILD)
 
 
 def _check_npu(settings: Settings) -> Check:

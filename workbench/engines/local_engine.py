@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
+from multiprocessing.connection import Connection
 from typing import Any
 
 from workbench.core.child import Child
@@ -17,7 +18,6 @@ from workbench.engines.contract import EngineInfo, EngineUnavailableError, Queue
 from workbench.engines.events import Accepted, Finished
 from workbench.engines.reply import Reply
 from workbench.engines.worker.commands import Cancel, Command, Count, Launch, SendLog, Submit
-from workbench.engines.worker.process import run_worker
 from workbench.errors import CancelledError, WorkbenchError, reported
 from workbench.messages import Message
 from workbench.prompts.messages import Turn
@@ -40,12 +40,18 @@ class _Open:
     """A request that the engine had not accepted when it died is sent once more."""
 
 
+def _run_worker(connection: Connection, launch: Launch) -> None:
+    from workbench.engines.worker.process import run_worker  # it brings numpy, which the server does without
+
+    run_worker(connection, launch)
+
+
 class _Process:
     """One run of the worker. Commands are written by a thread, so that sending never blocks the caller."""
 
     def __init__(self, launch: Launch, deliver: Callable[[list[tuple[int, object]]], None]) -> None:
         self._deliver = deliver
-        self.child = Child(run_worker, launch, holds_device=launch.holds_device)
+        self.child = Child(_run_worker, launch, holds_device=launch.holds_device)
         self._commands: queue.SimpleQueue[Command | None] = queue.SimpleQueue()
         self.send = self._commands.put
         threading.Thread(target=self._write, daemon=True).start()

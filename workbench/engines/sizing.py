@@ -8,9 +8,10 @@ from msgspec.structs import replace
 from workbench.checkpoints.fit import estimate_memory
 from workbench.checkpoints.kv_cache import CELL_STEP
 from workbench.core.formatting import format_bytes, format_need
-from workbench.core.memory import room_for_engines, server_bytes
+from workbench.core.memory import HELPER_BYTES, room_for_engines, server_bytes
 from workbench.engines.contract import NoRoomError
 from workbench.errors import WorkbenchError
+from workbench.llama.plan import settings_in_effect
 from workbench.models.formats import whisper_file
 from workbench.models.formats.index_file import is_index_file
 from workbench.models.identify import projector_of
@@ -18,9 +19,10 @@ from workbench.settings import Settings
 
 # Estimates have been up to 5% low.
 _MARGIN = 1.06
+_SHORTEST_CONTEXT = 512
 _PROJECTOR_GROWTH = 2  # its weights, and about as much to work in
 # Each costs speed, and none changes a reply. They are taken in this order, as far as needed.
-_SAVINGS = (("batch_size", 128), ("draft_tokens", 15), ("slots", 4), ("batch_size", 64), ("slots", 2))
+_SAVINGS = (("batch_size", 128), ("draft_tokens", 15), ("slots", 4), ("batch_size", 64), ("slots", 2), ("amx", False))
 
 
 class Sized(NamedTuple):
@@ -42,12 +44,19 @@ def size_engine(model: Path, settings: Settings) -> Sized:
     room = room_for_engines(settings) - other_bytes
     for name, most in _SAVINGS:
         if need > room:
-            settings = replace(settings, **{name: min(most, getattr(settings, name))})
+            settings = replace(settings, **{name: min(most, settings_in_effect(settings)[name])})
             need = _need(model, settings)
     if settings.memory and need > room:
-        raise _refusal(settings, need + other_bytes, _longest_context(model, settings, room))
+        context = _longest_context(model, settings, room)
+        if settings.context != Settings().context or context < _SHORTEST_CONTEXT:  # only the default gives way
+            raise _refusal(settings, need + other_bytes, context)
+        settings = replace(settings, context=context)
+        need = _need(model, settings)
+    spare = max(0, room - need)
+    if settings.page and spare > HELPER_BYTES:  # so that the engine need not leave whenever another tab works
+        spare -= HELPER_BYTES
     # A conversation is copied as it is parked, and other listed models want their share.
-    parked = min(settings.prefix_memory, max(0, room - need) // 2 // (1 + len(settings.models)))
+    parked = min(settings.prefix_memory, spare // 2 // (1 + len(settings.models)))
     if parked < settings.prefix_memory:
         settings = replace(settings, prefix_cache_bytes=parked)
     return Sized(settings, other_bytes + need + (2 * parked if settings.memory else 0))

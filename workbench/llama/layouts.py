@@ -1,8 +1,8 @@
 """The layouts that llama.cpp may copy weights into at load, so that this CPU multiplies them faster.
 
-One of them is for AMX, the matrix unit of recent Xeons, and is used only when asked for. GCC 12 optimizes away the
-settings that llama.cpp gives the unit, so such a build dies of an illegal instruction at its first prompt, and nothing
-warns of that. llama.cpp's own switch, `use_extra_bufts`, would turn off the other layouts too.
+One of them is for AMX, the matrix unit of recent Xeons, and can be left out. GCC 12 optimizes away the settings that
+llama.cpp gives the unit, so a build without our flags dies of an illegal instruction at its first prompt.
+llama.cpp's own switch, `use_extra_bufts`, would turn off the other layouts too.
 """
 
 from ctypes import CDLL, CFUNCTYPE, POINTER, c_char_p, c_int, c_void_p

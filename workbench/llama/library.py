@@ -1,12 +1,16 @@
 """Loading the bindings, and keeping llama.cpp's log off the terminal while remembering why it failed."""
 
 import ctypes
+import importlib
+import os
 from collections import deque
 from functools import cache
 from typing import Any
 
 from workbench.core.cores import keep_spinning_short
-from workbench.errors import import_extra
+from workbench.errors import WorkbenchError, import_extra
+from workbench.llama.install_note import check_install
+from workbench.llama.kernels import CHOICE_VARIABLE, chosen_kernels, installed_kernels
 from workbench.llama.layouts import Layouts
 
 _WARNING, _ERROR = 3, 4  # as in ggml.h; the bindings list older numbers
@@ -17,6 +21,8 @@ class Library:
 
     def __init__(self) -> None:
         keep_spinning_short()
+        check_install()
+        importlib.invalidate_caches()  # it may have been installed since this process started
         import_extra("llama_cpp", "llama")
         import llama_cpp
 
@@ -24,8 +30,30 @@ class Library:
         self.log: deque[tuple[int, str]] = deque(maxlen=2000)
         self._callback = self.api.llama_log_callback(self._remember)  # C holds only a pointer to it
         self.api.llama_log_set(self._callback, ctypes.c_void_p(0))
+        self._load_kernels()
         self.api.llama_backend_init()
         self.layouts = Layouts(self.ggml)
+
+    def _load_kernels(self) -> None:
+        """Left to itself, llama.cpp would look for them beside Python and in the current folder."""
+        if not (files := installed_kernels()):
+            return
+        if not (name := chosen_kernels()):
+            self.ggml.ggml_backend_load_all_from_path(os.fsencode(next(iter(files.values())).parent))
+        elif name in files:
+            self.ggml.ggml_backend_load(os.fsencode(files[name]))
+        if self.ggml.ggml_backend_dev_count():
+            return
+        if name:
+            raise WorkbenchError(
+                "{variable} names kernels that are not installed, or that this CPU cannot run. Installed: {names}.",
+                variable=CHOICE_VARIABLE,
+                names=", ".join(sorted(files)),
+            )
+        raise WorkbenchError(
+            "llama.cpp was compiled for another CPU, or the system lacks libgomp1. "
+            "To compile it again, run: python -m workbench.llama.installing"
+        )
 
     def _remember(self, level: int, text: bytes, _: object) -> None:
         self.log.append((level, text.decode(errors="replace")))

@@ -1,16 +1,18 @@
 """How the chat engine sizes its llama.cpp context. Memory estimates use the same rules, without loading llama.cpp."""
 
 from workbench.core.machine import threads_for
+from workbench.llama.kernels import uses_amx
 from workbench.settings import ENGINE_SETTINGS, Settings
 
 _MOST_UNDOABLE_TOKENS = 7
 
 
 def settings_in_effect(settings: Settings) -> dict[str, int | bool | str]:
-    """The engine settings, with this machine's thread counts in place of those that are not set."""
+    """The engine settings, with this machine's choices in place of those that are not set."""
     threads = threads_for(settings.threads)
     values = {name: getattr(settings, name) for name in ENGINE_SETTINGS}
-    return values | {"threads": threads, "prefill_threads": threads_for(settings.prefill_threads or threads)}
+    prefill_threads = threads_for(settings.prefill_threads or threads)
+    return values | {"threads": threads, "prefill_threads": prefill_threads, "amx": uses_amx(settings.amx)}
 
 
 def logits_rows(settings: Settings) -> int:

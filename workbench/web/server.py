@@ -19,12 +19,14 @@ from fastapi import FastAPI
 from workbench.chat.service import ChatService, LoadAttempt
 from workbench.core.child import kill_children, signal_children
 from workbench.core.data_folder import move_out_of_cache
+from workbench.core.ledger import LEDGER
 from workbench.core.staging import remove_leftovers
 from workbench.deploy.heartbeat import beat
 from workbench.engines.contract import NoRoomError
 from workbench.errors import WorkbenchError
 from workbench.settings import Settings
 from workbench.web.cors import ListedOrigins
+from workbench.web.gradio_compat.importing import import_gradio
 from workbench.web.routes_only import create_routes_app
 
 logger = logging.getLogger(__name__)
@@ -48,6 +50,7 @@ def serve(settings: Settings) -> None:
         tempfile.TemporaryDirectory(
             prefix="workbench-", dir=os.environ.get("GRADIO_TEMP_DIR"), ignore_cleanup_errors=True
         ) as scratch,
+        LEDGER.keeping_within(settings),
         ChatService(settings) as chat,
     ):
         if settings.active_profile == "local":
@@ -65,7 +68,8 @@ def serve(settings: Settings) -> None:
 
 
 def _app_with_page(chat: ChatService) -> FastAPI:
-    from workbench.web.app import create_app  # imports Gradio
+    import_gradio()
+    from workbench.web.app import create_app
 
     return create_app(chat.settings, chat=chat)
 

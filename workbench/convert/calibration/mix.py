@@ -15,6 +15,7 @@ from workbench.convert.calibration.sensitivity import Losses
 from workbench.core.formatting import format_bytes
 from workbench.errors import WorkbenchError
 from workbench.llama.blocks import block_type
+from workbench.llama.kernels import uses_amx
 from workbench.llama.quantize import Recipe, quantizable_tensors
 from workbench.models.formats.ggml_types import block_of
 from workbench.models.formats.gguf_file import open_gguf
@@ -23,7 +24,7 @@ from workbench.settings import Settings
 
 # The types to choose from, and the file type that labels a file which is mostly of that one.
 # They are ordered by size, and within a size the one with the quicker CPU kernels comes first.
-_TYPES = {
+TYPES = {
     "IQ2_XXS": "iq2_xxs",
     "IQ2_XS": "iq2_xs",
     "IQ2_S": "iq2_m",
@@ -67,7 +68,7 @@ class Choices:
 
     def __init__(self, source: Path, budget: Budget, settings: Settings) -> None:
         container, quantizable = open_gguf(source), quantizable_tensors(source)
-        self._budget, self._tensors, self._amx = budget, container.tensors, settings.amx
+        self._budget, self._tensors, self._amx = budget, container.tensors, uses_amx(settings.amx)
         if budget.of_memory:
             whole = estimate_memory(source, settings).total
         else:
@@ -98,7 +99,7 @@ class Choices:
     def _costs_of(self, tensor: StoredTensor) -> dict[str, int]:
         """It may keep its own type or take a smaller one: more bits would bring nothing back."""
         forms = []
-        for kind in _TYPES:
+        for kind in TYPES:
             values, size = block_of(kind) or (1, 1)
             if tensor.shape[-1] % values == 0 and tensor.count // values * size < tensor.size:
                 forms.append(replace(tensor, dtype=kind, size=tensor.count // values * size))
@@ -122,7 +123,7 @@ class Choices:
 def mix_recipe(model: CalibratedModel, types: Mapping[str, str]) -> Recipe:
     parameters: Counter[str] = Counter()
     for name, kind in types.items():
-        parameters[_TYPES.get(kind, "q8_0")] += model.tensors[name].count
+        parameters[TYPES.get(kind, "q8_0")] += model.tensors[name].count
     # Rounding with importance is slower, and wasted on what is rounded again. Only the IQ types cannot do without.
     importance = {
         name: model.importance_of(name)

@@ -17,7 +17,7 @@ fail() {
 check_machine() {
     [ -f "$bundle/wheels/PLATFORM" ] || fail "The folder wheels is incomplete. Copy the bundle again."
     read -r system machine version instructions <"$bundle/wheels/PLATFORM"
-    remedy="Make the bundle on a machine like this one."
+    remedy="Make the bundle with --platform $(uname -m), and --python for a Python other than 3.11."
     [ "$(uname -sm)" = "$system $machine" ] || fail "The packages are for $system $machine, not $(uname -sm). $remedy"
     for instruction in $instructions; do
         [ ! -r /proc/cpuinfo ] || grep -qw "$instruction" /proc/cpuinfo ||

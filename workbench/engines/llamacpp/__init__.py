@@ -10,6 +10,8 @@ from workbench.engines.worker.backend import Backend
 from workbench.engines.worker.embedding import Embedder
 from workbench.errors import WorkbenchError
 from workbench.llama.embedding import gives_scores, makes_embeddings
+from workbench.llama.install_note import install_under_way, wait_for_install
+from workbench.llama.kernels import uses_amx
 from workbench.llama.library import library
 from workbench.llama.model import Model
 from workbench.models.classifier_head import CLASSIFIER_KEY
@@ -21,12 +23,15 @@ from workbench.settings import Settings
 def prepare(found: Located, settings: Settings, progress: OnProgress) -> Path:
     from workbench.convert.resolve import runnable_gguf  # the engine's own process does without the converter
 
-    library()  # say that the extra is missing before a long download, not after
-    return runnable_gguf(found, settings, progress)
+    if not install_under_way():
+        library()  # say that the extra is missing before a long download, not after
+    path = runnable_gguf(found, settings, progress)
+    wait_for_install(progress)
+    return path
 
 
 def load(prepared: Path, settings: Settings, progress: OnProgress) -> Backend | Embedder | Answerer:
-    model = Model(prepared, gpu_layers=settings.gpu_layers, amx=settings.amx, progress=progress)
+    model = Model(prepared, gpu_layers=settings.gpu_layers, amx=uses_amx(settings.amx), progress=progress)
     if model.metadata(ENCODER_KEY) or model.metadata(CLASSIFIER_KEY):
         from workbench.engines.encoder.answerer import PublishedClassifier, TrainedEncoder
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from workbench.engines.llamacpp.backend import LlamaBackend
 from workbench.engines.worker.backend import Feed, State
+from workbench.llama.kernels import uses_amx
 from workbench.llama.model import Model
 from workbench.settings import Settings
 
@@ -20,7 +21,7 @@ class Bench:
     """One model, and the sizes of the measurements, which follow the machine's speed."""
 
     def __init__(self, path: Path, settings: Settings) -> None:
-        self._path, self._model = path, Model(path, gpu_layers=settings.gpu_layers, amx=settings.amx)
+        self._path, self._model = path, Model(path, gpu_layers=settings.gpu_layers, amx=uses_amx(settings.amx))
         self.deep_states: dict[str, State] = {}
         """A long conversation, computed once for each layout of the cache."""
         first = self.probe(settings)

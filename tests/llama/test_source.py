@@ -8,9 +8,9 @@ import tarfile
 import pytest
 
 from scripts.environment import LLAMA
-from workbench.convert import llama_source
-from workbench.convert.llama_source import ARCHIVE, VERSION, converter_source
 from workbench.errors import WorkbenchError
+from workbench.llama import source as llama_source
+from workbench.llama.source import ARCHIVE, VERSION, converter_source
 
 # The least that pip takes for a source package. It could not build a wheel.
 BACKEND = f"""
@@ -76,7 +76,7 @@ def test_another_archive_on_the_index_is_refused(archive, tmp_path):
 def test_with_no_network_an_archive_put_in_the_cache_is_checked_and_used(archive, tmp_path):
     with pytest.raises(WorkbenchError, match="uses no network") as refusal:
         converter_source(tmp_path, offline=True)
-    (by_hand := tmp_path / "llama.cpp" / ARCHIVE).parent.mkdir()
+    (by_hand := tmp_path / "llama.cpp" / ARCHIVE).parent.mkdir(exist_ok=True)
     assert str(by_hand) in str(refusal.value)
     by_hand.write_bytes(archive.read_bytes()[:-1])
     with pytest.raises(WorkbenchError, match="does not have the SHA-256"):

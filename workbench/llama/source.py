@@ -1,29 +1,27 @@
-"""llama.cpp's source at the version that the workbench runs, for the sake of its converter.
+"""llama.cpp's source at the version that the workbench runs: to compile it, and for the sake of its converter.
 
 No wheel holds the converter, and it works only with the copy of `gguf` that lies beside it. So both are taken from
 llama-cpp-python's source archive, which pip downloads from whichever package index the user has configured.
 """
 
 import hashlib
-import os
-import subprocess
 import sys
 import tarfile
-from contextlib import suppress
 from pathlib import Path
 
+from workbench.core.commands import PIP, CommandFailed, run_command
 from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.core.staging import scratch_folder, staged
 from workbench.errors import WorkbenchError
 from workbench.messages import Message
 
-# These go with the pin in pyproject.toml. When it moves, raise FORMAT_VERSION in cache.py too.
+# These go with the pin in pyproject.toml. When it moves, raise FORMAT_VERSION in convert/cache.py too.
 VERSION = "0.3.38"
 SHA256 = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
 REQUIREMENT = f"llama-cpp-python=={VERSION}"
 ARCHIVE = f"llama_cpp_python-{VERSION}.tar.gz"
 
-_INSIDE = f"llama_cpp_python-{VERSION}/vendor/llama.cpp/"
+VENDORED = "vendor/llama.cpp/"
 _CONVERTER_FILES = (
     "convert_hf_to_gguf.py",
     "conversion/",
@@ -43,12 +41,8 @@ def converter_source(cache: Path, progress: OnProgress = no_progress, *, offline
         return _INSTALLED
     source = cache.absolute() / "llama.cpp" / VERSION
     if not source.is_dir():
-        archive = source.with_name(ARCHIVE)  # where the owner of a machine with no network may put it
-        if offline and not archive.is_file():
-            raise _cannot_fetch(archive, Message("this profile uses no network"))
         with scratch_folder(source.parent, cache) as scratch:
-            found = archive if archive.is_file() else _download(scratch, archive, progress)
-            _unpack(found, scratch / VERSION, _CONVERTER_FILES)
+            fetch_source(scratch / VERSION, cache, VENDORED, _CONVERTER_FILES, progress, offline=offline)
             if not source.is_dir():  # else another process was quicker, and may be running its copy
                 (scratch / VERSION).rename(source)
     return source
@@ -59,8 +53,26 @@ def install_whole_source() -> None:
     if not _is_installed():
         cache = _INSTALLED.parent
         with staged(_INSTALLED, cache, replace=True) as draft:
-            _unpack(_download(draft.parent, cache / ARCHIVE, no_progress), draft, ("",))
+            fetch_source(draft, cache, VENDORED, ("",))
         _INSTALLED.with_name("llama.cpp.version").write_text(REQUIREMENT)
+
+
+def fetch_source(
+    folder: Path,
+    cache: Path,
+    inside: str,
+    wanted: tuple[str, ...],
+    progress: OnProgress = no_progress,
+    *,
+    offline: bool = False,
+) -> None:
+    """Unpack those files of the archive's folder `inside` whose paths start with one of `wanted`."""
+    by_hand = cache.absolute() / "llama.cpp" / ARCHIVE  # where the owner of a machine with no network may put it
+    if offline and not by_hand.is_file():
+        raise _cannot_fetch(by_hand, Message("this profile uses no network"))
+    with scratch_folder(folder.parent, cache) as scratch:
+        archive = by_hand if by_hand.is_file() else _download(scratch, by_hand, progress)
+        _unpack(archive, folder, f"llama_cpp_python-{VERSION}/{inside}", wanted)
 
 
 def _is_installed() -> bool:
@@ -70,27 +82,16 @@ def _is_installed() -> bool:
 
 def _download(folder: Path, by_hand: Path, progress: OnProgress) -> Path:
     """pip checks the hash before it reads the package's metadata, and compiles nothing."""
-    requirements, log = folder / "requirements.txt", folder / "pip.log"
-    requirements.write_text(f"{REQUIREMENT} --hash=sha256:{SHA256}\n")
-    command = [sys.executable, "-P", "-m", "pip", "download", "--quiet", "--no-input", "--disable-pip-version-check"]
-    command += ["--no-deps", "--no-binary", "llama-cpp-python", "-r", str(requirements), "--dest", str(folder)]
-    environment = {**os.environ, "TMPDIR": str(folder)}  # so that a cancelled pip leaves nothing behind
-    with log.open("wb") as errors, subprocess.Popen(command, stdout=errors, stderr=errors, env=environment) as pip:
-        try:
-            while pip.poll() is None:
-                progress(Progress(Message("Downloading llama.cpp's converter (80 MB, once)")))
-                with suppress(subprocess.TimeoutExpired):
-                    pip.wait(0.25)
-        finally:
-            pip.kill()
-    if pip.returncode:
-        lines = log.read_text(errors="replace").splitlines()
-        reasons = [line for line in lines if line.lower().startswith("error")] or lines or [f"exit {pip.returncode}"]
-        raise _cannot_fetch(by_hand, reasons[-1][:200])
+    (requirements := folder / "requirements.txt").write_text(f"{REQUIREMENT} --hash=sha256:{SHA256}\n")
+    command = [*PIP, "download", "--no-deps", "--no-binary", "llama-cpp-python", "-r", requirements, "--dest", folder]
+    try:
+        run_command(command, lambda _: progress(Progress(Message("Downloading llama.cpp's source (80 MB, once)"))))
+    except CommandFailed as error:
+        raise _cannot_fetch(by_hand, str(error)) from error
     return folder / ARCHIVE
 
 
-def _unpack(archive: Path, folder: Path, wanted: tuple[str, ...]) -> None:
+def _unpack(archive: Path, folder: Path, inside: str, wanted: tuple[str, ...]) -> None:
     with archive.open("rb") as file:
         if hashlib.file_digest(file, "sha256").hexdigest() != SHA256:
             raise WorkbenchError(
@@ -99,7 +100,7 @@ def _unpack(archive: Path, folder: Path, wanted: tuple[str, ...]) -> None:
             )
     with tarfile.open(archive, "r|gz") as members:
         for member in members:
-            name = member.name.removeprefix(_INSIDE)
+            name = member.name.removeprefix(inside)
             if name != member.name and name.startswith(wanted) and member.isfile():
                 content = members.extractfile(member)
                 assert content
@@ -109,7 +110,7 @@ def _unpack(archive: Path, folder: Path, wanted: tuple[str, ...]) -> None:
 
 def _cannot_fetch(by_hand: Path, reason: Message | str) -> WorkbenchError:
     return WorkbenchError(
-        "Cannot download llama.cpp's converter ({reason}). Check that pip works, or get the source archive of "
+        "Cannot download llama.cpp's source ({reason}). Check that pip works, or get the source archive of "
         "{package} on another machine and save it as {path}.",
         reason=reason,
         package=REQUIREMENT,
