@@ -99,8 +99,9 @@ class Reply:
             if not self._ended:
                 self._events.append(event)
                 self._ended = isinstance(event, Finished | WorkbenchError)
-        with suppress(RuntimeError):  # the reader's event loop has closed
-            self._wake()
+        if len(self._events) <= len(events):  # a reader with earlier ones to take is awake, and will come to these
+            with suppress(RuntimeError):  # the reader's event loop has closed
+                self._wake()
 
     def cancel(self) -> None:
         """Returns at once. The reply then ends with the reason "cancelled"."""

@@ -32,9 +32,21 @@ _TOOLS = ("scikit-build-core", "cmake", "ninja")
 _COMPILER_VARIABLES = ("CMAKE_ARGS", "CC", "CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS")
 _BUILD_WHEEL = "import sys, scikit_build_core.build as backend; backend.build_wheel(sys.argv[1])"
 _BYTES_PER_COMPILER = 600_000_000
-# llama.cpp compiles either one CPU's kernels or all that it knows, some of which GCC 12 cannot. This adds a choice.
-_ADDS_KERNELS = "function(ggml_add_cpu_backend_variant tag_name)\n"
-_ONLY_IF_LISTED = "    if (NOT tag_name IN_LIST KERNELS)\n        return()\n    endif()\n"
+# Each is a file of llama.cpp's, a text in it, and what takes that text's place.
+_PATCHES = (
+    # It compiles either one CPU's kernels or all that it knows, some of which GCC 12 cannot. This adds a choice.
+    (
+        "ggml/src/CMakeLists.txt",
+        "    set(GGML_CPU_TAG_NAME ${tag_name})",
+        "    if (NOT tag_name IN_LIST KERNELS)\n        return()\n    endif()\n    set(GGML_CPU_TAG_NAME ${tag_name})",
+    ),
+    # It pads an encoder's keys to 256 tokens, as a GPU needs. On a CPU that is a sixth of a short query's time.
+    (
+        "src/llama-graph.cpp",
+        "n_kv = GGML_PAD(n_tokens, 256);",
+        "n_kv = GGML_PAD(n_tokens, ggml_backend_dev_count() > 1 ? 256 : 16);",
+    ),
+)
 # Raspberry Pi OS Bookworm's. What a newer compiler makes asks for newer system libraries.
 _BOARD_GCC, _BOARD_GLIBC = 12, 36
 
@@ -44,7 +56,7 @@ def has_compiler() -> bool:
 
 
 def compile_wheel(machine: str, kernels: Collection[str], cache: Path, progress: OnProgress) -> Path:
-    settings = [_RECIPE.read_text(), *(os.environ.get(name, "") for name in _COMPILER_VARIABLES)]
+    settings = [_RECIPE.read_text(), _PATCHES, *(os.environ.get(name, "") for name in _COMPILER_VARIABLES)]
     digest = hashlib.sha256(repr(settings).encode()).hexdigest()[:12]
     folder = cache.absolute() / "llama.cpp" / f"{VERSION}-{digest}"
     wheels = folder / "wheels" / "-".join([machine, *sorted(kernels)])
@@ -111,8 +123,10 @@ def _compile(
 def _prepare_source(folder: Path, cache: Path, progress: OnProgress) -> None:
     fetch_source(folder, cache, "", _FILES, progress)
     shutil.copy(_RECIPE, folder)
-    ggml = folder / VENDORED / "ggml" / "src" / "CMakeLists.txt"
-    ggml.write_text(ggml.read_text().replace(_ADDS_KERNELS, _ADDS_KERNELS + _ONLY_IF_LISTED))
+    for name, old, new in _PATCHES:
+        text = (file := folder / VENDORED / name).read_text(encoding="utf-8")
+        assert old in text, name
+        file.write_text(text.replace(old, new), encoding="utf-8")
 
 
 def _cross_variables(machine: str) -> dict[str, str]:

@@ -49,6 +49,7 @@ class LlamaEmbedder:
             dimensions=self._context.dimensions,
             batch_tokens=min(lanes * _LANE_TOKENS or BATCH_TOKENS, context),
             batch_texts=self._context.max_sequences,
+            lanes=[lane.embed for lane in self._lanes],
             tokenizer_path=str(path),
         )
         self.embed([self.encode("a")])  # read the weights in now, so that the first request does not wait for the disk

@@ -4,10 +4,12 @@ A back end tokenizes texts and gives a vector for each. Limits, batching and nor
 """
 
 import os
+import threading
 import time
 from array import array
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from typing import NoReturn, Protocol, runtime_checkable
@@ -18,11 +20,12 @@ from numpy.typing import NDArray
 from workbench.engines.contract import ContextOverflowError, EngineInfo, EngineUnavailableError
 from workbench.engines.events import Accepted, Finished, FinishReason, Vectors
 from workbench.engines.worker.commands import Cancel, Launch, Submit
-from workbench.errors import WorkbenchError
+from workbench.errors import WorkbenchError, reported
 from workbench.prompts.request import EmbeddingRequest, InvalidRequestError
 
 # No text of this many characters for each token of the context can fit, so it is refused without being tokenized.
 _CHARACTERS_PER_TOKEN = 100
+Embed = Callable[[Sequence[Sequence[int]]], NDArray[np.float32]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +39,8 @@ class EmbedderCapabilities:
     batch_tokens: int
     """Texts share a call up to this many tokens. A longer text has a call to itself."""
     batch_texts: int = 1
+    lanes: Sequence[Embed] = ()
+    """Each takes its share of `batch_tokens` and of the cores. They may run side by side, but not beside `embed`."""
     tokenizer_path: str | None = None
 
 
@@ -71,10 +76,18 @@ class _Request:
         )
 
 
+Batch = list[tuple[_Request, list[int]]]
+
+
 class EmbeddingWorker:
     def __init__(self, connection: Connection, embedder: Embedder, launch: Launch) -> None:
         self._connection, self._embedder, self._launch = connection, embedder, launch
         self._requests: deque[_Request] = deque()
+        self._unsent: list[tuple[int, object]] = []
+        """They go with the next message. Waking the server for them would take a core from the model."""
+        self._sending = threading.Lock()
+        self._threads = ThreadPoolExecutor(max(1, len(embedder.capabilities.lanes)))
+        self._busy_lanes: dict[Embed, Future[None]] = {}
 
     def run(self) -> NoReturn:
         limits = self._embedder.capabilities
@@ -100,17 +113,23 @@ class EmbeddingWorker:
         if isinstance(command, Cancel):
             for request in [request for request in self._requests if request.number == command.number]:
                 self._requests.remove(request)
-                self._connection.send([(request.number, request.finished("cancelled"))])
+                self._send([(request.number, request.finished("cancelled"))])
             return
         assert isinstance(command.request, EmbeddingRequest)
         started = time.perf_counter()
         try:
             texts = self._encode(command.request)
         except WorkbenchError as error:
-            self._connection.send([(command.number, error)])
+            self._send([(command.number, error)])
             return
         self._requests.append(_Request(command.number, deque(texts), sum(map(len, texts)), started))
-        self._connection.send([(command.number, Accepted())])
+        with self._sending:
+            self._unsent.append((command.number, Accepted()))
+
+    def _send(self, events: list[tuple[int, object]]) -> None:
+        with self._sending:
+            self._connection.send([*self._unsent, *events])
+            self._unsent.clear()
 
     def _encode(self, request: EmbeddingRequest) -> list[list[int]]:
         limits = self._embedder.capabilities
@@ -139,13 +158,39 @@ class EmbeddingWorker:
         return texts
 
     def _step(self) -> None:
-        batch = self._fill_batch()
+        """Several clients' queries go to lanes that do not wait for each other. Anything else gets all the cores."""
+        limits = self._embedder.capabilities
+        self._busy_lanes = {lane: work for lane, work in self._busy_lanes.items() if not work.done()}
+        free = [lane for lane in limits.lanes if lane not in self._busy_lanes]
+        has_company = self._busy_lanes or len(self._requests) > 1
+        if not (limits.lanes and has_company and self._fits_a_lane([self._requests[0]])):
+            wait(self._busy_lanes.values())
+            self._run(self._fill_batch(), self._embedder.embed)
+        elif free:
+            batch = self._take_queries(-(-len(self._requests) // len(free)))
+            self._busy_lanes[free[0]] = self._threads.submit(self._run, batch, free[0])
+        else:
+            wait(self._busy_lanes.values(), return_when=FIRST_COMPLETED)
+
+    def _fits_a_lane(self, requests: Sequence[_Request]) -> bool:
+        limits, texts = self._embedder.capabilities, [text for request in requests for text in request.texts]
+        return len(texts) <= limits.batch_texts and sum(map(len, texts)) <= limits.batch_tokens // len(limits.lanes)
+
+    def _take_queries(self, most: int) -> Batch:
+        """Whole requests only, so that none comes back into the line from another thread."""
+        taken: list[_Request] = []
+        while self._requests and len(taken) < most and self._fits_a_lane([*taken, self._requests[0]]):
+            taken.append(self._requests.popleft())
+        return [(request, request.texts.popleft()) for request in taken for _ in range(len(request.texts))]
+
+    def _run(self, batch: Batch, embed: Embed) -> None:
         served = list({request.number: request for request, _ in batch}.values())
         events: list[tuple[int, object]] = []
         try:
-            rows = normalized(self._embedder.embed([text for _, text in batch]))
-        except WorkbenchError as error:
-            events += [(request.number, EngineUnavailableError.of(error.message)) for request in served]
+            rows = normalized(embed([text for _, text in batch]))
+        except Exception as error:  # noqa: BLE001 - in a lane's thread, nobody else would tell the callers
+            failure = EngineUnavailableError.of(reported(error).message)
+            events += [(request.number, failure) for request in served]
         else:
             for request in served:
                 own = (row for (owner, _), row in zip(batch, rows, strict=True) if owner is request)
@@ -154,12 +199,12 @@ class EmbeddingWorker:
                     self._requests.append(request)  # to the back, so that a long list cannot hold up a short query
                 else:
                     events.append((request.number, request.finished("stop")))
-        self._connection.send(events)
+        self._send(events)
 
-    def _fill_batch(self) -> list[tuple[_Request, list[int]]]:
+    def _fill_batch(self) -> Batch:
         """Takes the requests that it draws on out of the line."""
         limits = self._embedder.capabilities
-        batch: list[tuple[_Request, list[int]]] = []
+        batch: Batch = []
         room = limits.batch_tokens
 
         def fits(request: _Request) -> bool:

@@ -115,6 +115,10 @@ class Answer(Response):
 
 async def _interleaved(streams: Sequence[AsyncIterator[Event]]) -> AsyncGenerator[tuple[int, Event]]:
     """Each stream's events as they come, with its index. The first error ends them all."""
+    if len(streams) == 1:  # as nearly always, and a task and a queue cost more than a short request's own work
+        async for event in streams[0]:
+            yield 0, event
+        return
     arrivals: asyncio.Queue[tuple[int, Event] | WorkbenchError | None] = asyncio.Queue()
 
     async def forward(index: int) -> None:
