@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from workbench.convert.calibration.mix import least_loss, one_of_each_size
+from workbench.convert.calibration.mix import Option, least_loss, quick_enough
 
 
 @pytest.mark.parametrize("scale", [1, 1_000_003])
@@ -25,6 +25,13 @@ def test_no_combination_within_the_budget_loses_less(seed, scale):
         assert loss == pytest.approx(min(loss for size, loss in everything if size <= budget))
 
 
-def test_of_two_types_that_lose_the_same_the_faster_is_kept():
-    assert list(one_of_each_size({"Q4_0": (18, 1.02), "IQ4_NL": (18, 1.0), "Q8_0": (34, 0.1)})) == ["Q4_0", "Q8_0"]
-    assert list(one_of_each_size({"Q4_0": (18, 1.2), "IQ4_NL": (18, 1.0)})) == ["IQ4_NL"]
+def test_of_two_types_that_lose_the_same_the_faster_is_taken():
+    assert quick_enough([{"slow": Option(18, 1.0, 2), "quick": Option(18, 1.005, 1)}], 18, time=9) == ["quick"]
+    assert quick_enough([{"slow": Option(18, 1.0, 2), "quick": Option(18, 1.2, 1)}], 18, time=9) == ["slow"]
+
+
+def test_time_is_saved_where_it_costs_least_and_never_at_any_price():
+    options = [{"slow": Option(18, 1.0, 2), "quick": Option(18, loss, 1)} for loss in (1.2, 1.5, 9.0)]
+    assert quick_enough(options, 54, time=5) == ["quick", "slow", "slow"]
+    assert quick_enough(options, 54, time=4) == ["quick", "quick", "slow"]
+    assert quick_enough(options, 54, time=3) == ["quick", "quick", "slow"]

@@ -1,5 +1,6 @@
-"""Choosing a type for each tensor so that the file loses the least within a budget."""
+"""Choosing a type for each tensor so that the file loses the least within a budget, at about a stock file's speed."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -22,29 +23,41 @@ from workbench.models.formats.gguf_file import open_gguf
 from workbench.models.stored import StoredTensor
 from workbench.settings import Settings
 
-# The types to choose from, and the file type that labels a file which is mostly of that one.
-# They are ordered by size, and within a size the one with the quicker CPU kernels comes first.
+
+class _Type(NamedTuple):
+    label: str
+    """The file type of a file that is mostly of this one."""
+    time: float
+    """To read a prompt, as a multiple of Q8_0's. It is the mean of AVX2 and AVX-512 in `benchmarks.type_speeds`."""
+
+
 TYPES = {
-    "IQ2_XXS": "iq2_xxs",
-    "IQ2_XS": "iq2_xs",
-    "IQ2_S": "iq2_m",
-    "Q2_K": "q2_k",
-    "IQ3_XXS": "iq3_xxs",
-    "Q3_K": "q3_k_m",
-    "IQ3_S": "iq3_s",
-    "IQ4_XS": "iq4_xs",
-    "Q4_0": "q4_0",
-    "Q4_K": "q4_k_m",
-    "IQ4_NL": "iq4_nl",
-    "Q4_1": "q4_1",
-    "Q5_0": "q5_0",
-    "Q5_K": "q5_k_m",
-    "Q5_1": "q5_1",
-    "Q6_K": "q6_k",
-    "Q8_0": "q8_0",
+    "IQ2_XXS": _Type("iq2_xxs", 0.63),
+    "IQ2_XS": _Type("iq2_xs", 0.62),
+    "IQ2_S": _Type("iq2_m", 0.61),
+    "Q2_K": _Type("q2_k", 0.75),
+    "IQ3_XXS": _Type("iq3_xxs", 0.59),
+    "Q3_K": _Type("q3_k_m", 0.61),
+    "IQ3_S": _Type("iq3_s", 0.60),
+    "IQ4_XS": _Type("iq4_xs", 0.59),
+    "Q4_0": _Type("q4_0", 0.69),
+    "Q4_K": _Type("q4_k_m", 0.75),
+    "IQ4_NL": _Type("iq4_nl", 0.70),
+    "Q4_1": _Type("q4_1", 1.87),
+    "Q5_0": _Type("q5_0", 1.34),
+    "Q5_K": _Type("q5_k_m", 0.58),
+    "Q5_1": _Type("q5_1", 2.22),
+    "Q6_K": _Type("q6_k", 0.61),
+    "Q8_0": _Type("q8_0", 1.0),
 }
-_SAME_LOSS = 1.05
-"""Losses closer than this ratio cannot be told apart on the rows that are sampled."""
+# llama.cpp's stock files, roughly and by size: each one's type, and the type of rows that are no multiple of 256 wide.
+_STOCK = (("Q2_K", "IQ4_NL"), ("IQ4_NL", "IQ4_NL"), ("Q4_K", "Q5_0"), ("Q6_K", "Q8_0"), ("Q8_0", "Q8_0"))
+_STOCK_OUTPUT = ("Q6_K", "Q8_0")
+_TIME_ALLOWED = 0.97
+"""Of the time of a stock file of the same size. It is under 1, since on any one CPU the table is a little off."""
+_MOST_LOSS_FOR_SPEED = 1.3
+_LOWEST_PRICE, _HIGHEST_PRICE, _PRICES_TRIED = 0.03, 30.0, 8
+"""What all of the time is worth, in multiples of the least loss. The lowest only settles ties."""
 _BITS_BELOW_USUAL = 1.6
 """Types further below the file's usual one are not tried: they are slow to write, and lose ten times as much."""
 _USUAL_BITS = [quarters / 4 for quarters in range(29)]  # up to 7: a file beyond that still mixes 8 bits with 5 and 6
@@ -61,6 +74,12 @@ class Budget(NamedTuple):
     @property
     def label(self) -> str:
         return format_bytes(self.bytes).replace(" ", "") + ("-memory" if self.of_memory else "")
+
+
+class Option(NamedTuple):
+    bytes: int
+    loss: float
+    time: float
 
 
 class Choices:
@@ -93,8 +112,28 @@ class Choices:
         options = []
         for name, costs in self._costs.items():
             known = losses.get(name, {}) | {self._tensors[name].dtype: 0.0}
-            options.append(one_of_each_size({kind: (costs[kind], known[kind]) for kind in costs if kind in known}))
-        return dict(zip(self._costs, least_loss(options, self._budget.bytes - self._fixed_bytes), strict=True))
+            usable = [kind for kind in costs if kind in known]
+            options.append({kind: Option(costs[kind], known[kind], self._time(name, kind)) for kind in usable})
+        chosen = quick_enough(options, self._budget.bytes - self._fixed_bytes, _TIME_ALLOWED * self._stock_time())
+        return dict(zip(self._costs, chosen, strict=True))
+
+    def _time(self, name: str, kind: str) -> float:
+        """A prompt's tokens are only looked up in the token table, and only the last meets the output matrix."""
+        return self._tensors[name].count * _type(kind).time if name.startswith("blk.") else 0
+
+    def _stock_time(self) -> float:
+        """Of a stock file of the budget's size, or between the two nearest."""
+        output = "output.weight" if "output.weight" in self._tensors else "token_embd.weight"
+        files = []
+        for usual in _STOCK:
+            size, time = self._fixed_bytes, 0.0
+            for name, costs in self._costs.items():
+                wanted = _STOCK_OUTPUT if name == output else usual
+                kind = next((kind for kind in wanted if kind in costs), self._tensors[name].dtype)
+                size, time = size + costs[kind], time + self._time(name, kind)
+            files.append((size, time))
+        sizes, times = zip(*sorted(files), strict=True)
+        return float(np.interp(self._budget.bytes, sizes, times))
 
     def _costs_of(self, tensor: StoredTensor) -> dict[str, int]:
         """It may keep its own type or take a smaller one: more bits would bring nothing back."""
@@ -120,10 +159,15 @@ class Choices:
         return self._fixed_bytes + sum(self._cost_near(name, bits) for name in self._costs)
 
 
+def _type(kind: str) -> _Type:
+    """A tensor may keep a type that is none of the choices, such as F16."""
+    return TYPES.get(kind, TYPES["Q8_0"])
+
+
 def mix_recipe(model: CalibratedModel, types: Mapping[str, str]) -> Recipe:
     parameters: Counter[str] = Counter()
     for name, kind in types.items():
-        parameters[TYPES.get(kind, "q8_0")] += model.tensors[name].count
+        parameters[_type(kind).label] += model.tensors[name].count
     # Rounding with importance is slower, and wasted on what is rounded again. Only the IQ types cannot do without.
     importance = {
         name: model.importance_of(name)
@@ -132,6 +176,29 @@ def mix_recipe(model: CalibratedModel, types: Mapping[str, str]) -> Recipe:
     }
     numbers = {name: block_type(kind).number for name, kind in types.items()}
     return Recipe(max(parameters, key=parameters.__getitem__, default="q8_0"), importance, numbers)
+
+
+def quick_enough(options: list[dict[str, Option]], budget: int, time: float) -> list[str]:
+    """`least_loss` with a price on time: the lowest that keeps within `time`, unless that would lose too much more."""
+
+    def choose(price: float) -> tuple[list[str], float, float]:
+        priced = [{kind: (one.bytes, one.loss + price * one.time) for kind, one in item.items()} for item in options]
+        kinds = least_loss(priced, budget)
+        chosen = [item[kind] for item, kind in zip(options, kinds, strict=True)]
+        return kinds, sum(one.loss for one in chosen), sum(one.time for one in chosen)
+
+    best, least, longest = choose(0)
+    low, high, is_quick = _LOWEST_PRICE, _HIGHEST_PRICE, False
+    for _ in range(_PRICES_TRIED if longest else 0):
+        price = math.sqrt(low * high)
+        kinds, loss, taken = choose(price * least / longest)
+        if loss > _MOST_LOSS_FOR_SPEED * least:
+            high = price
+        elif taken <= time:
+            best, high, is_quick = kinds, price, True
+        else:
+            best, low = best if is_quick else kinds, price
+    return best
 
 
 def least_loss(options: list[dict[str, tuple[int, float]]], budget: int) -> list[str]:
@@ -159,15 +226,6 @@ def least_loss(options: list[dict[str, tuple[int, float]]], budget: int) -> list
         chosen.append(list(choices)[pick[room]])
         room -= costs[pick[room]]
     return chosen[::-1]
-
-
-def one_of_each_size(options: Mapping[str, tuple[int, float]]) -> dict[str, tuple[int, float]]:
-    """Among types of one size, the quickest of those that lose about the least."""
-    kept: dict[int, str] = {}
-    for kind, (size, loss) in options.items():
-        if loss <= _SAME_LOSS * min(other for other_size, other in options.values() if other_size == size):
-            kept.setdefault(size, kind)
-    return {kind: options[kind] for kind in kept.values()}
 
 
 def _too_small(budget: Budget, smallest: int) -> WorkbenchError:
