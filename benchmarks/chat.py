@@ -60,6 +60,7 @@ def contests(intents: Path | None) -> dict[str, Contest]:
         "shared-prefix": Contest(cases.shared_prefix, {"one slot": ["-np", "1"], "8 slots": EIGHT_SLOTS}),
         "unrelated-prompts": Contest(cases.unrelated_prompts, {"8 slots": EIGHT_SLOTS}, ("--context", "12288")),
         "returning": Contest(cases.ReturningVisitors()),
+        "returning-seeded": Contest(cases.ReturningVisitors(seed=1)),
         "at-depth": Contest(cases.at_depth),
         "json-intent": Contest(cases.json_intent),
         "stopping": Contest(cases.stopping, {}),

@@ -115,7 +115,8 @@ def unrelated_prompts(server: Running, number: int) -> float:
 class ReturningVisitors:
     """Nine conversations of about 500 tokens take turns, so that each follow-up comes after eight other turns."""
 
-    def __init__(self) -> None:
+    def __init__(self, **options: object) -> None:
+        self._options = SAMPLED | options
         self._talks: dict[int, list[list[dict[str, str]]]] = {}
 
     def __call__(self, server: Running, number: int) -> float:
@@ -129,7 +130,7 @@ class ReturningVisitors:
         def turn(index: int) -> None:
             talk = self._talks[server.port][index]
             talk.append(user(f"Say more about {TOPICS[len(talk) % 8]}."))
-            talk.append({"role": "assistant", "content": server.chat(talk, max_tokens=16, seed=1, **SAMPLED).text})
+            talk.append({"role": "assistant", "content": server.chat(talk, max_tokens=16, **self._options).text})
 
         return seconds_for(turn, range(9))
 

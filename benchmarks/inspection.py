@@ -14,7 +14,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import urllib.request
 from collections.abc import Callable
 from functools import partial
 from itertools import product
@@ -23,10 +22,12 @@ from pathlib import Path
 import gguf
 import numpy as np
 import psutil
+from playwright.sync_api import sync_playwright
 from safetensors.numpy import save_file
 
-from benchmarks.servers import running, workbench_command
+from benchmarks.servers import Running, running, workbench_command
 from benchmarks.timing import alternate
+from scripts.chromium import launch_chromium
 from workbench.checkpoints import inspect_checkpoint
 from workbench.checkpoints.fit import estimate_memory
 from workbench.core.memory import peak_memory
@@ -121,9 +122,18 @@ def serving_peaks(path: Path, context: int, page: bool) -> tuple[int, int]:
     variables = {"WORKBENCH_CONTEXT": str(context), "WORKBENCH_PAGE": str(page), "WORKBENCH_THREADS": "1"}
     with running(workbench_command(path), os.environ | variables) as server:
         if page:
-            urllib.request.urlopen(server.url).close()
+            visit(server)
         server.chat([{"role": "user", "content": "Repeat: " + "one two three " * 200}], max_tokens=24, temperature=0)
         return peak_memory(server.engine().pid) or 0, peak_memory(server.process.pid) or 0
+
+
+def visit(server: Running) -> None:
+    with sync_playwright() as playwright:
+        page = launch_chromium(playwright).new_page()
+        page.goto(server.url, wait_until="load")
+        page.locator("#chat-message textarea").fill("Say hello.")
+        page.keyboard.press("Enter")
+        page.locator("#chat-log .chat-reply").wait_for()
 
 
 def beside(estimate: int, peak: int) -> str:

@@ -38,7 +38,7 @@ class Running:
 
     def engine(self) -> psutil.Process:
         """The process that holds the model."""
-        return max([self.process, *self.process.children()], key=_maps_a_model)
+        return max([self.process, *self.process.children()], key=_runs_llama_cpp)
 
     def chat(self, messages: Sequence[Mapping[str, str]], **options: Any) -> Timed:
         """The client is bare http.client, since it shares the cores with the server."""
@@ -71,8 +71,8 @@ class Running:
         return False
 
 
-def _maps_a_model(process: psutil.Process) -> bool:
-    return any(region.path.endswith(".gguf") for region in process.memory_maps())
+def _runs_llama_cpp(process: psutil.Process) -> bool:
+    return any("libllama" in region.path for region in process.memory_maps())
 
 
 def free_port() -> int:

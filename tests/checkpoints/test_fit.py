@@ -11,9 +11,9 @@ import pytest
 from tests.checkpoints.builders import write_folder, write_gguf
 from workbench.checkpoints import inspect_checkpoint
 from workbench.checkpoints.fit import estimate_memory
-from workbench.checkpoints.repacking import repacked_copies
 from workbench.llama.kernels import CHOICE_VARIABLE, uses_amx
 from workbench.models.formats.gguf_file import open_gguf
+from workbench.models.repacking import repacked_copies
 from workbench.settings import Settings
 
 MIB = 2**20

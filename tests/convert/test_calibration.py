@@ -229,7 +229,7 @@ def test_too_small_a_budget_names_one_that_works(budget, dense, settings, out):
 
 
 def test_a_memory_budget_leaves_room_for_the_copy_that_amx_takes(dense, out, monkeypatch):
-    monkeypatch.setattr("workbench.checkpoints.repacking._cpu_flags", lambda: frozenset({"amx_int8"}))
+    monkeypatch.setattr("workbench.models.repacking._cpu_flags", lambda: frozenset({"amx_int8"}))
     plain, amx = (Settings(cache_dir=str(out), threads=1, amx=used) for used in (False, True))
     (q8,) = quantize(dense, "q8_0", out, settings=plain)
     budget = estimate_memory(q8.path, plain).total

@@ -78,8 +78,10 @@ class CachingBackend(Backend):
     def saved_size(self, slot):
         return len(self.save(slot))
 
-    def save(self, slot):
-        return pickle.dumps(self.tokens(slot))
+    def save(self, slot, spare=None):
+        state = spare or bytearray()
+        state[:] = pickle.dumps(self.tokens(slot))  # overwritten, as llama.cpp's is
+        return state
 
     def load(self, slot, state):
         assert not self.held[slot]

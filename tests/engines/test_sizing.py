@@ -23,19 +23,19 @@ def test_caches_give_way_first_and_then_the_working_space(small_gguf):
 
 def test_a_refusal_names_a_size_and_a_context_that_both_work(small_gguf):
     with pytest.raises(NoRoomError) as refusal:
-        size_engine(small_gguf, Settings(memory="480MB", context=6144))
+        size_engine(small_gguf, Settings(memory="510MB", context=6144))
     need, context = re.search(r"needs (\S+ MB).* context of (\d+)", str(refusal.value)).groups()
     assert size_engine(small_gguf, Settings(memory=need, context=6144)).settings.context == 6144
-    assert size_engine(small_gguf, Settings(memory="480MB", context=int(context))).bytes < 330_000_000
+    assert size_engine(small_gguf, Settings(memory="510MB", context=int(context))).bytes < 330_000_000
     with pytest.raises(NoRoomError):
-        size_engine(small_gguf, Settings(memory="480MB", context=int(context) + 256))
+        size_engine(small_gguf, Settings(memory="510MB", context=int(context) + 256))
 
 
 def test_a_context_that_was_left_at_its_default_is_shortened(small_gguf):
-    sized = size_engine(small_gguf, Settings(memory="450MB"))
+    sized = size_engine(small_gguf, Settings(memory="450MB", tabs=("chat",)))
     assert 512 <= sized.settings.context < 4096 and sized.bytes <= 450_000_000 - memory.PAGE_BYTES
-    with pytest.raises(NoRoomError):
-        size_engine(small_gguf, Settings(memory="380MB"))
+    with pytest.raises(NoRoomError, match=f"With 'tabs: chat', a context of {sized.settings.context} would fit"):
+        size_engine(small_gguf, Settings(memory="450MB"))
 
 
 def test_without_the_setting_a_containers_limit_sizes_the_cache_and_refuses_nothing(small_gguf, monkeypatch):

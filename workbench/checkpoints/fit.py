@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from workbench.checkpoints.kv_cache import BATCH, CACHE_TYPES, CELL_STEP, Dimensions, from_gguf, padded_cells
-from workbench.checkpoints.repacking import added_by_repacking
 from workbench.core.formatting import format_bytes
 from workbench.core.memory import PAGE_BYTES, ROUTES_BYTES
 from workbench.errors import WorkbenchError
@@ -17,6 +16,7 @@ from workbench.messages import Message
 from workbench.models.formats.gguf_file import open_gguf
 from workbench.models.formats.index_file import Role, is_index_file
 from workbench.models.locate import find_model
+from workbench.models.repacking import added_by_repacking
 from workbench.models.stored import StoredTensor
 from workbench.models.tensor import Tensor
 from workbench.settings import Settings
@@ -25,7 +25,7 @@ Setup = Literal["engine", "routes", "page", "kiosk"]
 MAX_CONTEXT = 1 << 24
 # These are measured; `python -m benchmarks.inspection fit` checks them.
 # The engine's process before it loads a model, and each token's share of llama.cpp's vocabulary tables.
-_PROCESS_BYTES = 55_000_000
+_PROCESS_BYTES = 57_000_000
 _TOKEN_BYTES = 330
 # llguidance's code, and each token's share of its tables, which are built when a reply first has a format.
 _GRAMMAR_BYTES = 3_500_000

@@ -11,14 +11,19 @@ import psutil
 from workbench.core.machine import memory_limit
 from workbench.settings import Settings
 
-# The server's process, with a visitor. `python -m benchmarks.inspection fit` checks these.
-ROUTES_BYTES, PAGE_BYTES = 60_000_000, 160_000_000
+# The server's process, with a visitor in Chat. `python -m benchmarks.inspection fit` checks these.
+ROUTES_BYTES, PAGE_BYTES = 58_000_000, 168_000_000
+# What the other tabs add to it once they have drawn their charts.
+TABS_BYTES = 30_000_000
 # What reading a trace or a checkpoint, or a small tokenizer, takes in its own process.
 HELPER_BYTES = 100_000_000
+_MMAP_THRESHOLD, _LARGE_BLOCK_BYTES = -3, 1 << 19  # the first is as in malloc.h
 
 
 def server_bytes(settings: Settings) -> int:
-    return PAGE_BYTES if settings.page else ROUTES_BYTES
+    if not settings.page:
+        return ROUTES_BYTES
+    return PAGE_BYTES + (0 if set(settings.shown_tabs) <= {"chat"} else TABS_BYTES)
 
 
 def room_for_engines(settings: Settings) -> int:
@@ -51,6 +56,12 @@ def release_freed_memory() -> None:
     """glibc keeps small freed blocks for the process, however many there are. Other C libraries lack the call."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
+
+
+def release_large_blocks_at_once() -> None:
+    """Once it has freed a large block, glibc keeps those of up to 32 MB for each thread. A fixed limit stops that."""
+    if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
+        set_option(_MMAP_THRESHOLD, _LARGE_BLOCK_BYTES)
 
 
 def release_mapped_files() -> None:

@@ -102,7 +102,7 @@ def with_needs(
 def _usable_version(target: Target, name: str) -> Distribution | None:
     """The installed package, if the target's Python may have that version."""
     package = next(iter(importlib.metadata.distributions(name=name)), None)
-    pythons = SpecifierSet(package.metadata.get("Requires-Python") or "") if package else ()
+    pythons = SpecifierSet(",".join(package.metadata.get_all("Requires-Python") or ())) if package else ()
     return package if target.markers["python_full_version"] in pythons else None
 
 

@@ -1,6 +1,5 @@
 """One reply as it streams: an engine pushes events from its thread, and one reader takes them, sync or async."""
 
-import asyncio
 import threading
 from array import array
 from collections import deque
@@ -127,6 +126,8 @@ class Reply:
             yield self._take()
 
     async def __aiter__(self) -> AsyncIterator[Event]:
+        import asyncio  # an engine's process does without it, and saves 5 MB
+
         arrived, loop = asyncio.Event(), asyncio.get_running_loop()
         self._wake = lambda: loop.call_soon_threadsafe(arrived.set)
         while not self.completion.finished:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from workbench.checkpoints.fit import estimate_memory
 from workbench.checkpoints.kv_cache import CELL_STEP
 from workbench.core.formatting import format_bytes, format_need
-from workbench.core.memory import HELPER_BYTES, room_for_engines, server_bytes
+from workbench.core.memory import HELPER_BYTES, PAGE_BYTES, room_for_engines, server_bytes
 from workbench.engines.contract import NoRoomError
 from workbench.errors import WorkbenchError
 from workbench.llama.plan import settings_in_effect
@@ -49,7 +49,8 @@ def size_engine(model: Path, settings: Settings) -> Sized:
     if settings.memory and need > room:
         context = _longest_context(model, settings, room)
         if settings.context != Settings().context or context < _SHORTEST_CONTEXT:  # only the default gives way
-            raise _refusal(settings, need + other_bytes, context)
+            only_chat = _longest_context(model, settings, room + max(0, server_bytes(settings) - PAGE_BYTES))
+            raise _refusal(settings, need + other_bytes, context, only_chat)
         settings = replace(settings, context=context)
         need = _need(model, settings)
     spare = max(0, room - need)
@@ -72,7 +73,7 @@ def _longest_context(model: Path, settings: Settings, room: int) -> int:
     return estimate_memory(model, settings, int(room / _MARGIN) - fit.schemas).setups["engine"].longest_context or 0
 
 
-def _refusal(settings: Settings, need: int, context: int = 0) -> NoRoomError:
+def _refusal(settings: Settings, need: int, context: int = 0, with_only_chat: int = 0) -> NoRoomError:
     sizes = {
         "need": format_need(need + server_bytes(settings) + 50_000),
         "memory": format_bytes(settings.memory_bytes or 0),
@@ -82,6 +83,13 @@ def _refusal(settings: Settings, need: int, context: int = 0) -> NoRoomError:
             "This model needs {need} with the server, and the setting 'memory' allows {memory}. "
             "A context of {context} would fit.",
             context=context,
+            **sizes,
+        )
+    if with_only_chat >= CELL_STEP:
+        return NoRoomError(
+            "This model needs {need} with the server, and the setting 'memory' allows {memory}. "
+            "With 'tabs: chat', a context of {context} would fit.",
+            context=with_only_chat,
             **sizes,
         )
     return NoRoomError(

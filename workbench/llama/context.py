@@ -161,8 +161,11 @@ class Context:
         """`partial` is only the recurrent state and the sliding window, without the other layers' cache."""
         return int(self._api.llama_state_seq_get_size_ext(self.pointer, slot, self._state_flags(partial)))
 
-    def save_state(self, slot: int, *, partial: bool = False) -> bytearray:
-        state = bytearray(self.state_size(slot, partial=partial))
+    def save_state(self, slot: int, *, partial: bool = False, spare: bytearray | None = None) -> bytearray:
+        """`spare` is overwritten. Getting fresh pages from the system can take fifty times as long as the copy."""
+        size = self.state_size(slot, partial=partial)
+        state = spare or bytearray(size)
+        state[size:] = bytes(max(0, size - len(state)))
         self._api.llama_state_seq_get_data_ext(
             self.pointer, _address(state), len(state), slot, self._state_flags(partial)
         )

@@ -26,6 +26,7 @@ class Model:
         vocabulary_only: bool = False,
         gpu_layers: int = 0,
         amx: bool = False,
+        mapped: bool = True,
         progress: OnProgress = no_progress,
     ) -> None:
         self._api = api = library().api
@@ -44,6 +45,8 @@ class Model:
         params = api.llama_model_default_params()
         params.vocab_only = vocabulary_only
         params.n_gpu_layers = gpu_layers
+        if not mapped:
+            params.load_mode = api.LLAMA_LOAD_MODE_NONE
         params.progress_callback = self._report = api.llama_progress_callback(report)
         library().layouts.offer(amx=amx)
         library().log.clear()

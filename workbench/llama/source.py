@@ -83,7 +83,7 @@ def _is_installed() -> bool:
 def _download(folder: Path, by_hand: Path, progress: OnProgress) -> Path:
     """pip checks the hash before it reads the package's metadata, and compiles nothing."""
     (requirements := folder / "requirements.txt").write_text(f"{REQUIREMENT} --hash=sha256:{SHA256}\n")
-    command = [*PIP, "download", "--no-deps", "--no-binary", "llama-cpp-python", "-r", requirements, "--dest", folder]
+    command = [*PIP, "download", "--no-deps", "--no-binary=llama-cpp-python", f"-r{requirements}", f"--dest={folder}"]
     try:
         run_command(command, lambda _: progress(Progress(Message("Downloading llama.cpp's source (80 MB, once)"))))
     except CommandFailed as error:

@@ -20,6 +20,7 @@ from workbench.chat.service import ChatService, LoadAttempt
 from workbench.core.child import kill_children, signal_children
 from workbench.core.data_folder import move_out_of_cache
 from workbench.core.ledger import LEDGER
+from workbench.core.memory import release_large_blocks_at_once
 from workbench.core.staging import remove_leftovers
 from workbench.deploy.heartbeat import beat
 from workbench.engines.contract import NoRoomError
@@ -43,6 +44,7 @@ def serve(settings: Settings) -> None:
         raise WorkbenchError("These settings require a key. Set WORKBENCH_API_KEY, or remove require_key from them.")
     ListedOrigins(settings)  # a mistyped origin is reported now, in one line
     _log_to_standard_error()
+    release_large_blocks_at_once()
     # uvicorn raises the signal again once it has shut down; being asked to stop is not a failure.
     signal.signal(signal.SIGTERM, _exit_cleanly)
     with (

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.checkpoints.fit import estimate_memory
-from workbench.checkpoints.repacking import added_by_repacking
 from workbench.convert.calibration.calibrated import CalibratedModel
 from workbench.convert.calibration.sensitivity import Losses
 from workbench.core.formatting import format_bytes
@@ -20,6 +19,7 @@ from workbench.llama.kernels import uses_amx
 from workbench.llama.quantize import Recipe, quantizable_tensors
 from workbench.models.formats.ggml_types import block_of
 from workbench.models.formats.gguf_file import open_gguf
+from workbench.models.repacking import added_by_repacking
 from workbench.models.stored import StoredTensor
 from workbench.settings import Settings
 

@@ -1,5 +1,6 @@
 """The llama.cpp engine, for GGUF files and the checkpoints that convert to one."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from workbench.core.progress import OnProgress
@@ -15,8 +16,10 @@ from workbench.llama.kernels import uses_amx
 from workbench.llama.library import library
 from workbench.llama.model import Model
 from workbench.models.classifier_head import CLASSIFIER_KEY
+from workbench.models.formats.gguf_file import open_gguf
 from workbench.models.identify import projector_of
 from workbench.models.locate import Located
+from workbench.models.repacking import is_better_mapped
 from workbench.settings import Settings
 
 
@@ -31,7 +34,10 @@ def prepare(found: Located, settings: Settings, progress: OnProgress) -> Path:
 
 
 def load(prepared: Path, settings: Settings, progress: OnProgress) -> Backend | Embedder | Answerer:
-    model = Model(prepared, gpu_layers=settings.gpu_layers, amx=uses_amx(settings.amx), progress=progress)
+    amx, mapped = uses_amx(settings.amx), True
+    with suppress(WorkbenchError):  # llama.cpp will say what is wrong with it
+        mapped = is_better_mapped(open_gguf(prepared, settings.limits.header_bytes).tensors.values(), amx=amx)
+    model = Model(prepared, gpu_layers=settings.gpu_layers, amx=amx, mapped=mapped, progress=progress)
     if model.metadata(ENCODER_KEY) or model.metadata(CLASSIFIER_KEY):
         from workbench.engines.encoder.answerer import PublishedClassifier, TrainedEncoder
 

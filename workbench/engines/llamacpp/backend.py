@@ -149,8 +149,8 @@ class LlamaBackend(Backend):
     def saved_size(self, slot: int) -> int:
         return self._context.state_size(slot)
 
-    def save(self, slot: int) -> State:
-        return self._context.save_state(slot)
+    def save(self, slot: int, spare: State | None = None) -> State:
+        return self._context.save_state(slot, spare=spare if isinstance(spare, bytearray) else None)
 
     def load(self, slot: int, state: State) -> bool:
         return self._context.load_state(slot, state)

@@ -158,8 +158,8 @@ class SeeingBackend(LlamaBackend):
         super().share(source, target)
         self._savings[target] = self._savings[source][:]
 
-    def save(self, slot: int) -> State:
-        state, savings = self._context.save_state(slot), json.dumps(self._savings[slot]).encode()
+    def save(self, slot: int, spare: State | None = None) -> State:
+        state, savings = super().save(slot, spare), json.dumps(self._savings[slot]).encode()
         state += savings + len(savings).to_bytes(_LENGTH_BYTES)
         return state
 

@@ -131,7 +131,8 @@ class Backend(ABC):
     def saved_size(self, slot: int) -> int:
         raise NotImplementedError
 
-    def save(self, slot: int) -> State:
+    def save(self, slot: int, spare: State | None = None) -> State:
+        """`spare` is a saved state that is no longer needed, and whose memory may be used again."""
         raise NotImplementedError
 
     def load(self, slot: int, state: State) -> bool:

@@ -47,13 +47,19 @@ class ParkingLot:
         return iter([self.pinned, *self._entries] if self.pinned else self._entries)
 
     def add(self, entry: Parked) -> None:
-        """It replaces the earlier states of its conversation."""
+        self._entries.append(entry)
+
+    def take_earlier(self, later: Prefix, tail: int) -> list[Parked]:
+        """Removes the earlier states of a conversation. Their last `tail` tokens may have been written otherwise."""
 
         def is_earlier(old: Parked) -> bool:
-            return entry.tokens[: len(old.tokens)] == old.tokens and bool(old.open_to(entry.opened_by))
+            lost = len(old.tokens) - common_length(old.tokens, later.tokens)
+            goes_on = not lost or (lost <= tail and len(later.tokens) > len(old.tokens) + tail)
+            return goes_on and bool(old.open_to(later.opened_by))
 
-        self._entries = [old for old in self._entries if not is_earlier(old)]
-        self._entries.append(entry)
+        earlier = list(filter(is_earlier, self._entries))
+        self._entries = [old for old in self._entries if old not in earlier]
+        return earlier
 
     def touch(self, entry: Parked) -> None:
         self._entries.sort(key=lambda other: other is entry)

@@ -34,7 +34,7 @@ _WORTH_WAITING = 32
 _FED_ALONE = 48
 _DEEP_DECODES = 1024
 # A seeded prompt goes in by steps that end at multiples of this, however fast the machine is just now.
-_REPEATABLE_STEP = 128
+_REPEATABLE_STEP = 64
 
 
 @dataclass(slots=True)

@@ -48,6 +48,8 @@ class Slots:
         self._idle = list(self._all)  # least recently used first
         self._cell_numbers = itertools.count()
         self._memory_bytes = memory_bytes
+        self._claimed: Prefix | None = None
+        """What is about to be fetched, and must not be overwritten while room is made for it."""
         self.parked = ParkingLot()
         self.public_tokens: Sequence[int] = ()
         """What the operator's conversations start with, which anyone may reuse."""
@@ -97,7 +99,7 @@ class Slots:
 
     def claim(self, match: Match, keys: ReuseKeys | None = None) -> Slot:
         """An idle slot that holds the match, or as much of it as could be had."""
-        source = match.source
+        source = self._claimed = match.source
         held = keys.held if keys else ()
         inherited = {key: length for key, length in source.opened_by.items() if key in held}
         if isinstance(source, Slot) and self._continues(source, match.length):
@@ -121,7 +123,7 @@ class Slots:
         slot.opened_by = {key: min(length, len(slot.tokens)) for key, length in inherited.items()}
         if keys and keys.standing:
             slot.opened_by[keys.standing] = ALL_TOKENS
-        slot.repeatable = min(source.repeatable, len(slot.tokens))
+        slot.repeatable, self._claimed = min(source.repeatable, len(slot.tokens)), None
         return slot
 
     def release(self, slot: Slot) -> None:
@@ -220,7 +222,8 @@ class Slots:
         came_back = any(len(tokens) - common_length(slot.tokens, tokens) <= _SHORT_TAIL for tokens in earlier)
         worth = _WORTH_FETCHING if came_back else _WORTH_PARKING
         if len(slot.tokens) - kept >= worth and self._backend.saved_size(slot.index) <= self._memory_bytes:
-            state = self._backend.save(slot.index)
+            spares = [old.state for old in self.parked.take_earlier(slot, _SHORT_TAIL) if old is not self._claimed]
+            state = self._backend.save(slot.index, spares[0] if spares else None)
             self.parked.add(
                 Parked(slot.tokens[:], dict(slot.checkpoints), dict(slot.opened_by), slot.repeatable, state)
             )

@@ -111,8 +111,8 @@ def read_header(file: File, max_header_bytes: int) -> Container:
 
 def _read_counts(cursor: "_Cursor") -> tuple[int, int]:
     name = cursor.file.name
-    refuse_impostor(name, cursor.data)
-    if not is_gguf(cursor.data):
+    refuse_impostor(name, start := bytes(cursor.data))
+    if not is_gguf(start):
         if b"GGUF".startswith(cursor.data):
             raise cut_header(name, cursor.size)
         raise WorkbenchError("{name} is not a GGUF file: it does not start with 'GGUF'. Give a GGUF model.", name=name)
@@ -188,7 +188,8 @@ class _Cursor:
 
     def __init__(self, file: File, limit: int) -> None:
         self.file, self._limit, self.position = file, limit, 0
-        self.data, self.size = file.read(0, min(1 << 18, limit))
+        start, self.size = file.read(0, min(1 << 18, limit))
+        self.data = bytearray(start)  # it grows in place, so a header of megabytes is not held twice
 
     def require(self, length: int) -> None:
         end = self.position + length
@@ -252,6 +253,5 @@ class _Cursor:
                 position += length_at(data, position)[0] + 8
             except (struct.error, OverflowError):
                 self.require(position + 8 - self.position)
-                data = self.data
                 position += length_at(data, position)[0] + 8
         self.skip(position - self.position)

@@ -3,7 +3,7 @@
 The engine lets go of each original once it is copied, but for a token table, which is still looked up in the file.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cache
 
 from workbench.core.machine import cpu_flags
@@ -37,6 +37,19 @@ def added_by_repacking(tensors: Iterable[StoredTensor], *, amx: bool = False) ->
     return sum(
         size if "embd" in tensor.name else size - tensor.size for tensor, size in repacked_copies(tensors, amx=amx)
     )
+
+
+def is_better_mapped(tensors: Collection[StoredTensor], *, amx: bool) -> bool:
+    """Whether mapping the file takes less memory than reading it.
+
+    Mapped, a table that is only looked up stays on disk. But Linux maps a file in pieces of up to 2 MB, so each small
+    tensor that is used there brings back the originals around it.
+    """
+    has_output = any(tensor.name == "output.weight" for tensor in tensors)
+    tables = [
+        tensor for tensor in tensors if "embd" in tensor.name and (has_output or tensor.name != "token_embd.weight")
+    ]
+    return sum(tensor.size for tensor in tables) >= sum(size for _, size in repacked_copies(tensors, amx=amx))
 
 
 def repacked_copies(tensors: Iterable[StoredTensor], *, amx: bool = False) -> list[tuple[StoredTensor, int]]:
