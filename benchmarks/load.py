@@ -47,6 +47,7 @@ from benchmarks.servers import Running, running, workbench_command
 from benchmarks.visitor import Visitor
 from workbench.core.memory import peak_memory
 from workbench.core.sizes import parse_size
+from workbench.settings import load_settings
 from workbench.traces.simulation import Scenario, as_step_log
 
 # Every picture's conversation is parked. With the usual bound, filling it would pass for a leak.
@@ -127,8 +128,8 @@ def stay_within(server: Running, seconds: float, memory: str) -> Outcome:
     deadline, peak = time.monotonic() + seconds, 0.0
     with ThreadPoolExecutor(len(asks) + 3) as pool:
         clients = [pool.submit(keep_asking, server, ask, deadline) for ask in asks]
-        has_tabs = "traces-upload" in httpx.get(f"{server.url}/config").text
-        tabs = (upload_trace, upload_checkpoint, count_tokens) if has_tabs else ()
+        uses = {"traces": upload_trace, "inspect": upload_checkpoint, "tokens": count_tokens}
+        tabs = [use for name, use in uses.items() if name in load_settings().tabs]
         clients += [pool.submit(uploader, server, use, deadline, pause=10) for use in tabs]
         while not all(client.done() for client in clients):
             peak = max(peak, resident_megabytes(server.process))

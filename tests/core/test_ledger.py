@@ -60,6 +60,20 @@ def test_a_job_that_can_never_fit_is_ended_and_its_share_comes_back():
     assert Job(partial(take, 150)).result() == 15
 
 
+def give(size, progress):
+    return bytes(size)
+
+
+def test_a_result_that_would_keep_the_engine_from_coming_back_is_refused(monkeypatch):
+    monkeypatch.setattr(ledger, "server_bytes", lambda settings: 0)
+    held = psutil.Process().memory_info().rss // MB
+    with LEDGER.keeping_within(Settings(memory=f"{held + 400}MB")):
+        engine_of(350 * MB)
+        assert len(Job(partial(give, MB)).result()) == MB
+        with pytest.raises(LimitError, match="no room for this result"):
+            Job(partial(give, 40 * MB)).result()
+
+
 def test_a_claim_waits_for_a_job_and_gives_up_in_the_end(monkeypatch):
     running, stages = LEDGER.claim(no_progress, 200 * MB), set()
     monkeypatch.setattr(ledger, "_PATIENCE_SECONDS", 0.1)

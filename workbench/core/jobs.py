@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from multiprocessing.connection import Connection
+from multiprocessing.reduction import ForkingPickler
 from typing import Generic, TypeVar
 
 from workbench.core.child import Child
@@ -48,7 +49,11 @@ class Job(Generic[T]):
 
     def _receive(self) -> Progress | WorkbenchError | tuple[T] | None:
         try:
-            return self._child.connection.recv() if self._child.connection.poll(_UPDATE_SECONDS) else None
+            message = self._child.connection.recv() if self._child.connection.poll(_UPDATE_SECONDS) else None
+            if isinstance(message, int):  # the size of the result, which comes next
+                LEDGER.check_result(message)
+                return self._child.connection.recv()
+            return message
         except (EOFError, OSError):
             return WorkbenchError(
                 "The work ended unexpectedly ({cause}). "
@@ -74,6 +79,8 @@ def _run(connection: Connection, work: Callable[..., object], background: bool) 
     if background:
         os.nice(10)
     try:
-        connection.send((work(progress=throttled(connection.send)),))
+        result = ForkingPickler.dumps((work(progress=throttled(connection.send)),))
+        connection.send(len(result))
+        connection.send_bytes(result)
     except WorkbenchError as error:
         connection.send(error)

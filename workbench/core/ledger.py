@@ -24,6 +24,8 @@ _POLL_SECONDS = 0.01
 _HEADROOM_BYTES = 20_000_000  # about what a process can take between two looks at it
 _LOOKS_PER_LISTING = 10  # listing a process's children reads all of /proc
 _PATIENCE_SECONDS = 120
+_RESULT_GROWTH = 3  # a result is held as bytes and as objects at once
+_ALWAYS_KEPT_BYTES = 65_536
 _WAITING = Progress(Message("Waiting for memory"))
 
 
@@ -43,6 +45,7 @@ class Ledger:
     def __init__(self) -> None:
         self._settings: Settings | None = None
         self._shares: list[Share] = []
+        self._largest_claim = 0
         self._lock = threading.RLock()  # the garbage collector may release a share while it is held
         self._next_in_line = threading.Lock()
 
@@ -52,7 +55,7 @@ class Ledger:
         try:
             yield
         finally:
-            self._settings, self._shares = None, []
+            self._settings, self._shares, self._largest_claim = None, [], 0
 
     def claim(self, progress: OnProgress, size: int = HELPER_BYTES) -> Share:
         """A claim that is alone is always granted: it is then the sizing or the watching that refuses."""
@@ -72,6 +75,7 @@ class Ledger:
                 with self._lock:
                     if not self._shares or size <= self._free():
                         self._shares.append(share)
+                        self._largest_claim = max(self._largest_claim, size)
                         return share
                 self._move_one_out(size, even_if_too_little=all(other.leave for other in self._shares))
                 wait()
@@ -82,6 +86,17 @@ class Ledger:
     def release(self, share: Share) -> None:
         with self._lock, suppress(ValueError):
             self._shares.remove(share)
+
+    def check_result(self, size: int) -> None:
+        """The server keeps a job's result, and must leave room for the largest engine to come back."""
+        if self._settings and size > _ALWAYS_KEPT_BYTES:
+            held = psutil.Process().memory_info().rss + self._largest_claim
+            if held + _RESULT_GROWTH * size > (self._settings.memory_bytes or 0):
+                raise LimitError(
+                    "The setting 'memory' leaves the page no room for this result, of {size}. "
+                    "Close other pages, raise the setting, or use the command line.",
+                    size=format_bytes(size),
+                )
 
     def watch(self, share: Share, pid: int) -> None:
         """Until the share is released, it grows with the process and that one's own children."""

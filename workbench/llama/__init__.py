@@ -1,1 +1,1 @@
-"""Every call into llama.cpp's bindings, which change between releases."""
+"""Compiling llama.cpp, and every call into its bindings, which change between releases."""
