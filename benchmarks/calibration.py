@@ -1,12 +1,12 @@
 """Files made for a size, beside llama-quantize's with an importance matrix from the same text: their KL and speed.
 
-python -m benchmarks.calibration PEER/bin FOLDER [--model REF] [--only quality|speed]
+OPENBLAS_NUM_THREADS=1 python -m benchmarks.calibration PEER/bin FOLDER [--model REF] [--only quality|speed]
 
 Files that are already in FOLDER are used again, so `--only speed` is quick on a second run.
 
 Both sides start from the BF16 model and the bundled calibration text without its conversations (6,300 tokens). KL comes
-from `compare`, on 765 tokens of each of two texts: its own, and a part of Python's language reference. The manual's
-speeds are from three rounds on the 135M and five on the 360M.
+from `compare`, on 765 tokens of each of two texts: its own, and a part of Python's language reference. numpy gets one
+thread, as it does from the command.
 """
 
 import argparse

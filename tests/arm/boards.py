@@ -38,6 +38,6 @@ def unpack_system(root: Path) -> None:
     for name, line in scripts.items():
         (draft / name).write_text(f"#!/bin/sh\n{line}\n")
         (draft / name).chmod(0o755)
-    (draft / "commands/python3").symlink_to(root / "usr/bin/python3.11")
+    (draft / "commands/python3.11").symlink_to(root / "usr/bin/python3.11")
     draft.rename(root)
     shutil.rmtree(download)

@@ -14,6 +14,7 @@ from pathlib import Path
 import httpx
 
 from tests.arm.boards import BOARDS
+from workbench.core.child import DEFAULT_VARIABLES
 
 CHAT, EMBEDDER, TRAINED, INDEX = "chat.gguf", "embedder.gguf", "desk.gguf", "museum.index"
 QUESTIONS = {
@@ -45,6 +46,7 @@ def use(http, server):
             if http.get("/health").is_success:
                 break
         time.sleep(1)
+    assert server.returncode is None, "the kiosk did not start"
 
     def ask(model, question):
         body = {"model": model, "messages": [{"role": "user", "content": question}], "temperature": 0, "max_tokens": 8}
@@ -77,6 +79,7 @@ def main(bundle, home, system=None, board=None):
             seen = use(http, server)
         finally:
             server.terminate()
+    environment |= DEFAULT_VARIABLES
     features = subprocess.check_output([python, "-c", LOGITS, bundle, home], env=environment, cwd=home, text=True)
     print(json.dumps(seen | {"features": features}))
 

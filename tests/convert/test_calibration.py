@@ -310,9 +310,8 @@ def test_the_bundled_text_shares_no_sentence_with_the_one_that_is_scored():
 
 def test_a_cancel_leaves_nothing(small_gguf, settings, out):
     job = Job(partial(quantize, small_gguf, [], out / "m.gguf", sizes=["100MB"], settings=settings))
-    wait_until(lambda: next(out.glob("*/*.npy"), None))
     with pytest.raises(CancelledError):
-        job.result(cancel)
+        job.result(lambda progress: wait_until(lambda: next(out.glob("*/*.npy"), None)) and cancel(progress))
     remove_leftovers(settings)
     assert not list(out.iterdir())
 

@@ -17,7 +17,6 @@ from workbench.cli.main import run
 from workbench.convert import quantize
 from workbench.convert.cache import cached_gguf
 from workbench.core.jobs import Job
-from workbench.core.progress import no_progress
 from workbench.core.staging import remove_leftovers
 from workbench.errors import CancelledError, WorkbenchError
 from workbench.llama.quantize import FILE_TYPES
@@ -122,13 +121,18 @@ def test_a_write_that_fails_midway_leaves_nothing(types, tiny, settings, out):
 @pytest.mark.parametrize("killed", [False, True])
 def test_a_cancel_or_a_kill_leaves_nothing(killed, small_gguf, settings, out):
     job = Job(partial(quantize, small_gguf, "iq3_s", out / "m.gguf", settings=settings))
-    draft = wait_until(lambda: next(out.glob("*/new"), None))
-    remove_leftovers(settings)
-    assert draft.exists()  # its writer is alive
-    if killed:
-        job._child.process.kill()
+    drafts = []
+
+    def stop_once_it_writes(progress):
+        if not drafts:
+            drafts.append(wait_until(lambda: next(out.glob("*/new"), None)))
+            remove_leftovers(settings)
+            assert drafts[0].exists()  # its writer is alive
+            job._child.process.kill() if killed else cancel(progress)
+
     with pytest.raises(WorkbenchError if killed else CancelledError):
-        job.result(no_progress if killed else cancel)
+        job.result(stop_once_it_writes)
+    (draft,) = drafts
     assert not (out / "m.gguf").exists() and draft.exists() == killed
     remove_leftovers(settings)
     assert not list(out.iterdir())

@@ -82,12 +82,16 @@ def test_cancelling_unwinds_the_work_or_else_kills_it(deaf, tmp_path, monkeypatc
     if deaf:
         monkeypatch.setattr("workbench.core.child.GRACE_SECONDS", 0.1)
     marker = tmp_path / "running"
-    job = Job(partial(wait, marker, deaf=deaf))
-    wait_until(marker.exists)
-    pid = int(marker.read_text())
+    pids = []
+
+    def cancel_once_it_runs(progress):
+        wait_until(marker.exists)
+        pids.append(int(marker.read_text()))
+        cancel(progress)
+
     with pytest.raises(CancelledError):
-        job.result(cancel)
-    assert marker.exists() == deaf and not psutil.pid_exists(pid)
+        Job(partial(wait, marker, deaf=deaf)).result(cancel_once_it_runs)
+    assert marker.exists() == deaf and not psutil.pid_exists(*pids)
 
 
 def test_work_does_not_outlive_its_parent(tmp_path):

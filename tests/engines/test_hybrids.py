@@ -132,7 +132,7 @@ def test_a_window_that_is_still_in_the_cache_needs_no_checkpoint(start, kind):
 @every_kind
 def test_several_choices_compute_their_prompt_once(start, kind):
     engine = start(kind)
-    replies = [engine.add(text(0, 60), sampling=Sampling(temperature=2, seed=seed)) for seed in range(4)]
+    replies = [engine.add(text(0, 80), sampling=Sampling(temperature=2, seed=seed)) for seed in range(4)]
     engine.run()
     assert max(map(computed, replies[1:])) < 32 < computed(replies[0]) / 2
     engine.check_against_cold_runs()

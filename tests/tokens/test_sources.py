@@ -108,8 +108,8 @@ def test_the_library_keeps_few_tokenizers_and_replaces_a_dead_one(tmp_path):
     library = Library(Settings(), capacity=1)
     first, second = (LocalRef(write_model(tmp_path / name)) for name in "ab")
     assert library.open(first) is library.open(first)
-    process = library.open(first).tokenizer._child.process
-    current = library.open(second).tokenizer._child.process
+    process = library.open(first).tokenizer._process._child.process
+    current = library.open(second).tokenizer._process._child.process
     gc.collect()
     assert (library.has(first), process.poll() is None) == (False, False)
     current.kill()

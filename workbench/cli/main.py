@@ -3,11 +3,13 @@
 import errno
 import importlib
 import io
+import os
 import sys
 from collections.abc import Callable, Sequence
 
 import typer
 
+from workbench.core.child import DEFAULT_VARIABLES
 from workbench.errors import WorkbenchError
 
 # Each is a module here with a function called `command`. Only the one that is run is imported.
@@ -77,4 +79,5 @@ def _fail(reason: str) -> int:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal that lacks a character must not end the run
+    os.environ.update({**DEFAULT_VARIABLES, **os.environ})  # before a command imports numpy
     sys.exit(run(sys.argv[1:]))

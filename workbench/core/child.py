@@ -14,6 +14,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 
+# numpy's own threads take cores from llama.cpp's, and on some ARM systems they spin for ever while they are idle.
+DEFAULT_VARIABLES = {"OPENBLAS_NUM_THREADS": "1"}
 GRACE_SECONDS = 2.0
 # Killing a process that holds an NPU loses that memory until a reboot, so only one that hangs is killed.
 DEVICE_GRACE_SECONDS = 120.0
@@ -30,13 +32,14 @@ class Child:
     def __init__(self, entry: Callable[..., None], *args: object, holds_device: bool = False) -> None:
         self._flags = [_HOLDS_DEVICE] if holds_device else []
         ours, theirs = socket.socketpair()
+        modules = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)  # noqa: PTH100
         with theirs:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, str(theirs.fileno()), *self._flags],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.PIPE,  # never written: its closing tells the child that we are gone
                 stdout=2,  # native libraries print, and standard output is for results
-                env={**os.environ, "PYTHONPATH": os.pathsep.join(os.path.abspath(entry) for entry in sys.path)},  # noqa: PTH100
+                env={**DEFAULT_VARIABLES, **os.environ, "PYTHONPATH": modules},
                 start_new_session=True,  # Ctrl-C is for the parent, which then stops the child in order
             )
         self.connection = Connection(ours.detach())

@@ -40,6 +40,13 @@ _PATCHES = (
         "    set(GGML_CPU_TAG_NAME ${tag_name})",
         "    if (NOT tag_name IN_LIST KERNELS)\n        return()\n    endif()\n    set(GGML_CPU_TAG_NAME ${tag_name})",
     ),
+    # It looks for kernels beside Python and in the current folder. Ours are beside the library, for any program.
+    (
+        "ggml/src/ggml-backend-reg.cpp",
+        "    ggml_backend_load_all_from_path(nullptr);",
+        "    Dl_info own;\n    dladdr((void *) &get_reg, &own);\n"
+        "    ggml_backend_load_all_from_path(fs::path(own.dli_fname).parent_path().c_str());",
+    ),
     # It pads an encoder's keys to 256 tokens, as a GPU needs. On a CPU that is a sixth of a short query's time.
     (
         "src/llama-graph.cpp",

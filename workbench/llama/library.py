@@ -35,7 +35,6 @@ class Library:
         self.layouts = Layouts(self.ggml)
 
     def _load_kernels(self) -> None:
-        """Left to itself, llama.cpp would look for them beside Python and in the current folder."""
         if not (files := installed_kernels()):
             return
         if not (name := chosen_kernels()):

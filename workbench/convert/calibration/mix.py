@@ -160,8 +160,8 @@ class Choices:
 
 
 def _type(kind: str) -> _Type:
-    """A tensor may keep a type that is none of the choices, such as F16."""
-    return TYPES.get(kind, TYPES["Q8_0"])
+    """A tensor may keep a type that is none of the choices, such as BF16, for which few CPUs have instructions."""
+    return TYPES.get(kind, _Type("q8_0", 2.0))
 
 
 def mix_recipe(model: CalibratedModel, types: Mapping[str, str]) -> Recipe:
