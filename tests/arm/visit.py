@@ -49,7 +49,7 @@ def use(http, server):
     assert server.returncode is None, "the kiosk did not start"
 
     def ask(model, question):
-        body = {"model": model, "messages": [{"role": "user", "content": question}], "temperature": 0, "max_tokens": 8}
+        body = {"model": model, "messages": [{"role": "user", "content": question}], "temperature": 0, "max_tokens": 7}
         reply = http.post("/v1/chat/completions", json=body | ({} if model == CHAT else {"max_tokens": None}))
         answer = reply.raise_for_status().json()
         return {"text": answer["choices"][0]["message"]["content"], "declined": answer.get("declined")}

@@ -119,7 +119,7 @@ class Pool:
         with self._lock:
             self._models.add(model)
             model.last_used, model.leaving = time.monotonic(), False
-            while model.waiting:
+            while model.waiting and model.engine:  # other work may have just moved it out again
                 request = model.waiting.pop(0)
                 try:
                     request.follow(model.start(request.start))

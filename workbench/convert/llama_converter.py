@@ -18,6 +18,7 @@ from workbench.convert.llama_converter_process import load_model, run_converter
 from workbench.core.jobs import Job
 from workbench.core.progress import OnProgress, Progress
 from workbench.errors import WorkbenchError
+from workbench.llama.install_note import install_under_way, wait_for_install
 from workbench.models.checkpoint import Checkpoint
 from workbench.models.config import Config, items, section
 from workbench.models.file_names import CONFIG_FILES, POOLING_FILES, SIDE_FILES
@@ -30,7 +31,8 @@ _NEEDED_MODULES = {"torch": "torch", "transformers": "torch", "sentencepiece": "
 def check_extras(what: object) -> None:
     """`what` is the part of the checkpoint that the workbench's own converter does not cover."""
     for module, extra in _NEEDED_MODULES.items():
-        if not find_spec(module):  # importing torch would take seconds
+        is_coming = extra == "llama" and install_under_way()
+        if not (is_coming or find_spec(module)):  # importing torch would take seconds
             raise WorkbenchError(
                 "Converting {what} takes llama.cpp's converter, which needs the '{extra}' extra. Install it (in the "
                 "project's folder: make install), or use a GGUF of this model.",
@@ -80,6 +82,7 @@ class LlamaCppConversion:
             work = partial(run_converter, self._source, folder, path, self.type, self._checkpoint.name)
             Job(work).result(with_bytes_written)
         # The converter can succeed in writing a file that llama.cpp then refuses, or crashes on.
+        wait_for_install(progress)
         Job(partial(load_model, path, self._checkpoint.name)).result(progress)
 
 
