@@ -88,10 +88,12 @@ def uploader(server: Running, upload: Callable[[Visitor, int], bool], deadline: 
 
 
 def resident_megabytes(root: psutil.Process) -> float:
-    total = 0
+    total, command = 0, root.cmdline()
     for process in (root, *root.children(recursive=True)):
         with suppress(psutil.Error):  # a job that has just ended
-            total += process.memory_info().rss
+            # Until a new process has started its own program, it runs in the server's memory and reports that.
+            if process is root or process.cmdline() != command:
+                total += process.memory_info().rss
     return total / 1e6
 
 

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from typing import TypeVar
 
 import psutil
 
@@ -20,6 +21,7 @@ from workbench.errors import LimitError
 from workbench.messages import Message
 from workbench.settings import Settings
 
+T = TypeVar("T")
 _POLL_SECONDS = 0.01
 _HEADROOM_BYTES = 20_000_000  # about what a process can take between two looks at it
 _LOOKS_PER_LISTING = 10  # listing a process's children reads all of /proc
@@ -109,7 +111,8 @@ class Ledger:
             while share in self._shares:
                 family = [top, *top.children(recursive=True)]
                 for _ in range(_LOOKS_PER_LISTING):
-                    size = _HEADROOM_BYTES + sum(filter(None, _each(family, lambda one: one.memory_info().rss)))
+                    # A set, since a process that is just being started reports its parent's memory as its own.
+                    size = _HEADROOM_BYTES + sum(held.rss for held in set(_each(family, psutil.Process.memory_info)))
                     if size > share.bytes and not self._grow(share, size, family):
                         return
                     time.sleep(_POLL_SECONDS)
@@ -157,7 +160,7 @@ class Ledger:
         return (settings.memory_bytes or 0) - server - sum(share.bytes for share in self._shares)
 
 
-def _each(processes: list[psutil.Process], action: Callable[[psutil.Process], int | None]) -> list[int | None]:
+def _each(processes: list[psutil.Process], action: Callable[[psutil.Process], T]) -> list[T]:
     results = []
     for process in processes:
         with suppress(psutil.Error):  # it has just ended
