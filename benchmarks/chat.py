@@ -14,7 +14,7 @@ clients in turn. `at-depth` is reported with the settings from `workbench tune`:
 16 slots. `intents` needs `--intents FOLDER`, with your own cases. In `memory` both have the same context and slots;
 ours holds the tables for schemas and may park conversations, while llama-server's prompt cache is off.
 
-WORKBENCH_AMX=true turns AMX on for ours, and LLAMA_ARG_REPACK=0 turns it off for llama-server.
+WORKBENCH_AMX=false turns AMX off for ours, and LLAMA_ARG_REPACK=0 turns it off for llama-server.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
 python -m benchmarks.embeddings PATH/TO/llama-server [--model REF] [--rounds N]
 
-A request costs our Python server about 3.6 ms of CPU, beside 6 ms in the model, which is why single queries lose. A
+A request costs our Python server about 1.5 ms of CPU, beside 2.5 ms in the model, which is why single queries lose. A
 list's texts run side by side on small contexts, each with its share of the threads.
 """
 

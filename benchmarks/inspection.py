@@ -3,7 +3,7 @@
 Memory is read from /proc, so this runs on Linux.
 
 `fit` starts the real server on each file, sends a prompt of about 600 tokens, and reads each process's peak resident
-size. The manual's runs had the f16 cache, `draft_tokens` at 32 and one thread, and the page had been served once.
+size. The manual's runs had the f16 cache, `draft_tokens` at 32 and one thread, and a visitor had chatted in Chromium.
 `streaming` uses float16 models, half of each one embedding table; its CPU time includes starting Python, and its peak
 is the whole resident size. The manual's `speed` figures are from a CPU with AVX-512, the others with AVX2.
 """

@@ -8,14 +8,17 @@ long. So the spinning is kept short, and each step uses only as many threads as 
 import math
 import os
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
 # GNU OpenMP's default is 300,000, which lasts milliseconds. Far fewer, and threads sleep through ordinary waits.
-_SPINS = "10000"
+_SPINS = 50_000
+# For work that keeps its threads even when a core is taken.
+FEW_SPINS = 300
 _WINDOW_SECONDS = 0.08
 # A core counts as taken once others use this much of it, and as free again when they use less than the second share.
 _TAKEN_SHARE, _FREE_SHARE = 0.4, 0.7
@@ -25,10 +28,17 @@ _WAITING_SHARE = 0.15
 _PAUSE_AFTER_YIELDING_SECONDS = 1.0
 
 
-def keep_spinning_short() -> None:
-    """Call before a library that uses OpenMP is loaded. The user's own choice stands."""
-    if "OMP_WAIT_POLICY" not in os.environ:
-        os.environ.setdefault("GOMP_SPINCOUNT", _SPINS)
+@contextmanager
+def short_spinning(spins: int = _SPINS) -> Iterator[None]:
+    """For loading a library that uses OpenMP. The user's own choice stands, and child processes make theirs anew."""
+    is_ours = not {"OMP_WAIT_POLICY", "GOMP_SPINCOUNT"} & os.environ.keys()
+    if is_ours:
+        os.environ["GOMP_SPINCOUNT"] = str(spins)
+    try:
+        yield
+    finally:
+        if is_ours:
+            os.environ.pop("GOMP_SPINCOUNT", None)
 
 
 class Usage(NamedTuple):

@@ -7,7 +7,7 @@ from collections import deque
 from functools import cache
 from typing import Any
 
-from workbench.core.cores import keep_spinning_short
+from workbench.core.cores import short_spinning
 from workbench.errors import WorkbenchError, import_extra
 from workbench.llama.install_note import check_install
 from workbench.llama.kernels import CHOICE_VARIABLE, chosen_kernels, installed_kernels
@@ -20,17 +20,14 @@ class Library:
     """The process's one copy of llama.cpp, whose log callback is process-wide."""
 
     def __init__(self) -> None:
-        keep_spinning_short()
         check_install()
         importlib.invalidate_caches()  # it may have been installed since this process started
-        import_extra("llama_cpp", "llama")
-        import llama_cpp
-
-        self.api: Any = llama_cpp
-        self.log: deque[tuple[int, str]] = deque(maxlen=2000)
-        self._callback = self.api.llama_log_callback(self._remember)  # C holds only a pointer to it
-        self.api.llama_log_set(self._callback, ctypes.c_void_p(0))
-        self._load_kernels()
+        with short_spinning():
+            self.api: Any = import_extra("llama_cpp", "llama")
+            self.log: deque[tuple[int, str]] = deque(maxlen=2000)
+            self._callback = self.api.llama_log_callback(self._remember)  # C holds only a pointer to it
+            self.api.llama_log_set(self._callback, ctypes.c_void_p(0))
+            self._load_kernels()
         self.api.llama_backend_init()
         self.layouts = Layouts(self.ggml)
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from workbench.core.cores import CoreShare, keep_spinning_short
+from workbench.core.cores import CoreShare, short_spinning
 from workbench.errors import WorkbenchError, import_extra
 from workbench.speech.sound import Samples
 
@@ -67,8 +67,8 @@ _SIGNATURES: dict[str, tuple[type | None, ...]] = {
 
 
 def library() -> ctypes.CDLL:
-    keep_spinning_short()
-    module = import_extra("_pywhispercpp", "speech")
+    with short_spinning():
+        module = import_extra("_pywhispercpp", "speech")
 
     api = ctypes.CDLL(module.__file__)  # a symbol is also looked for in the libraries that the module links to
     for name, (result, *arguments) in _SIGNATURES.items():

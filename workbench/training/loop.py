@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from workbench.core.cores import keep_spinning_short
+from workbench.core.cores import FEW_SPINS, short_spinning
 from workbench.core.machine import cpu_flags, threads_for
 from workbench.core.progress import OnProgress
 from workbench.errors import WorkbenchError, import_extra
@@ -22,8 +22,8 @@ _WARM_UP = 0.06
 
 
 def import_torch() -> Any:
-    keep_spinning_short()
-    return import_extra("torch", "torch")
+    with short_spinning(FEW_SPINS):
+        return import_extra("torch", "torch")
 
 
 def has_fast_bfloat16() -> bool:

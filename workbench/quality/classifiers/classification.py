@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from workbench.convert.architecture import UnsupportedError
 from workbench.convert.cache import cached_gguf
-from workbench.core.cores import CoreShare, keep_spinning_short
+from workbench.core.cores import CoreShare, short_spinning
 from workbench.core.machine import threads_for
 from workbench.core.progress import OnProgress, Progress, no_progress
 from workbench.errors import WorkbenchError
@@ -60,8 +60,8 @@ class Classifier:
     def __init__(self, checkpoint: Checkpoint, device: str, dtype: str, settings: Settings) -> None:
         self.name = checkpoint.name
         self._model, self._tokenizer = load_checkpoint(checkpoint, device, dtype)
-        keep_spinning_short()
-        self._cores = CoreShare(threads_for(settings.threads))
+        with short_spinning():
+            self._cores = CoreShare(threads_for(settings.threads))
         config = self._model.config
         self.labels = [str(label) for _, label in sorted(config.id2label.items())]
         self.independent_labels = len(self.labels) == 1 or config.problem_type == "multi_label_classification"
