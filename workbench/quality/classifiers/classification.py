@@ -59,9 +59,9 @@ class Classifier:
 
     def __init__(self, checkpoint: Checkpoint, device: str, dtype: str, settings: Settings) -> None:
         self.name = checkpoint.name
-        self._model, self._tokenizer = load_checkpoint(checkpoint, device, dtype)
-        with short_spinning():
-            self._cores = CoreShare(threads_for(settings.threads))
+        with short_spinning():  # this is where torch is loaded
+            self._model, self._tokenizer = load_checkpoint(checkpoint, device, dtype)
+        self._cores = CoreShare(threads_for(settings.threads))
         config = self._model.config
         self.labels = [str(label) for _, label in sorted(config.id2label.items())]
         self.independent_labels = len(self.labels) == 1 or config.problem_type == "multi_label_classification"
