@@ -114,7 +114,7 @@ def test_the_server_names_its_profile_logs_no_secret_and_leaves_nothing_on_sigte
             assert server.wait() == 0
         finally:
             server.kill()
-    assert not any("torch" in path for path in loaded)
+    assert not any("torch" in path or "pandas" in path for path in loaded)
     assert children
     assert not any(child.is_running() for child in children)
     assert not any(text in log for text in ("open-sesame", "private words", "Traceback"))

@@ -165,6 +165,16 @@ def test_the_models_own_pooling_is_used_or_refused(tmp_path, folder, hidden_stat
         cached_gguf(copy, tmp_path / "cache", name="model")
 
 
+def test_queries_in_lanes_and_lists_between_them_get_their_own_vectors(hidden_states):
+    asked = [[number % 6] for number in range(40)]
+    asked[10], asked[25] = list(range(len(TEXTS))), [2, 0, 1]
+    with ChatService(Settings(model=MINILM, threads=2)) as chat, ThreadPoolExecutor(8) as clients:
+        chat.load()
+        answers = list(clients.map(lambda numbers: chat.embed([TEXTS[number] for number in numbers]), asked))
+    for numbers, vectors in zip(asked, answers, strict=True):
+        assert_matches(vectors, means([hidden_states[number] for number in numbers]))
+
+
 def test_a_truncated_text_is_cut_where_sentence_transformers_cuts_it(client, folder):
     import torch
     from transformers import AutoModel, AutoTokenizer
