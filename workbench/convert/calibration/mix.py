@@ -118,8 +118,13 @@ class Choices:
         return dict(zip(self._costs, chosen, strict=True))
 
     def _time(self, name: str, kind: str) -> float:
-        """A prompt's tokens are only looked up in the token table, and only the last meets the output matrix."""
-        return self._tensors[name].count * _type(kind).time if name.startswith("blk.") else 0
+        """Only a layer's plain matrices count.
+
+        A prompt's tokens are just looked up in the token table, and only the last meets the output matrix. Experts
+        each see a few of the tokens, through other kernels, whose speeds have not been measured.
+        """
+        tensor = self._tensors[name]
+        return tensor.count * _type(kind).time if name.startswith("blk.") and len(tensor.shape) == 2 else 0
 
     def _stock_time(self) -> float:
         """Of a stock file of the budget's size, or between the two nearest."""
