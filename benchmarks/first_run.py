@@ -13,7 +13,7 @@ from pathlib import Path
 
 import httpx
 
-from benchmarks.servers import free_port
+from tests.support import free_port
 
 QUESTION = {"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 1}
 

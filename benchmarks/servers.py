@@ -2,7 +2,6 @@
 
 import http.client
 import json
-import socket
 import subprocess
 import sys
 import time
@@ -12,6 +11,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import psutil
+
+from tests.support import free_port
 
 
 @dataclass(frozen=True)
@@ -73,11 +74,6 @@ class Running:
 
 def _runs_llama_cpp(process: psutil.Process) -> bool:
     return any("libllama" in region.path for region in process.memory_maps())
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 @contextmanager
